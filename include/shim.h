@@ -1,0 +1,12 @@
+/* libslurm's calls with signatures that are the same on every Slurm release. */
+#include <stdint.h>
+
+/* Receives one field of a job as text. Each job's first field is "JobIDRaw". */
+typedef void (*rightsize_field_fn)(void *context, const char *key, const char *value);
+
+/* Reads slurm.conf; call it once, first. libslurm exits the process if that fails. */
+void rightsize_init(void);
+
+/* These return NULL, or Slurm's static description of what failed. */
+const char *rightsize_load_job(uint32_t job_id, rightsize_field_fn field, void *context);
+const char *rightsize_forward(const char *node, const char *socket, const char *data, uint32_t length);

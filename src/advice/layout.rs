@@ -1,0 +1,54 @@
+//! How a job's tasks, cores and GPUs were spread over its nodes.
+
+use super::limits::Limits;
+use crate::usage::{GpuScope, JobUsage, Request};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub nodes: u32,
+    pub tasks_per_node: u32,
+    pub cpus_per_task: u32,
+    /// What Slurm allocated, which whole cores or whole nodes can make more than the tasks' sum.
+    pub cpus_per_node: u32,
+    /// The job got its cores for its GPUs, by option or by site default.
+    pub cpus_follow_gpus: bool,
+}
+
+impl Layout {
+    /// `None` if the tasks are unknown or uneven; then a figure per task or per node promises nothing.
+    pub fn of(job: &JobUsage, limits: &Limits) -> Option<Self> {
+        let (request, nodes, allocated) = (job.request()?, job.node_count(), job.allocation.cpus?);
+        let tasks = request.tasks.filter(|tasks| tasks.is_multiple_of(nodes) && *tasks > 0)?;
+        if !allocated.is_multiple_of(nodes) || job.nodes.iter().any(|node| node.cpus.is_some_and(|cpus| cpus != allocated / nodes)) {
+            return None;
+        }
+        let asked = request.cpus_per_task.unwrap_or(1);
+        let got_more = allocated / tasks > asked.next_multiple_of(limits.threads_per_core.max(2));
+        let cpus_follow_gpus = request.cpus_per_gpu.is_some() || (got_more && request.gpus.is_some() && !is_whole_node(request, limits));
+        Some(Self {
+            nodes,
+            tasks_per_node: tasks / nodes,
+            cpus_per_task: if cpus_follow_gpus { (allocated / tasks).max(1) } else { asked },
+            cpus_per_node: allocated / nodes,
+            cpus_follow_gpus,
+        })
+    }
+
+    pub fn tasks(self) -> u32 {
+        self.nodes * self.tasks_per_node
+    }
+
+    /// How many GPUs the whole job gets for `count` in `scope`.
+    pub fn gpus_for(self, scope: GpuScope, count: u32) -> Option<u32> {
+        match scope {
+            GpuScope::Gres | GpuScope::PerNode => Some(count.saturating_mul(self.nodes)),
+            GpuScope::PerJob => Some(count),
+            GpuScope::PerTask => Some(count.saturating_mul(self.tasks())),
+            GpuScope::PerSocket => None,
+        }
+    }
+}
+
+pub fn is_whole_node(request: &Request, limits: &Limits) -> bool {
+    request.exclusive || limits.whole_nodes
+}

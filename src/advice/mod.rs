@@ -1,0 +1,90 @@
+//! Pure functions from usage, the cluster's inventory and the site's policy to findings and one next request.
+//!
+//! The rules run in a fixed order, GPUs first, and each may settle one part of the [`Plan`], which later rules
+//! can see. The plan is then spelled out as options, the way the user spelled the last request.
+#![forbid(unsafe_code)]
+
+mod case;
+mod cores;
+mod gpu_catalog;
+mod group;
+mod layout;
+mod limits;
+mod next_request;
+mod policy;
+mod rule;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use serde::{Deserialize, Serialize};
+
+pub use group::{GroupAdvice, Split, Spread, advise_group, index_ranges};
+pub use policy::{Policy, Setting};
+pub use rule::Rule;
+pub use rules::RULES;
+pub use words::{count, list, percent};
+
+use crate::usage::{Inventory, JobUsage};
+use case::Case;
+use next_request::Plan;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Tip,
+    Waste,
+    Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub rule: String,
+    pub severity: Severity,
+    pub message: String,
+}
+
+/// How far a run could be judged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// It completed, and was measured throughout: the only ground for a cut.
+    Whole,
+    TooShort,
+    Unfinished,
+    #[default]
+    #[serde(other)]
+    PartlyMeasured,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Advice {
+    pub basis: Basis,
+    /// The costliest first.
+    pub findings: Vec<Finding>,
+    /// Only the options that change.
+    pub next_request: Vec<String>,
+    pub freed_gpu_hours: f64,
+    pub freed_core_hours: f64,
+}
+
+/// A run and its advice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assessment {
+    pub job: JobUsage,
+    pub advice: Advice,
+}
+
+impl Assessment {
+    pub fn of(job: JobUsage, inventory: &Inventory, policy: &Policy) -> Self {
+        Self { advice: advise(&job, inventory, policy), job }
+    }
+}
+
+fn advise(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Advice {
+    let mut case = Case::new(job, inventory, policy, false);
+    let findings = case.judge();
+    next_request::advice(&case, &case.plan, findings)
+}

@@ -1,0 +1,42 @@
+use super::prelude::*;
+use crate::usage::GpuUsage;
+
+const NAME: &str = "gpu-preallocated";
+const TOLERANCE: Threshold = Threshold::new(NAME, "tolerance", Share(0.015), "How far above the framework's share the peak may be");
+
+pub static RULE: Rule = Rule {
+    name: NAME,
+    detects: "GPU memory stayed flat at the share that a framework takes by default: 75% for JAX, 90 or 92% \
+        for vLLM.",
+    why: "The figure then says nothing about what the job needs, so nobody can tell whether a smaller GPU \
+        would do.",
+    remedy: "Run it once without preallocation: XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or a lower \
+        --gpu-memory-utilization for vLLM.",
+    thresholds: &[TOLERANCE],
+    yields_to: &["gpu-memory-tight"],
+    check,
+};
+
+/// The lowest and highest default share, the framework, and how to find the true need.
+const DEFAULTS: [(f64, f64, &str, &str); 2] = [
+    (0.75, 0.75, "JAX", "set XLA_PYTHON_CLIENT_PREALLOCATE=false"),
+    (0.90, 0.92, "vLLM", "lower --gpu-memory-utilization"),
+];
+/// Frameworks take their share of the free memory, which is a little less than the total.
+const RESERVED: f64 = 0.012;
+
+/// Whether memory went straight to its peak and stayed there.
+pub fn is_flat(gpu: &GpuUsage) -> bool {
+    let peak = gpu.memory_peak.value().map_or(0.0, |peak| peak.as_f64());
+    let held: Vec<f64> = gpu.memory_series.values().flatten().filter(|&used| used > peak * 0.1).collect();
+    !held.is_empty() && held.iter().filter(|&&used| used > peak * 0.98).count() * 10 >= held.len() * 9
+}
+
+fn check(case: &Case<'_>) -> Option<Verdict> {
+    case.used_gpus.iter().filter(|(_, gpu)| is_flat(gpu)).find_map(|(_, gpu)| {
+        let share = gpu.memory_peak.value()?.share_of(gpu.identity.memory_total?)?;
+        let (.., framework, remedy) = DEFAULTS.iter().find(|(low, high, ..)| (low - RESERVED..=high + case.get(&TOLERANCE)).contains(&share))?;
+        let message = format!("GPU memory sat at {}, which {framework} takes by default. To see what the job needs, {remedy}.", percent(share));
+        Some(Verdict::new(Severity::Tip, 0.0, message))
+    })
+}

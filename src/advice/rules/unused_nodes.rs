@@ -1,0 +1,29 @@
+use super::prelude::*;
+
+const NAME: &str = "unused-nodes";
+
+pub static RULE: Rule = Rule {
+    name: NAME,
+    detects: "Slurm started nothing of the job's on one or more of its nodes.",
+    why: "A batch script runs on one node only. The others stay idle unless srun or an MPI launcher starts \
+        something there.",
+    remedy: "Start the program with srun, or ask for fewer nodes. Work started outside Slurm, over ssh for \
+        instance, is not seen, so the next request keeps the nodes.",
+    thresholds: &[],
+    yields_to: &[],
+    check,
+};
+
+fn check(case: &Case<'_>) -> Option<Verdict> {
+    let idle: Vec<&str> = case.job.nodes.iter().filter(|node| node.ran_no_step()).map(|node| node.name.as_str()).collect();
+    if idle.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "Nothing was started on {} ({} of {}). Start the program with srun, or ask for fewer nodes. Work started outside Slurm is not seen.",
+        list(&idle),
+        idle.len(),
+        count(case.job.nodes.len(), "node")
+    );
+    Some(Verdict::new(Severity::Waste, case.cost_of_run() * idle.len() as f64 / case.job.nodes.len() as f64, message))
+}

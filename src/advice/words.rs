@@ -1,0 +1,30 @@
+//! Small pieces of wording that the rules and the renderers share.
+
+use std::fmt::Display;
+
+/// Neither "0%" for something nor "100%" for nearly all.
+pub fn percent(share: f64) -> String {
+    match (share * 100.0).round() {
+        0.0 if share > 0.0 => "<1%".into(),
+        100.0 if share < 0.999 => "99%".into(),
+        whole => format!("{whole:.0}%"),
+    }
+}
+
+/// "1 core", "2 cores".
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    let plural = if number == 1 { "" } else if noun.ends_with('s') { "es" } else { "s" };
+    format!("{number} {noun}{plural}")
+}
+
+/// "a", "a and b", "a, b and c", "a, b, c and 4 more".
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> = items.by_ref().take(3).map(|item| item.to_string()).collect();
+    shown.extend(Some(items.count()).filter(|&more| more > 0).map(|more| format!("{more} more")));
+    match shown.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => shown.concat(),
+    }
+}

@@ -1,0 +1,63 @@
+//! The FFI edge to `shim.c`.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::sync::Once;
+
+use spank_rightsize::Libslurm;
+
+type Fields = Vec<(String, String)>;
+type FieldFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
+
+unsafe extern "C" {
+    fn rightsize_init();
+    fn rightsize_load_job(job: u32, field: FieldFn, context: *mut c_void) -> *const c_char;
+    fn rightsize_forward(node: *const c_char, socket: *const c_char, data: *const u8, length: u32) -> *const c_char;
+}
+
+pub struct Linked;
+
+impl Libslurm for Linked {
+    fn load_job(&self, job: u32) -> Result<Fields, String> {
+        init();
+        let mut fields = Fields::new();
+        // SAFETY: `push_field` is given a pointer to `fields`, which outlives the call.
+        outcome(unsafe { rightsize_load_job(job, push_field, (&raw mut fields).cast()) })?;
+        Ok(fields)
+    }
+
+    fn forward(&self, node: &str, socket: &str, data: &[u8]) -> Result<(), String> {
+        // On a list of nodes libslurm would free our string.
+        if node.contains([',', '[', ' ', '\t', '\n']) {
+            return Err(format!("{node:?} is not one node's name"));
+        }
+        let (Ok(node), Ok(socket), Ok(length)) = (CString::new(node), CString::new(socket), u32::try_from(data.len()))
+        else {
+            return Err("the message cannot be encoded".into());
+        };
+        init();
+        // SAFETY: both strings end in NUL, `data` holds `length` bytes, and the shim only reads them.
+        outcome(unsafe { rightsize_forward(node.as_ptr(), socket.as_ptr(), data.as_ptr(), length) })
+    }
+}
+
+fn init() {
+    static ONCE: Once = Once::new();
+    // SAFETY: called once, before any other libslurm function.
+    ONCE.call_once(|| unsafe { rightsize_init() });
+}
+
+fn outcome(error: *const c_char) -> Result<(), String> {
+    // SAFETY: a pointer that is not null is one of libslurm's static messages.
+    if error.is_null() { Ok(()) } else { Err(unsafe { text(error) }) }
+}
+
+unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller passes a string that ends in NUL.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+}
+
+unsafe extern "C" fn push_field(context: *mut c_void, key: *const c_char, value: *const c_char) {
+    // SAFETY: `context` is `load_job`'s list, and the shim passes no null strings.
+    unsafe { (*context.cast::<Fields>()).push((text(key), text(value))) }
+}

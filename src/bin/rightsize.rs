@@ -1,0 +1,5 @@
+//! The command for users.
+
+fn main() -> std::process::ExitCode {
+    spank_rightsize::cli_main()
+}

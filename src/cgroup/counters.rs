@@ -1,0 +1,178 @@
+//! Reads the raw counters of a job's cgroup. A missing file is an absent figure, never a failure.
+
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{StepCgroups, keyed};
+use crate::sys::clock;
+use crate::usage::{Bytes, IoUsage, Seconds};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub uptime: Seconds,
+    /// The cgroup's inode. Between steps Slurm may remove it and make it anew, with zeroed counters.
+    pub incarnation: u64,
+    pub cpu: Option<CpuReading>,
+    pub memory: Option<MemoryReading>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CpuReading {
+    pub time: Seconds,
+    pub io: Option<IoUsage>,
+    pub io_stalled: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MemoryReading {
+    pub usage: Bytes,
+    /// What the kernel can take back: file cache and its bookkeeping.
+    pub cache: Bytes,
+    /// Anonymous, shared and swapped-out memory.
+    pub private: Bytes,
+    pub mapped_files: Bytes,
+    pub active_cache: Bytes,
+    /// The high-water mark of `usage`.
+    pub mark: Option<Bytes>,
+    /// Whether `mark` dates from the last tick, and not from the cgroup's birth.
+    pub mark_is_recent: bool,
+}
+
+/// The open files of one incarnation.
+pub struct Counters {
+    unified: bool,
+    incarnation: u64,
+    cpu: Option<File>,
+    io: Option<File>,
+    io_pressure: Option<File>,
+    usage: Option<File>,
+    mark: Option<File>,
+    stat: Option<File>,
+    /// v1's kernel memory, or v2's swap: what `memory.stat` lacks on each.
+    extra: Option<File>,
+    mark_was_reset: bool,
+    buffer: Vec<u8>,
+}
+
+impl Counters {
+    pub fn open(step: &StepCgroups) -> Self {
+        let job = |step: &PathBuf| step.parent().map(Path::to_owned);
+        let (unified, cpu, memory) = match step {
+            StepCgroups::V1 { cpu, memory, .. } => (false, cpu.as_ref().and_then(job), memory.as_ref().and_then(job)),
+            StepCgroups::V2(step) => (true, job(step), job(step)),
+        };
+        let pick = |v1, v2| if unified { v2 } else { v1 };
+        let open = |directory: &Option<PathBuf>, name: &str| File::open(directory.as_ref()?.join(name)).ok();
+        let mark = pick("memory.max_usage_in_bytes", "memory.peak");
+        let writable_mark = memory.as_ref().and_then(|job| File::options().read(true).write(true).open(job.join(mark)).ok());
+        Self {
+            unified,
+            incarnation: cpu.as_ref().or(memory.as_ref()).and_then(|job| job.metadata().ok()).map_or(0, |job| job.ino()),
+            cpu: open(&cpu, pick("cpuacct.usage", "cpu.stat")),
+            io: open(&cpu, "io.stat"),
+            io_pressure: open(&cpu, "io.pressure"),
+            usage: open(&memory, pick("memory.usage_in_bytes", "memory.current")),
+            mark: writable_mark.or_else(|| open(&memory, mark)),
+            stat: open(&memory, "memory.stat"),
+            extra: open(&memory, pick("memory.kmem.usage_in_bytes", "memory.swap.current")),
+            // On v1 the sampler's resets apply to every reader.
+            mark_was_reset: !unified,
+            buffer: vec![0; 8192],
+        }
+    }
+
+    pub fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    pub fn read(&mut self) -> Reading {
+        self.take_reading(false)
+    }
+
+    /// Reads, and starts the high-water mark afresh where the kernel allows: on v1, and on v2 from Linux 6.12.
+    pub fn read_and_reset(&mut self) -> Reading {
+        self.take_reading(true)
+    }
+
+    fn take_reading(&mut self, reset: bool) -> Reading {
+        Reading { uptime: clock::uptime(), incarnation: self.incarnation, cpu: self.cpu(), memory: self.memory(reset) }
+    }
+
+    fn cpu(&mut self) -> Option<CpuReading> {
+        let cpu = text(self.cpu.as_ref(), &mut self.buffer)?;
+        let time = if self.unified { keyed(cpu, "usage_usec")? as f64 / 1e6 } else { cpu.trim().parse::<f64>().ok()? / 1e9 };
+        let io = text(self.io.as_ref(), &mut self.buffer).map(|stat| {
+            let total = |key| Bytes(assigned(stat, key).sum());
+            IoUsage { read: total("rbytes="), written: total("wbytes="), stalled: None }
+        });
+        let stalled = text(self.io_pressure.as_ref(), &mut self.buffer).and_then(|pressure| assigned(pressure, "total=").next());
+        Some(CpuReading { time: Seconds(time), io, io_stalled: stalled.map(|micros| Seconds(micros as f64 / 1e6)) })
+    }
+
+    fn memory(&mut self, reset: bool) -> Option<MemoryReading> {
+        let mut number = |file: &Option<File>| text(file.as_ref(), &mut self.buffer)?.trim().parse().ok().map(Bytes);
+        let (mark, mark_is_recent) = (number(&self.mark), self.mark_was_reset);
+        if reset {
+            self.mark_was_reset = self.mark.as_ref().is_some_and(|file| file.write_at(b"0", 0).is_ok());
+        }
+        let (usage, extra) = (number(&self.usage)?, number(&self.extra).unwrap_or_default());
+        let stat = text(self.stat.as_ref(), &mut self.buffer)?;
+        let field = |v1, v2| Bytes(keyed(stat, if self.unified { v2 } else { v1 }).unwrap_or(0));
+        let (shared, active_cache) = (field("total_shmem", "shmem"), field("total_active_file", "active_file"));
+        // Pages count as `file` before they reach either list.
+        let files = (active_cache + field("total_inactive_file", "inactive_file"))
+            .max(field("total_cache", "file") - shared - field("total_unevictable", "unevictable"));
+        let (kernel, swap) = if self.unified { (field("", "slab_reclaimable"), extra) } else { (extra, field("total_swap", "")) };
+        Some(MemoryReading {
+            usage,
+            cache: files + kernel,
+            private: field("total_rss", "anon") + shared + swap,
+            mapped_files: field("total_mapped_file", "file_mapped"),
+            active_cache,
+            mark,
+            mark_is_recent,
+        })
+    }
+}
+
+fn text<'a>(file: Option<&File>, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let length = file?.read_at(buffer, 0).ok()?;
+    str::from_utf8(&buffer[..length]).ok()
+}
+
+/// The numbers in words such as `rbytes=4096`.
+fn assigned<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = u64> + 'a {
+    text.split_whitespace().filter_map(move |word| word.strip_prefix(key)?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn v2_memory_tells_cache_from_shared_memory_and_swap() {
+        let job = tempfile::tempdir().unwrap();
+        for (name, text) in [
+            ("cpu.stat", "usage_usec 2500000\nuser_usec 1\n"),
+            ("io.stat", "8:0 rbytes=10 wbytes=1 rios=9\n8:16 rbytes=5 wbytes=2\n"),
+            ("memory.current", "1000\n"),
+            ("memory.swap.current", "7\n"),
+            ("memory.stat", "anon 100\nanon_thp 50\nfile 850\nfile_mapped 3\nshmem 200\ninactive_file 400\nactive_file 240\nslab_reclaimable 30\n"),
+        ] {
+            std::fs::write(job.path().join(name), text).unwrap();
+        }
+        let reading = Counters::open(&StepCgroups::V2(job.path().join("step_0"))).read();
+        let (cpu, memory) = (reading.cpu.unwrap(), reading.memory.unwrap());
+        assert_eq!((cpu.time, cpu.io.unwrap().read, cpu.io_stalled), (Seconds(2.5), Bytes(15), None));
+        assert_eq!((memory.cache, memory.private, memory.mark), (Bytes(680), Bytes(307), None));
+    }
+
+    #[test]
+    fn a_cgroup_that_is_gone_gives_no_figures() {
+        let reading = Counters::open(&StepCgroups::V2("/nonexistent/job/step_0".into())).read();
+        assert_eq!((reading.cpu, reading.memory), (None, None));
+    }
+}

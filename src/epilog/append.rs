@@ -1,0 +1,88 @@
+//! Appends the summary to the file that the job wrote. All of it runs as the job's user.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::OFlags;
+
+use crate::node::FileMark;
+use crate::sys::socket;
+
+/// How much of each end of the file is looked at.
+const SAMPLE_BYTES: u64 = 4096;
+
+/// The batch step's own descriptor, whatever the file is called by now; else the same file under its first name.
+/// `None` if the job had no regular file as its output, or wanted no summary.
+pub fn output_file(waiting: Option<&OwnedFd>, mark: Option<&FileMark>) -> Result<Option<File>> {
+    if let Some(fd) = waiting.and_then(|socket| socket::receive(socket, FileMark::MAX_BYTES).ok()?.1.pop()) {
+        return Ok(Some(fd.into()));
+    }
+    let Some(mark) = mark else { return Ok(None) };
+    // Opened as a mere path first, since opening a FIFO or a device has effects of its own.
+    let path = rustix::fs::open(OsStr::from_bytes(&mark.path), OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty());
+    let path = File::from(path.context("cannot reopen the output file")?);
+    let found = path.metadata()?;
+    ensure!(found.is_file() && (found.dev(), found.ino()) == (mark.device, mark.inode), "another file has the output file's name");
+    Ok(Some(File::options().append(true).open(reopened(&path)).context("cannot reopen the output file")?))
+}
+
+fn reopened(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+/// In one write, so that jobs that share a file do not interleave.
+pub fn append(mut file: &File, summary: &str) -> Result<()> {
+    let status = file.metadata()?;
+    ensure!(status.is_file() && status.nlink() > 0, "the output file was deleted");
+    let reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(reopened(file)).context("cannot read the output file")?;
+    let size = reader.metadata()?.len();
+    let [head, tail] = [0, size.saturating_sub(SAMPLE_BYTES)].map(|offset| -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; SAMPLE_BYTES as usize];
+        let length = reader.read_at(&mut bytes, offset)?;
+        bytes.truncate(length);
+        Ok(bytes)
+    });
+    let (head, tail) = (head?, tail?);
+    ensure!(!is_binary(&head) && !is_binary(&tail), "the output is not text");
+
+    let text = if tail.last().is_none_or(|&byte| byte == b'\n') { summary.to_owned() } else { format!("\n{summary}") };
+    // The job may have cleared the flag on the descriptor that it shared with us.
+    rustix::fs::fcntl_setfl(file, OFlags::APPEND)?;
+    let written = file.write(text.as_bytes()).context("cannot write to the output file")?;
+    if written < text.len() {
+        // Half a summary could end in half a request. Take it back, unless something has followed it.
+        if file.metadata()?.len() == size + written as u64 {
+            file.set_len(size)?;
+        }
+        bail!("the output file's file system is full");
+    }
+    Ok(())
+}
+
+/// Logs hold colour codes, progress bars and legacy encodings, but no NUL, and other control bytes only in valid text.
+fn is_binary(bytes: &[u8]) -> bool {
+    let is_odd = |byte: &u8| byte.is_ascii_control() && !b"\x07\x08\t\n\x0b\x0c\r\x0e\x0f\x1b".contains(byte);
+    // A sample may cut a character at each end.
+    let invalid: usize = bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    bytes.contains(&0) || (invalid > 6 && bytes.iter().any(is_odd)) || bytes.starts_with(b"%PDF-")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logs_are_text_and_data_is_not() {
+        let latin1 = b"caf\xe9 ".repeat(20);
+        for text in [b"\x1b[32m 50%|\xe2\x96\x88\xe2\x96\x88 |\r\x1b[0m".as_slice(), b"\x96\x88 cut", b"", &latin1] {
+            assert!(!is_binary(text), "{text:?}");
+        }
+        let noise: Vec<u8> = (1..=255).collect();
+        assert!(is_binary(b"\x1f\x8b\x08\x00") && is_binary(&noise));
+    }
+}

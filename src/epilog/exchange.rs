@@ -1,0 +1,175 @@
+//! Moves the nodes' figures to the lead, through slurmd's own authenticated channel.
+
+use std::collections::BTreeSet;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+use std::{fs, mem, thread};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Libslurm;
+use super::ending::{Ending, Schedule};
+use super::local::Local;
+use crate::node::{JobDirectory, Report, Reports, encode};
+use crate::slurm::controller::{self, JobRecord};
+use crate::sys::clock::{self, Deadline};
+use crate::sys::socket;
+use crate::usage::{Measured, NodeReport, UnixTime};
+
+/// A first node on which no step ran listens only once its own epilogue has begun.
+const RETRY_AFTER: Duration = Duration::from_millis(40);
+
+pub type Fields = Vec<(String, String)>;
+
+/// One job, or one component of a heterogeneous job.
+pub struct Component {
+    pub job: u32,
+    pub nodes: Vec<String>,
+}
+
+pub struct Exchange<'a> {
+    slurm: &'static dyn Libslurm,
+    ending: &'a Ending,
+    schedule: Schedule,
+    listener: Option<OwnedFd>,
+    run_start: UnixTime,
+    pub reports: Reports,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(slurm: &'static dyn Libslurm, ending: &'a Ending, schedule: Schedule, local: &mut Local) -> Self {
+        let now = clock::now();
+        let content = mem::replace(&mut local.report, NodeReport::NoStep);
+        let run_start = if let NodeReport::Sampled(usage) = &content { usage.started_at } else { now };
+        let mut reports = mem::take(&mut local.reports);
+        reports.add(ending.job, ending.node.clone(), Report { as_of: now, last: true, content });
+        let listener = local.listener.take().or_else(|| {
+            let path = JobDirectory::of(ending.job).peers();
+            let _ = fs::remove_file(&path);
+            socket::listen(&path).ok()
+        });
+        Self { slurm, ending, schedule, listener, run_start, reports }
+    }
+
+    /// Does this node's part. On the lead, returns the controller's answer; the others have nothing left to do.
+    pub fn find_role(&mut self, local: &Local) -> Result<Option<Measured<Fields>>> {
+        let (job, here) = (self.ending.job, &self.ending.node);
+        // Where slurmd names no nodes, a step's word decides only which node hears of this job's figures.
+        let hinted = || local.origin.as_ref()?.first_node.as_ref();
+        let first = self.ending.nodes.as_ref().map_or_else(hinted, |nodes| nodes.first()).filter(|&first| first != here);
+        if local.has_batch_step() {
+            if first.is_some() {
+                self.wait(self.schedule.gather.earlier_by(self.schedule.gather.left() / 8), |reports| reports.gathered.contains(&job));
+            }
+            let passed_on = self.reports.controller.take().map(Measured::Value);
+            let deadline = if first.is_some() { self.schedule.clean_up } else { self.schedule.controller };
+            return Ok(Some(passed_on.unwrap_or_else(|| self.ask_controller(job, deadline))));
+        }
+        if let Some(first) = first {
+            return self.send(job, first).map(|()| None);
+        }
+
+        let mut answer = self.ask_controller(self.ending.het_job.unwrap_or(job), self.schedule.controller);
+        let leader = record(&answer, job).and_then(|own| own.id().het).map_or(job, |(leader, _)| leader);
+        if record(&answer, leader).is_none() && answer.value().is_some() {
+            answer = self.ask_controller(leader, self.schedule.controller);
+        }
+        let nodes = self.nodes_of(job, &answer);
+        if let Some(first) = nodes.first().filter(|&first| first != here) {
+            return self.send(job, first).map(|()| None);
+        }
+        let leaders_first = || self.nodes_of(leader, &answer).into_iter().next();
+        let lead = record(&answer, leader).and_then(JobRecord::batch_host).map(str::to_owned).or_else(leaders_first);
+        let Some(lead) = lead.filter(|lead| (leader, lead) != (job, here)) else { return Ok(Some(answer)) };
+
+        let is_awaited = |node: &&String| leader != job || **node != lead;
+        self.wait_for_nodes(job, nodes.iter().filter(is_awaited), self.schedule.relay);
+        self.reports.gathered.push(job);
+        self.reports.controller = answer.value().cloned();
+        self.send(leader, &lead).map(|()| None)
+    }
+
+    /// The job's components, in order. An ordinary job has one.
+    fn components(&self, answer: &Measured<Fields>) -> Vec<Component> {
+        let records = answer.value().into_iter().flat_map(|fields| controller::records(fields));
+        let mut others: Vec<_> = records.map(JobRecord::id).filter_map(|id| Some((id.het?, id.raw))).collect();
+        others.retain(|&((leader, _), raw)| leader == self.ending.job && raw != leader);
+        others.sort_unstable();
+        let jobs = [self.ending.job].into_iter().chain(others.into_iter().map(|(_, raw)| raw));
+        jobs.map(|job| Component { job, nodes: self.nodes_of(job, answer) }).collect()
+    }
+
+    /// Waits until every component's figures are in, or it is time to go on without them.
+    pub fn gather(&mut self, answer: &Measured<Fields>) -> Vec<Component> {
+        for Component { job, nodes } in &self.components(answer) {
+            if *job == self.ending.job && nodes.first() == Some(&self.ending.node) {
+                self.wait_for_nodes(*job, nodes.iter(), self.schedule.gather);
+            } else {
+                self.wait(self.schedule.gather, |reports| reports.gathered.contains(job));
+            }
+        }
+        self.components(answer)
+    }
+
+    fn nodes_of(&self, job: u32, answer: &Measured<Fields>) -> Vec<String> {
+        if let Some(nodes) = self.ending.nodes.as_ref().filter(|_| job == self.ending.job) {
+            return nodes.clone();
+        }
+        // The controller lists only the nodes that are still completing; the others have reported by then.
+        let mut nodes = record(answer, job).and_then(JobRecord::nodes).unwrap_or_default();
+        let listed: BTreeSet<&String> = nodes.iter().collect();
+        let reported = self.reports.jobs.get(&job).into_iter().flat_map(|reports| reports.keys());
+        let finished: Vec<String> = reported.filter(|node| !listed.contains(node)).cloned().collect();
+        if !finished.is_empty() {
+            nodes.extend(finished);
+            nodes.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        }
+        nodes
+    }
+
+    fn ask_controller(&self, job: u32, deadline: Deadline) -> Measured<Fields> {
+        let slurm = self.slurm;
+        match deadline.run(move || slurm.load_job(job)) {
+            Some(answer) => answer.map_err(|error| format!("the controller could not be asked ({error})")).into(),
+            None => Measured::missing("the controller did not answer in time"),
+        }
+    }
+
+    fn wait_for_nodes<'n>(&mut self, job: u32, nodes: impl Iterator<Item = &'n String>, deadline: Deadline) {
+        let mut nodes = nodes.peekable();
+        self.wait(deadline, |reports| {
+            while nodes.next_if(|node| reports.has_last(job, node)).is_some() {}
+            nodes.peek().is_none()
+        });
+    }
+
+    fn wait(&mut self, deadline: Deadline, mut is_done: impl FnMut(&Reports) -> bool) {
+        let Some(listener) = &self.listener else { return };
+        while !is_done(&self.reports) && !deadline.has_passed() && deadline.until_readable(listener).is_ok() {
+            self.reports.receive(listener, self.run_start, deadline);
+        }
+    }
+
+    /// A dead or frozen slurmd blocks the call for many seconds, so it is left behind at the deadline.
+    fn send(&mut self, job: u32, node: &str) -> Result<()> {
+        self.reports.sent_at = clock::now();
+        let (slurm, deadline, target, message) = (self.slurm, self.schedule.gather, node.to_owned(), encode(&self.reports));
+        let socket = JobDirectory::of(job).peers().to_string_lossy().into_owned();
+        let outcome = deadline.run(move || {
+            let mut pause = RETRY_AFTER;
+            loop {
+                match slurm.forward(&target, &socket, &message) {
+                    Err(_) if deadline.left() > pause * 2 => thread::sleep(pause),
+                    outcome => return outcome,
+                }
+                pause *= 2;
+            }
+        });
+        let outcome = outcome.unwrap_or_else(|| Err("no answer in time".into()));
+        outcome.map_err(|error| anyhow!(error)).with_context(|| format!("cannot send this node's figures to {node}"))
+    }
+}
+
+pub fn record(answer: &Measured<Fields>, job: u32) -> Option<JobRecord<'_>> {
+    controller::records(answer.value()?).find(|record| record.id().raw == job)
+}

@@ -1,0 +1,71 @@
+//! The job's end, on each of its nodes: gather the figures, merge them, append the summary.
+//!
+//! Every node sends its figures to the job's first node, which asks the controller once. If the output file is
+//! on another node, the first passes everything on to that one. The node that writes the summary is the lead.
+#![forbid(unsafe_code)]
+
+mod accounting;
+mod append;
+#[cfg(all(test, feature = "bench"))]
+mod bench;
+mod ending;
+mod errands;
+mod exchange;
+mod inventory;
+mod local;
+mod merge;
+mod work;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use crate::node::{self, EPILOG, JobDirectory};
+use crate::settings;
+use ending::Ending;
+
+/// libslurm, which only the epilogue's binary links. Either call may block for a long time.
+pub trait Libslurm: Sync {
+    /// The fields of the job's record, then those of the jobs that come with it.
+    ///
+    /// # Errors
+    /// Slurm's description of what failed.
+    fn load_job(&self, job: u32) -> Result<Vec<(String, String)>, String>;
+
+    /// Has the slurmd on `node` write `data` to a socket there.
+    ///
+    /// # Errors
+    /// Slurm's description of what failed.
+    fn forward(&self, node: &str, socket: &str, data: &[u8]) -> Result<(), String>;
+}
+
+pub fn main(slurm: &'static dyn Libslurm) -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let outcome = match arguments.split_first().map(|(role, rest)| (role.as_str(), rest)) {
+        Some(("share", [job, node])) => errands::share(slurm, job, node),
+        Some(("is-running", [job, node])) => return errands::is_running(slurm, job, node),
+        Some(("work", plugstack)) => work::run(slurm, plugstack),
+        _ => as_site_epilog(),
+    };
+    if let Err(error) = outcome {
+        eprintln!("{error:#}");
+    }
+    // An Epilog that fails drains the node.
+    ExitCode::SUCCESS
+}
+
+/// As an `Epilog=` program. Usually the plugin's hook has run already and left nothing to do.
+fn as_site_epilog() -> Result<()> {
+    if env::var_os("SLURM_SCRIPT_CONTEXT").is_none() {
+        bail!("{EPILOG} runs at a job's end, from the SPANK plugin or as Slurm's Epilog; it is not run by hand");
+    }
+    let job = Ending::from_environment()?.job;
+    if JobDirectory::of(job).exists() {
+        let plugstack = settings::plugin_arguments().unwrap_or_default();
+        for line in node::run_epilogue(&env::current_exe()?, job, &plugstack, env::vars_os().collect()) {
+            eprintln!("rightsize: job {job}: {line}");
+        }
+    }
+    Ok(())
+}

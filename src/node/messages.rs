@@ -1,0 +1,145 @@
+//! The messages between the plugin, the sampler and the epilogue: one JSON value a connection.
+//!
+//! An upgrade can put different releases on the two ends, so fields are only ever added, with defaults.
+
+use std::io;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Reports;
+use crate::cgroup::{Reading, StepCgroups};
+use crate::sys::identity::Identity;
+use crate::usage::{Bytes, NodeUsage, Seconds, StepId};
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    // Only a path that is not UTF-8 can fail, and the reader then refuses the empty message.
+    serde_json::to_vec(value).unwrap_or_default()
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    serde_json::from_slice(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+/// The sampler's command line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SamplerSetup {
+    pub job: u32,
+    pub node: String,
+    pub interval: Duration,
+    pub checkpoint: Duration,
+    pub log_max_size: Bytes,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// With the output's socket if `origin.batch`, then the log's if `log` is set.
+    StepStarted(Box<StepStart>),
+    TasksEnded(TasksEnd),
+    StepEnded(StepEnd),
+    /// From the epilogue. The reply is one byte with the descriptors, then a [`Handover`] and a newline.
+    /// The connection closes when the sampler has let go of the GPUs.
+    Finish,
+}
+
+impl Message {
+    pub const MAX_BYTES: usize = 128 << 10;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepStart {
+    pub step: StepId,
+    pub stepd: u32,
+    pub first_task: Option<u32>,
+    pub cgroups: StepCgroups,
+    pub reading: Reading,
+    pub slurm_cpu_time: Seconds,
+    pub memory_allocated: Option<Bytes>,
+    pub origin: Origin,
+    pub gpus: GpuAccess,
+    /// `None` is off.
+    pub gpu_interval: Option<Duration>,
+    /// Whether that came from an option of the step's own, and not from the job's.
+    pub own_interval: bool,
+    /// The sample log's name.
+    pub log: Option<String>,
+}
+
+/// Sent while the step's cgroups still exist.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TasksEnd {
+    pub step: StepId,
+    pub reading: Reading,
+    pub slurm_cpu_time: Seconds,
+    pub oom_kills: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepEnd {
+    pub step: StepId,
+    pub children: ChildUsage,
+}
+
+/// The kernel's totals for the processes that a step's slurmstepd reaped.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ChildUsage {
+    pub cpu_time: Seconds,
+    pub largest_process: Bytes,
+    pub read: Bytes,
+    pub written: Bytes,
+}
+
+/// What only a step can know about its job. Apart from `owner` and `batch`, it is the user's word.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub owner: Identity,
+    /// Whether this node runs the batch step.
+    pub batch: bool,
+    pub name: Option<String>,
+    pub first_node: Option<String>,
+    /// The controller does not tell `--gpus-per-node` from `--gres`.
+    pub said_gpus_per_node: bool,
+    /// For reopening the output if the sampler, which holds it, is lost.
+    pub output: Option<FileMark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileMark {
+    pub path: Vec<u8>,
+    pub device: u64,
+    pub inode: u64,
+}
+
+impl FileMark {
+    pub const MAX_BYTES: usize = 32 << 10;
+}
+
+/// What a step may open and what it was told, from which the sampler works out its GPUs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuAccess {
+    /// The minors of the `/dev/nvidiaN` that its cgroup permits.
+    pub permitted: Vec<u32>,
+    /// Whether its cgroup denies any device.
+    pub confined: bool,
+    /// The MIG compute instances that it may open: the parent's minor, and the two instance ids.
+    pub slices: Vec<(u32, u32, u32)>,
+    /// Positions in the node's GRES list, which are neither minors nor NVML's indices.
+    pub positions: Vec<u32>,
+    /// `CUDA_VISIBLE_DEVICES`.
+    pub visible: Vec<String>,
+    /// Whether the step holds all of the job's GPUs on this node.
+    pub whole_job: bool,
+    pub shared: bool,
+    /// Shared by MPS, which can book a client's work to its server.
+    pub mps: bool,
+}
+
+/// The sampler's last word. With it come the peers' listener, then the output's socket if it has one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Handover {
+    pub usage: NodeUsage,
+    pub origin: Option<Origin>,
+    pub reports: Reports,
+}

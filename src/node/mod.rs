@@ -1,0 +1,21 @@
+//! What the plugin, the sampler and the epilogue share on a node: a root-only directory and their messages.
+#![forbid(unsafe_code)]
+
+mod directory;
+mod epilogue;
+mod messages;
+mod reports;
+#[cfg(test)]
+mod tests;
+
+pub use directory::{JobDirectory, node_file, replace_file};
+pub use epilogue::run_epilogue;
+pub use messages::{
+    ChildUsage, FileMark, GpuAccess, Handover, Message, Origin, SamplerSetup, StepEnd, StepStart, TasksEnd, decode, encode,
+};
+pub use reports::{Report, Reports};
+
+pub const SAMPLER: &str = "rightsize-sampler";
+pub const EPILOG: &str = "rightsize-epilog";
+/// The exit status of `rightsize-epilog is-running` when the job no longer holds the node.
+pub const JOB_IS_GONE: u8 = 3;

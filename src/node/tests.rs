@@ -1,0 +1,99 @@
+//! The decoders of what crosses between processes and nodes.
+
+use std::io::Write;
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::advice::{Assessment, Policy};
+use crate::cgroup::Reading;
+use crate::sys::clock::Deadline;
+use crate::testing::{damage, seeded};
+use crate::usage::fixtures::{Spec, inventory};
+use crate::usage::{NodeReport, NodeUsage, Seconds, StepId, UnixTime};
+
+const NOW: UnixTime = UnixTime(1000.0);
+
+fn delivery(uid: u32, data: &[u8]) -> Vec<u8> {
+    [&uid.to_be_bytes(), &(data.len() as u32).to_be_bytes(), data].concat()
+}
+
+fn reports(node: &str, as_of: f64, last: bool, content: NodeReport) -> Reports {
+    let mut reports = Reports { sent_at: UnixTime(as_of), ..Reports::default() };
+    reports.add(7, node.into(), Report { as_of: UnixTime(as_of), last, content });
+    reports
+}
+
+fn usage() -> NodeUsage {
+    Spec::with_gpus(2, &[0.2]).node_usage()
+}
+
+#[test]
+fn only_roots_whole_deliveries_from_this_run_are_taken() {
+    let message = |as_of| encode(&reports("n2", as_of, true, NodeReport::NoStep));
+    let (mut held, good) = (Reports::default(), delivery(0, &message(1001.0)));
+    for refused in [&delivery(2001, &message(1001.0)), &delivery(0, &message(990.0)), &good[..good.len() - 1], &good[..5]] {
+        assert!(held.merge(refused, NOW).is_err());
+    }
+    assert_eq!(held, Reports::default());
+    held.merge(&good, NOW).unwrap();
+    assert!(held.has_last(7, "n2"));
+}
+
+#[test]
+fn a_stream_is_cut_off_at_its_limit() {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(&[b'x'; 2000]).unwrap();
+    let error = Deadline::after(Duration::from_secs(60)).read_to_end(reader, 1000, &mut Vec::new()).unwrap_err();
+    assert_eq!(error.to_string(), "more than 1000 bytes");
+}
+
+#[test]
+fn fields_from_a_later_release_are_ignored() {
+    let mut value = serde_json::to_value(usage()).unwrap();
+    value["fans"] = serde_json::json!({"speed": 3});
+    assert_eq!(decode::<NodeUsage>(&encode(&value)).unwrap(), usage());
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn merging_takes_any_order_and_any_repeats(order in prop::collection::vec(0..4_usize, 0..12)) {
+        let sent = [("n1", 1001.0, false), ("n1", 1003.0, false), ("n1", 1002.0, true), ("n2", 1001.0, false)];
+        let merged = |order: &[usize]| {
+            let mut held = Reports::default();
+            for &(node, as_of, last) in order.iter().map(|&index| &sent[index]) {
+                held.merge(&delivery(0, &encode(&reports(node, as_of, last, NodeReport::NoStep))), NOW).unwrap();
+            }
+            held
+        };
+        prop_assert_eq!(merged(&[order, vec![3, 2]].concat()), merged(&[0, 1, 2, 3]));
+    }
+
+    #[test]
+    fn a_damaged_report_is_refused_whole_or_can_be_summarised(damage in damage()) {
+        let mut held = Reports::default();
+        let sent = reports("n1", 1001.0, true, NodeReport::Sampled(Box::new(usage())));
+        if held.merge(&delivery(0, &damage.to(&sent)), NOW).is_err() {
+            prop_assert_eq!(&held, &Reports::default());
+        }
+        for report in held.jobs.into_values().flat_map(std::collections::BTreeMap::into_values) {
+            let mut job = Spec::with_gpus(2, &[]).run();
+            job.nodes[0].report = report.content;
+            let summary = crate::render::summary(&[Assessment::of(job, &inventory(), &Policy::default())]);
+            prop_assert!(summary.lines().all(|line| line.is_ascii()) && summary.lines().last().unwrap().starts_with("==== end rightsize"));
+        }
+    }
+
+    #[test]
+    fn a_damaged_message_is_refused_or_reads_back_the_same(damage in damage()) {
+        let end = TasksEnd { step: StepId(3), reading: Reading::default(), slurm_cpu_time: Seconds(0.5), oom_kills: 1 };
+        if let Ok(Message::TasksEnded(end)) = decode(&damage.to(&Message::TasksEnded(end))) {
+            let again = decode(&encode(&Message::TasksEnded(end.clone())));
+            let is_same = |again: &TasksEnd| (again.step, again.oom_kills) == (end.step, end.oom_kills);
+            prop_assert!(matches!(again, Ok(Message::TasksEnded(again)) if is_same(&again)) || end.reading.uptime.0.abs().max(end.slurm_cpu_time.0.abs()) > 1e300);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Says what was not measured, and why.
+
+use crate::advice::{count, list};
+use crate::usage::{Certainty, GpuSharing, JobNode, JobUsage, NodeReport, Source};
+
+pub fn gaps(job: &JobUsage) -> Vec<String> {
+    let mut notes = Vec::new();
+    nodes(job, &mut notes);
+    gpus(job, &mut notes);
+    let memory = job.memory();
+    match memory.value() {
+        Some(memory) if memory.source == Source::Accounting => notes.push(match memory.certainty {
+            Certainty::AtLeast => "Memory is one task's peak, and the number of tasks is not given: the job's is unknown.".into(),
+            _ => "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.".into(),
+        }),
+        Some(memory) if memory.source == Source::Processes && job.nodes.iter().any(|node| !node.ran_no_step()) => {
+            notes.push("No cgroup counts memory here: brief peaks and detached processes may be missed.".into());
+        }
+        Some(memory) if memory.complete && memory.certainty == Certainty::AtLeast && !job.ran_out_of_memory() => {
+            notes.push("File cache filled the memory limit, which can hide a brief peak.".into());
+        }
+        _ => {}
+    }
+    notes.extend(job.request.reason().map(|reason| format!("The request is unknown: {reason}.")));
+    notes.extend(job.accounting.as_ref().and_then(|rows| rows.reason()).map(|reason| format!("Accounting was not read: {reason}.")));
+    notes
+}
+
+/// The distinct reasons, each with the nodes that it holds for.
+fn by_reason<'a>(reasons: impl Iterator<Item = (&'a JobNode, String)>) -> Vec<(String, Vec<&'a str>)> {
+    const MAX_REASONS: usize = 3;
+    let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
+    for (node, reason) in reasons {
+        match groups.iter().position(|(known, _)| *known == reason) {
+            Some(index) if groups[index].1.last() == Some(&node.name.as_str()) => {}
+            Some(index) => groups[index].1.push(&node.name),
+            None if groups.len() < MAX_REASONS => groups.push((reason, vec![&node.name])),
+            None => {}
+        }
+    }
+    groups
+}
+
+fn place(job: &JobUsage, nodes: &[&str]) -> String {
+    if nodes.len() == job.nodes.len() { String::new() } else { format!(" on {}", list(nodes)) }
+}
+
+fn nodes(job: &JobUsage, notes: &mut Vec<String>) {
+    let missing = job.nodes.iter().filter_map(|node| match &node.report {
+        NodeReport::Missing(reason) => Some((node, reason.clone())),
+        _ => None,
+    });
+    let measured = job.nodes.len() - missing.clone().count();
+    if measured < job.nodes.len() && job.nodes.len() > 1 {
+        notes.push(format!("{measured} of {} measured.", count(job.nodes.len(), "node")));
+    }
+    for (reason, nodes) in by_reason(missing) {
+        notes.push(format!("Nothing was sampled{}: {reason}.", place(job, &nodes)));
+    }
+    let partial: Vec<_> = job.sampled_nodes().filter(|(_, usage)| !usage.complete).collect();
+    if let Some(watched) = partial.iter().map(|(_, usage)| usage.watched).reduce(crate::usage::Seconds::min) {
+        let nodes: Vec<_> = partial.iter().map(|(node, _)| node.name.as_str()).collect();
+        let why = if job.state.has_ended() { ": the sampler or its node stopped early" } else { "" };
+        notes.push(format!("Only the first {watched} was sampled{}{why}.", place(job, &nodes)));
+    }
+    if job.nodes.iter().all(|node| node.report == NodeReport::Unsampled) && job.cpu().value().is_none() && job.memory().value().is_none() {
+        notes.push("CPU and memory were not measured: accounting has no figures for this job.".into());
+    }
+}
+
+fn gpus(job: &JobUsage, notes: &mut Vec<String>) {
+    let failed = job.sampled_nodes().filter_map(|(node, usage)| Some((node, usage.gpus.reason()?.to_owned())));
+    let is_explained = failed.clone().next().is_some() || job.nodes.iter().any(|node| node.ran_no_step() || matches!(node.report, NodeReport::Missing(_)));
+    for (reason, nodes) in by_reason(failed) {
+        notes.push(format!("The GPUs{} were not measured: {reason}.", place(job, &nodes)));
+    }
+    let missing = job.allocation.gpus.unwrap_or(0).saturating_sub(job.gpus().count() as u32);
+    if missing > 0 && !is_explained {
+        let why = if job.sampled_nodes().next().is_some() { "no step was given it, or NVML does not list it" } else { "the job was not sampled" };
+        notes.push(format!("{} not measured: {why}.", if missing == 1 { "1 GPU was".into() } else { format!("{missing} GPUs were") }));
+    }
+    let partial = job.gpus().filter_map(|(node, gpu)| {
+        let note = match (&gpu.interrupted, gpu.utilization.reason(), gpu.memory_peak.reason()) {
+            (Some(reason), ..) => format!("GPU sampling ended early@: {reason}."),
+            (_, Some(reason), _) => format!("GPU load was not measured@: {reason}."),
+            (_, _, Some(reason)) => format!("GPU memory was not measured@: {reason}."),
+            _ if gpu.sharing == GpuSharing::Unconfirmed => "A GPU's figures@ may be another job's: nothing confines jobs to their GPUs.".into(),
+            _ if !node.watched(gpu) => "The GPUs@ were sampled for only part of the run.".into(),
+            _ => return None,
+        };
+        Some((node, note))
+    });
+    notes.extend(by_reason(partial).into_iter().map(|(note, nodes)| note.replacen('@', &place(job, &nodes), 1)));
+}

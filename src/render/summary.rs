@@ -1,0 +1,160 @@
+//! The summary of one run: what ends an output file, and its unabridged form.
+
+use super::gaps::gaps;
+use super::page::{Page, WIDTH, shorten};
+use super::table::{self, Detail};
+use crate::advice::{Advice, Assessment, Basis, Finding, count, list};
+use crate::usage::{Exit, JobUsage, Seconds};
+
+const MAX_LINES: usize = 40;
+/// A summary shows the few findings that matter.
+const MAX_FINDINGS: usize = 5;
+/// Findings give way to the table's detail only down to this many.
+const MIN_FINDINGS: usize = 3;
+
+/// At most 40 lines for each of the job's components.
+pub fn summary(parts: &[Assessment]) -> String {
+    framed(parts, |part| {
+        let rows = part.job.nodes.len() + part.job.gpus().count();
+        let details = [Detail::EachGpu, Detail::EachNode, Detail::Spread];
+        let fits_at_all = |&detail: &Detail| detail == Detail::Spread || part.job.nodes.len() * 3 + if detail == Detail::EachGpu { rows } else { 0 } < MAX_LINES;
+        let mut smallest = Page::default();
+        for detail in details.into_iter().filter(fits_at_all) {
+            let figures = figures(&part.job, detail);
+            for findings in (if detail == Detail::Spread { 1 } else { MIN_FINDINGS }..=MAX_FINDINGS).rev() {
+                smallest = figures.clone();
+                write_advice(part, findings, true, &mut smallest);
+                if smallest.len() + 2 <= MAX_LINES {
+                    return smallest;
+                }
+            }
+        }
+        smallest
+    })
+}
+
+/// Every node, GPU and finding.
+pub fn report(parts: &[Assessment]) -> String {
+    framed(parts, |part| {
+        let mut page = figures(&part.job, Detail::EachGpu);
+        write_advice(part, usize::MAX, false, &mut page);
+        page
+    })
+}
+
+fn framed(parts: &[Assessment], body: impl Fn(&Assessment) -> Page) -> String {
+    let Some(first) = parts.first().map(|part| &part.job) else { return String::new() };
+    let mut page = Page::default();
+    let title = format!("rightsize: job {}", if parts.len() > 1 { first.id.submitted().to_string() } else { first.id.to_string() });
+    let name = first.submission.name.as_ref().map(|name| format!(" ({})", shorten(name, WIDTH - title.len() - 13)));
+    page.banner(format!("{title}{}", name.unwrap_or_default()));
+    for (index, part) in parts.iter().enumerate() {
+        if parts.len() > 1 {
+            if index > 0 {
+                page.gap();
+            }
+            page.line(format!("{:-<WIDTH$}", format!("---- component {} ", part.job.id)));
+        }
+        page.append(body(part));
+    }
+    page.banner("end rightsize");
+    page.finish()
+}
+
+fn figures(job: &JobUsage, detail: Detail) -> Page {
+    let mut page = Page::default();
+    let exit = match job.exit {
+        Some(Exit::Code(code @ 1..)) => format!(" (exit code {code})"),
+        Some(Exit::Signal(signal)) => format!(" (signal {signal})"),
+        _ => String::new(),
+    };
+    let place = match job.nodes.as_slice() {
+        [] => String::new(),
+        [first, _, _, .., last] => format!(" on {}, {} to {}", count(job.nodes.len(), "node"), first.name, last.name),
+        nodes => format!(" on {}", list(nodes.iter().map(|node| &node.name))),
+    };
+    let suspended = job.sampled_nodes().map(|(_, usage)| usage.suspended).fold(Seconds::ZERO, Seconds::max);
+    let suspended = if suspended >= Seconds(1.0) { format!(", not counting {suspended} suspended") } else { String::new() };
+    page.paragraph("", format!("{}{exit} after {}{place}{suspended}", job.state, job.elapsed));
+    page.gap();
+    table::write(job, detail, &mut page);
+    page.gap();
+    for note in gaps(job) {
+        page.paragraph("", note);
+    }
+    page
+}
+
+pub fn write_findings(findings: &[Finding], page: &mut Page) {
+    for finding in findings {
+        page.paragraph("* ", format!("{} [{}]", finding.message, finding.rule));
+    }
+}
+
+fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: &mut Page) {
+    let (job, advice) = (&part.job, &part.advice);
+    page.gap();
+    write_findings(&advice.findings[..advice.findings.len().min(max_findings)], page);
+    let hidden = advice.findings.len().saturating_sub(max_findings);
+    if hidden > 0 {
+        page.line(format!("  And {}.", count(hidden, "smaller finding")));
+    }
+    if advice.findings.is_empty() {
+        page.paragraph("", verdict(advice, is_judged_in_full(job)));
+    }
+    if let Some((array, _)) = job.id.array {
+        // One task's request could kill its siblings.
+        page.gap();
+        page.paragraph("", format!("This is one task of an array. For a request that fits all: rightsize {array}"));
+        return;
+    }
+    write_request("Next time, in place of the same options:", &advice.next_request, job.submission.interactive, page);
+    let more = (is_summary && !advice.findings.is_empty()).then(|| format!("More: rightsize {}", job.id.submitted()));
+    let closing: Vec<String> = freed(advice).into_iter().chain(more).collect();
+    if !closing.is_empty() {
+        if advice.next_request.is_empty() {
+            page.gap();
+        }
+        page.paragraph("", closing.join(" "));
+    }
+}
+
+fn is_judged_in_full(job: &JobUsage) -> bool {
+    let watched = job.gpus().filter(|(node, gpu)| gpu.busy().is_some() && node.watched(gpu)).count() as u32;
+    watched >= job.allocation.gpus.unwrap_or(0).max(job.allocation.shares_gpu.into())
+}
+
+pub fn verdict(advice: &Advice, is_judged_in_full: bool) -> &'static str {
+    match advice.basis {
+        Basis::Whole if is_judged_in_full => "This job was well sized: nothing to change.",
+        Basis::Whole => "Nothing to change in what was measured.",
+        Basis::TooShort => "Too short a run to advise on.",
+        Basis::Unfinished => "No advice: only a run that completes shows what the job needs.",
+        Basis::PartlyMeasured => "No advice: too little of this run was measured.",
+    }
+}
+
+pub fn write_request(heading: &str, options: &[String], as_flags: bool, page: &mut Page) {
+    if options.is_empty() {
+        return;
+    }
+    page.gap();
+    page.line(heading);
+    if as_flags {
+        page.paragraph("  ", options.join(" "));
+    } else {
+        for option in options {
+            page.verbatim(format!("  #SBATCH {option}"));
+        }
+    }
+}
+
+pub fn freed(advice: &Advice) -> Option<String> {
+    let hours = |(hours, unit): (f64, &str)| match hours {
+        ..0.05 => None,
+        ..9.95 => Some(format!("{hours:.1} {unit}-hours")),
+        _ => Some(format!("{hours:.0} {unit}-hours")),
+    };
+    let parts: Vec<_> = [(advice.freed_gpu_hours, "GPU"), (advice.freed_core_hours, "core")].into_iter().filter_map(hours).collect();
+    (!parts.is_empty()).then(|| format!("That would have freed {}.", list(parts)))
+}

@@ -1,0 +1,73 @@
+use proptest::prelude::*;
+
+use super::{report, rules_page, summary};
+use crate::advice::{Assessment, Policy};
+use crate::usage::fixtures::{HOUR, Spec, inventory, known};
+use crate::usage::{Bytes, JobUsage, Measured, MemoryRequest, NodeReport, Seconds};
+
+fn assessed(job: JobUsage) -> [Assessment; 1] {
+    [Assessment::of(job, &inventory(), &Policy::default())]
+}
+
+fn wasteful() -> Spec {
+    Spec {
+        cpus_per_task: 16,
+        memory: MemoryRequest::PerNode(Bytes::gib(128)),
+        time_limit: HOUR * 24.0,
+        work: vec![(Seconds(1000.0), 1.0), (Seconds(10_000.0), 3.3), (Seconds(560.0), 4.0)],
+        peak: Bytes::mib(21_914),
+        ..Spec::with_gpus(2, &[0.88])
+    }
+}
+
+#[test]
+fn a_wasteful_job() {
+    insta::assert_snapshot!(summary(&assessed(wasteful().run())));
+}
+
+#[test]
+fn two_nodes_of_which_one_lost_its_gpus() {
+    let job = Spec { nodes: 2, ..wasteful() }.run_with(|usage| usage.gpus = Measured::missing("the NVIDIA driver is not loaded"));
+    insta::assert_snapshot!(summary(&assessed(job)));
+}
+
+#[test]
+fn five_hundred_and_twelve_gpus_fit_forty_lines() {
+    let spec = Spec { nodes: 64, gpus_per_node: 8, gpu_loads: vec![0.9; 7], ..wasteful() };
+    let job = assessed(spec.run_with(|usage| *known(&mut known(&mut usage.gpus)[3].utilization) = 0.12));
+    insta::assert_snapshot!(summary(&job));
+    assert_eq!(report(&job).lines().filter(|line| line.starts_with("  GPU ")).count(), 512);
+}
+
+#[test]
+fn the_rules_page_is_current() {
+    assert!(rules_page() == include_str!("../../docs/rules.md"), "run: rightsize explain --markdown >docs/rules.md");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 100, ..crate::testing::seeded() })]
+
+    #[test]
+    fn any_job_and_any_text_stay_within_the_frame(
+        text in "(.|\n|\r|\x1b|==== end rightsize|==== rightsize: job ){0,60}",
+        nodes in 1..12_u32,
+        gpus_per_node in 0..9_u32,
+        is_missing: bool,
+    ) {
+        let mut job = Spec { nodes, gpus_per_node, ..wasteful() }.run_with(|usage| {
+            for gpu in known(&mut usage.gpus) {
+                (gpu.identity.name, gpu.interrupted) = (text.clone(), is_missing.then(|| text.clone()));
+            }
+        });
+        (job.submission.name, job.nodes[0].name) = (Some(text.clone()), text.clone());
+        if is_missing && nodes > 1 {
+            job.nodes[0].report = NodeReport::Missing(text.clone());
+        }
+        let summary = summary(&assessed(job));
+        let lines: Vec<&str> = summary.lines().collect();
+        prop_assert!(lines.iter().all(|line| line.len() <= 80 && line.bytes().all(|byte| (b' '..=b'~').contains(&byte))), "{summary}");
+        let markers: Vec<usize> = (0..lines.len()).filter(|&index| lines[index].starts_with("==== ")).collect();
+        prop_assert_eq!(markers, [0, lines.len() - 1], "{}", summary);
+        prop_assert!(lines.len() <= 40 || text.len() > 40, "{summary}");
+    }
+}

@@ -1,0 +1,217 @@
+//! Samples a job's GPUs, through a probe process that alone loads NVML.
+
+mod device;
+mod link;
+mod probe;
+mod protocol;
+mod raw;
+mod recorder;
+mod select;
+mod step_line;
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+pub use probe::serve;
+pub use recorder::SampleRow;
+
+use link::Link;
+use protocol::{Answer, Question};
+use recorder::{GpuRecorder, Ownership};
+use step_line::StepLine;
+
+use crate::node::{GpuAccess, StepStart};
+use crate::sys::clock::Deadline;
+use crate::usage::{GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
+
+/// Process lists and error counters are slow calls that take the driver's lock.
+const THOROUGH_EVERY: Seconds = Seconds(5.0);
+/// A step's end brings a sample forward only if the last is at least this old.
+const WORTH_A_SAMPLE: Seconds = Seconds(0.1);
+const MAX_STEP_LINES: usize = 8;
+const MAX_ACCESSES: usize = 256;
+
+#[derive(Default)]
+pub struct Gpus {
+    link: Option<Link>,
+    /// Why the probe is gone for good.
+    failure: Option<String>,
+    /// What the extern step may open: the job's GPUs, also those that no step is given.
+    jobs_access: Option<GpuAccess>,
+    /// Each distinct access of a step, and the recorders that it turned out to mean.
+    accesses: Vec<(GpuAccess, Option<Vec<usize>>)>,
+    recorders: Vec<GpuRecorder>,
+    lines: Vec<StepLine>,
+    ownership: Ownership,
+    interval: Option<Duration>,
+    due: Option<Deadline>,
+    /// When the last answer came, if sampling has gone on since.
+    last_answer: Option<Seconds>,
+    /// The interval when the open question was asked.
+    asked_with: Option<Duration>,
+    last_thorough: Option<Seconds>,
+}
+
+impl Gpus {
+    pub fn step_started(&mut self, start: &StepStart, now: Seconds) {
+        if start.step == StepId::EXTERN {
+            self.jobs_access = Some(start.gpus.clone());
+            return;
+        }
+        if start.gpus.positions.is_empty() {
+            return;
+        }
+        // The extern step is told of no GPU, so what it may open means something only where devices are confined.
+        let jobs = self.jobs_access.take().filter(|jobs| !start.gpus.whole_job && (jobs.confined || start.gpus.confined));
+        if let Some(jobs) = jobs {
+            self.watch(&GpuAccess { shared: start.gpus.shared, mps: start.gpus.mps, ..jobs });
+        }
+        let access = self.watch(&start.gpus);
+        if let Some(access) = access.filter(|_| start.own_interval && self.lines.len() < MAX_STEP_LINES) {
+            self.sample_now(now);
+            self.lines.push(StepLine::new(start, access, now));
+        }
+    }
+
+    fn watch(&mut self, access: &GpuAccess) -> Option<usize> {
+        self.accesses.iter().position(|(known, _)| known == access).or_else(|| {
+            (self.accesses.len() < MAX_ACCESSES).then(|| {
+                self.accesses.push((access.clone(), None));
+                self.due = Some(Deadline::after(Duration::ZERO));
+                self.accesses.len() - 1
+            })
+        })
+    }
+
+    pub fn step_ended(&mut self, step: StepId, now: Seconds) {
+        self.sample_now(now);
+        for line in &mut self.lines {
+            line.end_if(step, now);
+        }
+    }
+
+    /// `None` pauses sampling.
+    pub fn set_interval(&mut self, interval: Option<Duration>) {
+        if interval != self.interval {
+            if self.interval.is_none() {
+                self.last_answer = None;
+            }
+            (self.interval, self.due) = (interval, Some(Deadline::after(Duration::ZERO)));
+        }
+    }
+
+    fn can_ask(&self) -> bool {
+        self.interval.is_some() && !self.accesses.is_empty() && self.failure.is_none() && self.answers().is_none()
+    }
+
+    pub fn next_sample(&self) -> Option<Deadline> {
+        self.due.filter(|_| self.can_ask())
+    }
+
+    pub fn sample_if_due(&mut self, now: Seconds) {
+        if self.next_sample().is_some_and(Deadline::has_passed) {
+            self.ask(now, self.last_thorough.is_none_or(|last| now - last >= THOROUGH_EVERY));
+        }
+    }
+
+    pub fn sample_now(&mut self, now: Seconds) {
+        if self.can_ask() && self.last_answer.is_some_and(|last| now - last >= WORTH_A_SAMPLE) {
+            self.ask(now, true);
+        }
+    }
+
+    fn ask(&mut self, now: Seconds, thorough: bool) {
+        // One new access a question keeps the question smaller than the pipe.
+        let unresolved = self.accesses.iter().enumerate().find(|(_, (_, gpus))| gpus.is_none());
+        let question = Question { watch: unresolved.map(|(index, (access, _))| (index, access.clone())), thorough };
+        let link = self.link.take().map_or_else(Link::start, Ok);
+        match link.and_then(|mut link| link.ask(&question).map(|()| link)) {
+            Ok(link) => self.link = Some(link),
+            Err(error) => self.failure = Some(format!("the GPU probe could not be run: {error}")),
+        }
+        self.last_thorough = if thorough { Some(now) } else { self.last_thorough };
+        (self.asked_with, self.due) = (self.interval, self.interval.map(Deadline::after));
+    }
+
+    /// What to wait on while a question is open.
+    pub fn answers(&self) -> Option<BorrowedFd<'_>> {
+        self.link.as_ref()?.answers()
+    }
+
+    /// Waits a moment for the open question's answer. False if there is none to take.
+    pub fn await_answer(&self) -> bool {
+        self.link.as_ref().is_some_and(Link::await_answer)
+    }
+
+    /// `job_processes` is called only if some GPU's processes must be told apart.
+    pub fn take_answer(&mut self, now: Seconds, job_processes: impl FnOnce() -> Vec<u32>) -> Vec<SampleRow> {
+        match self.link.as_mut().map(Link::read) {
+            Some(Ok(Some(answer))) => return self.record(answer, now, job_processes),
+            Some(Err(reason)) => {
+                self.close();
+                self.failure = Some(reason);
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn record(&mut self, answer: Answer, now: Seconds, job_processes: impl FnOnce() -> Vec<u32>) -> Vec<SampleRow> {
+        let known = self.recorders.len();
+        self.recorders.extend(answer.new_devices.into_iter().map(GpuRecorder::new));
+        if let Some((access, gpus)) = answer.watched {
+            if let Some((_, resolved)) = self.accesses.get_mut(access) {
+                *resolved = Some(gpus);
+            }
+            if self.accesses.iter().any(|(_, gpus)| gpus.is_none()) {
+                self.due = Some(Deadline::after(Duration::ZERO));
+            }
+        }
+        if self.recorders.iter().zip(&answer.readings).any(|(recorder, reading)| recorder.needs_ownership(reading)) {
+            self.ownership.update(job_processes());
+        }
+        // A first reading only starts the count: what it spans may be another job's.
+        let length = self.last_answer.replace(now).map_or(Seconds::ZERO, |last| now - last);
+        let interval = self.asked_with.map_or(Seconds::ZERO, Seconds::from);
+        let mut rows = Vec::new();
+        for (index, (recorder, reading)) in self.recorders.iter_mut().zip(answer.readings).enumerate() {
+            let length = if index < known { length } else { Seconds::ZERO };
+            let row = recorder.record(reading, now, length, interval, &self.ownership);
+            for line in &mut self.lines {
+                if self.accesses[line.access].1.as_ref().is_some_and(|gpus| gpus.contains(&index)) {
+                    line.record(index, &row, now, length);
+                }
+            }
+            rows.push(row);
+        }
+        rows
+    }
+
+    /// Asks the probe to let go of the GPUs, and kills it if it does not.
+    pub fn close(&mut self) {
+        if let Some(link) = self.link.take() {
+            link.close();
+        }
+    }
+
+    pub fn usage(&self) -> Measured<Vec<GpuUsage>> {
+        let trouble = self.failure.clone().or_else(|| self.link.as_ref()?.trouble());
+        if !self.recorders.is_empty() || self.accesses.is_empty() {
+            let mut gpus: Vec<_> = self.recorders.iter().map(|recorder| recorder.usage(trouble.as_deref())).collect();
+            gpus.sort_by_key(|gpu| gpu.identity.index);
+            return Measured::Value(gpus);
+        }
+        Measured::Missing(trouble.unwrap_or_else(|| {
+            match (&self.link, self.accesses.iter().any(|(_, gpus)| gpus.is_some())) {
+                (None, _) => "sampling was off; --gpu-sample turns it on",
+                (Some(_), false) => "the job ended before NVML had started",
+                (Some(_), true) => "NVML does not list the job's devices",
+            }
+            .into()
+        }))
+    }
+
+    pub fn step_usage(&self) -> Vec<StepGpuUsage> {
+        self.lines.iter().filter_map(StepLine::usage).collect()
+    }
+}

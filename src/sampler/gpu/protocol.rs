@@ -1,0 +1,55 @@
+//! What the sampler and its probe say to each other, a JSON line at a time. Both are the same program file.
+#![forbid(unsafe_code)]
+
+use serde::{Deserialize, Serialize};
+
+use crate::node::GpuAccess;
+use crate::usage::{Bytes, GpuIdentity, GpuSharing, Measured};
+
+#[derive(Serialize, Deserialize)]
+pub struct Question {
+    /// A step's access to resolve, and the sampler's number for it.
+    pub watch: Option<(usize, GpuAccess)>,
+    /// Whether to make the slow calls too.
+    pub thorough: bool,
+}
+
+/// The probe sends a `Result<Answer, String>`, and ends after an error.
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    /// Which of all the watched devices the access means.
+    pub watched: Option<(usize, Vec<usize>)>,
+    pub new_devices: Vec<Watched>,
+    /// One for each watched device, in the order that they were announced.
+    pub readings: Vec<GpuReading>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Watched {
+    pub identity: GpuIdentity,
+    pub sharing: GpuSharing,
+    pub mps: bool,
+    /// Chosen by number alone, with no device cgroup to confirm it.
+    pub guessed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GpuReading {
+    /// Of the whole device, since the last reading as far as the driver remembers.
+    pub utilization: Measured<f32>,
+    /// Whether that is a mean over the driver's ring or counters, and not just its latest figure.
+    pub spans_interval: bool,
+    pub memory: Measured<Bytes>,
+    pub processes: Option<Vec<(u32, Option<Bytes>)>>,
+    /// Only on shared GPUs.
+    pub process_utilization: Option<Vec<(u32, f32)>>,
+    pub power_w: Option<f32>,
+    pub energy_mj: Option<u64>,
+    pub celsius: Option<u32>,
+    pub slowed: bool,
+    pub ecc_errors: Option<u64>,
+    pub xids: Vec<u64>,
+    pub sm_activity: Option<f32>,
+    pub tensor_activity: Option<f32>,
+    pub lost: bool,
+}

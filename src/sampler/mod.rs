@@ -1,0 +1,50 @@
+//! The per-job process. It runs as three roles of one program:
+//!
+//! - `job` reads the cgroup, keeps every total, and answers the plugin and the epilogue;
+//! - `gpu` alone loads NVML, so that a hang or a crash there costs only the GPU figures;
+//! - `log` writes `--gpu-sample-log` as the user.
+
+mod clock;
+mod cpu;
+mod gpu;
+mod host;
+mod job;
+mod log;
+mod memory;
+mod processes;
+mod steps;
+mod upkeep;
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, bail};
+
+use crate::node::{SAMPLER, decode};
+
+pub fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{SAMPLER}: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[&str]) -> Result<()> {
+    match arguments {
+        ["job", setup] => job::run(decode(setup.as_bytes())?),
+        ["gpu"] => gpu::serve(),
+        ["log", setup] => log::write(&decode(setup.as_bytes())?),
+        _ => bail!("the SPANK plugin starts this program; it is not run by hand"),
+    }
+}
+
+/// This very program in another role, even if an upgrade has replaced its file.
+fn role(name: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(SAMPLER).arg(name);
+    command
+}

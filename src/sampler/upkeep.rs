@@ -1,0 +1,83 @@
+//! The two errands for which the sampler needs Slurm, and so runs the epilogue binary: leaving its figures with the
+//! job's first node in case this one dies, and asking whether a job without steps still exists.
+#![forbid(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::node::{EPILOG, JOB_IS_GONE, Report, Reports, SamplerSetup, encode};
+use crate::sys::clock;
+use crate::usage::{NodeReport, NodeUsage};
+
+/// In checkpoints: 3 and 10 minutes by default.
+const SHARE_EVERY: u32 = 18;
+const ASK_EVERY: u32 = 60;
+
+pub struct Upkeep {
+    program: PathBuf,
+    job: u32,
+    node: String,
+    checkpoints: u32,
+    checkpoints_without_steps: u32,
+    /// Twice in a row, since after the first the epilogue may just be on its way.
+    times_gone: u32,
+    sharing: Option<Child>,
+    asking: Option<Child>,
+}
+
+impl Upkeep {
+    pub fn new(setup: &SamplerSetup) -> io::Result<Self> {
+        Ok(Self {
+            program: std::env::current_exe()?.with_file_name(EPILOG),
+            job: setup.job,
+            node: setup.node.clone(),
+            checkpoints: 0,
+            checkpoints_without_steps: 0,
+            times_gone: 0,
+            sharing: None,
+            asking: None,
+        })
+    }
+
+    /// Call it at every checkpoint. False once the job is known to be gone.
+    pub fn run(&mut self, usage: NodeUsage, first_node: Option<&str>, has_no_steps: bool) -> bool {
+        self.sharing.take_if(|child| !matches!(child.try_wait(), Ok(None)));
+        self.checkpoints = self.checkpoints.wrapping_add(1);
+        if let Some(first) = first_node.filter(|&first| first != self.node)
+            && self.checkpoints.is_multiple_of(SHARE_EVERY)
+            && self.sharing.is_none()
+        {
+            self.sharing = self.share(usage, first).ok();
+        }
+
+        if let Some(status) = self.asking.as_mut().and_then(|child| child.try_wait().ok()?) {
+            self.times_gone = if status.code() == Some(JOB_IS_GONE.into()) { self.times_gone + 1 } else { 0 };
+            self.asking = None;
+        }
+        self.checkpoints_without_steps = if has_no_steps { self.checkpoints_without_steps + 1 } else { 0 };
+        if self.checkpoints_without_steps >= ASK_EVERY && self.asking.is_none() {
+            self.checkpoints_without_steps = 0;
+            self.asking = self.errand("is-running", &self.node, Stdio::null()).ok();
+        }
+        self.times_gone < 2
+    }
+
+    fn share(&self, usage: NodeUsage, first_node: &str) -> io::Result<Child> {
+        let mut reports = Reports { sent_at: clock::now(), ..Reports::default() };
+        let report = Report { as_of: reports.sent_at, last: false, content: NodeReport::Sampled(Box::new(usage)) };
+        reports.add(self.job, self.node.clone(), report);
+        // Unlike a pipe, this cannot make us wait.
+        let mut message = File::from(memfd_create("report", MemfdFlags::CLOEXEC)?);
+        message.write_all(&encode(&reports))?;
+        message.rewind()?;
+        self.errand("share", first_node, message.into())
+    }
+
+    fn errand(&self, name: &str, node: &str, stdin: Stdio) -> io::Result<Child> {
+        Command::new(&self.program).args([name, &self.job.to_string(), node]).stdin(stdin).spawn()
+    }
+}

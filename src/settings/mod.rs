@@ -1,0 +1,120 @@
+//! The site's settings, and the options that users give a job.
+#![forbid(unsafe_code)]
+
+mod load;
+mod options;
+mod plugstack;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use options::{Destination, GpuSample, LogPattern};
+pub use plugstack::plugin_arguments;
+
+use crate::advice::{Policy, Setting};
+use crate::usage::{Bytes, Seconds};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub enabled: bool,
+    /// Empty for all.
+    pub partitions: Vec<String>,
+    pub output: Destination,
+    pub gpu_opt_in: bool,
+    pub interval: Duration,
+    pub checkpoint: Duration,
+    pub deadline: Duration,
+    pub sample_log_max_size: Bytes,
+    pub store: StoreSettings,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoreSettings {
+    /// Starts with `~/`, or holds `%u`. `None` if nothing is stored.
+    pub directory: Option<String>,
+    pub max_age: Duration,
+    pub max_size: Bytes,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            partitions: Vec::new(),
+            output: Destination::Stdout,
+            gpu_opt_in: false,
+            interval: Duration::from_secs(1),
+            checkpoint: Duration::from_secs(10),
+            deadline: Duration::from_secs(3),
+            sample_log_max_size: Bytes::mib(256),
+            store: StoreSettings {
+                directory: Some("~/.local/state/rightsize".into()),
+                max_age: Duration::from_secs(180 * 86_400),
+                max_size: Bytes::mib(200),
+            },
+            policy: Policy::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Whether jobs in `partition` are measured. An unknown partition passes.
+    pub fn covers(&self, partition: Option<&str>) -> bool {
+        self.enabled
+            && (self.partitions.is_empty() || partition.is_none_or(|name| self.partitions.iter().any(|listed| listed == name)))
+    }
+
+    /// The interval that an option, or the lack of one, stands for. `None` is off.
+    pub fn gpu_interval(&self, option: Option<GpuSample>) -> Option<Duration> {
+        match option {
+            Some(GpuSample::Off) => None,
+            Some(GpuSample::Every(interval)) => Some(interval),
+            Some(GpuSample::On) => Some(self.interval),
+            None => (!self.gpu_opt_in).then_some(self.interval),
+        }
+    }
+
+    /// Sets one key, given as its path of tables. On an error nothing changes.
+    fn set(&mut self, key: &[&str], value: &Setting) -> Result<(), String> {
+        let within = |low: &str, high: &str| value.time(low, high).map(Seconds::duration);
+        match key {
+            ["enabled"] => self.enabled = value.flag()?,
+            ["partitions"] => self.partitions = value.list(),
+            ["output"] => self.output = value.text()?.parse()?,
+            ["gpu_sampling"] => {
+                self.gpu_opt_in = match value.text()?.to_ascii_lowercase().as_str() {
+                    "always" => false,
+                    "opt-in" => true,
+                    other => return Err(format!("{other:?} is not \"always\" or \"opt-in\"")),
+                }
+            }
+            ["interval"] => self.interval = within("100ms", "10m")?,
+            ["checkpoint"] => self.checkpoint = within("100ms", "1h")?,
+            ["deadline"] => self.deadline = within("500ms", "1m")?,
+            ["sample_log_max_size"] => self.sample_log_max_size = value.size()?,
+            ["store_dir"] => self.store.directory = store_directory(value.text()?)?,
+            ["store_max_age"] => self.store.max_age = within("1d", "36500d")?,
+            ["store_max_size"] => self.store.max_size = value.size()?,
+            _ => self.policy.set(key, value)?,
+        }
+        Ok(())
+    }
+}
+
+fn store_directory(text: &str) -> Result<Option<String>, String> {
+    if text.eq_ignore_ascii_case("none") {
+        Ok(None)
+    } else if text.starts_with("~/") || (text.starts_with('/') && text.contains("%u")) {
+        Ok(Some(text.into()))
+    } else {
+        Err(format!("{text:?} is not \"none\", a path that starts with ~/, or an absolute path with %u"))
+    }
+}
+
+impl StoreSettings {
+    pub fn directory_of(&self, user: &str, home: &std::path::Path) -> Option<PathBuf> {
+        let path = self.directory.as_ref()?.replace("%u", user);
+        Some(path.strip_prefix("~/").map_or_else(|| PathBuf::from(&path), |rest| home.join(rest)))
+    }
+}

@@ -1,0 +1,34 @@
+//! Runs Slurm's commands so that their output has one form, whatever the caller's environment.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, io};
+
+use crate::sys::child;
+use crate::sys::clock::Deadline;
+
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
+
+pub fn command(name: &str) -> io::Result<Command> {
+    let built_against = option_env!("RIGHTSIZE_SLURM_PREFIX").map(|prefix| PathBuf::from(prefix).join("bin"));
+    // An epilogue has no PATH.
+    let directories: Vec<PathBuf> = match env::var_os("PATH") {
+        Some(path) => env::split_paths(&path).collect(),
+        None => built_against.into_iter().chain(["/usr/local/bin".into(), "/usr/bin".into()]).collect(),
+    };
+    let program = directories.iter().map(|directory| directory.join(name)).find(|program| program.is_file());
+    let missing = || io::Error::new(io::ErrorKind::NotFound, format!("{name} is not installed, or not on the PATH"));
+    let mut command = Command::new(program.ok_or_else(missing)?);
+    for (variable, _) in env::vars_os() {
+        if ["SACCT", "SCONTROL_", "SQUEUE_"].iter().any(|prefix| variable.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            command.env_remove(variable);
+        }
+    }
+    command.env("SLURM_TIME_FORMAT", "%s");
+    Ok(command)
+}
+
+pub fn run(name: &str, arguments: &[&str], deadline: Deadline) -> io::Result<String> {
+    let output = child::output(command(name)?.args(arguments), MAX_OUTPUT_BYTES, deadline)?;
+    Ok(String::from_utf8_lossy(&output).into_owned())
+}

@@ -1,0 +1,47 @@
+//! Sizes and times as Slurm prints them.
+
+use crate::usage::{Bytes, Seconds};
+
+/// A number with an optional unit, K to P. Without one it counts in `bare`.
+pub fn size(text: &str, bare: Bytes) -> Option<Bytes> {
+    let unit = "KMGTP".find(text.chars().last()?.to_ascii_uppercase());
+    let (number, unit) = unit.map_or((text, bare), |power| (&text[..text.len() - 1], Bytes(1024 << (10 * power))));
+    // Larger is one of Slurm's markers for "none".
+    Some(unit * decimal(number)?).filter(|&size| size < Bytes(1 << 60))
+}
+
+/// `[D-][HH:]MM:SS[.mmm]`.
+pub fn duration(text: &str) -> Option<Seconds> {
+    let (days, clock) = text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
+    let (mut seconds, mut parts) = (0.0, 0);
+    for part in clock.split(':') {
+        (seconds, parts) = (seconds * 60.0 + decimal(part)?, parts + 1);
+    }
+    match (days, parts) {
+        (None, 2 | 3) => Some(Seconds(seconds)),
+        (Some(days), 3) => Some(Seconds(decimal(days)? * 86_400.0 + seconds)),
+        _ => None,
+    }
+}
+
+fn decimal(text: &str) -> Option<f64> {
+    text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.').then(|| text.parse().ok()).flatten().filter(|&number| number < 1e19)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_sizes_and_refuses_markers() {
+        assert_eq!(size("1.50G", Bytes(1)), Some(Bytes::mib(1536)));
+        assert_eq!(size("500", Bytes::mib(1)), Some(Bytes::mib(500)));
+        assert_eq!(["", "G", "-1", "nan", "18446744073709551614"].map(|text| size(text, Bytes(1))), [None; 5]);
+    }
+
+    #[test]
+    fn reads_every_form_of_duration() {
+        let read = ["01:02.500", "01:02:03", "2-00:00:01", "UNLIMITED", "5"].map(|text| duration(text).map(|time| time.0));
+        assert_eq!(read, [Some(62.5), Some(3723.0), Some(172_801.0), None, None]);
+    }
+}

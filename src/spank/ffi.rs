@@ -1,0 +1,208 @@
+//! Safe wrappers around the SPANK calls that the plugin uses.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::{mem, ptr, slice};
+
+use crate::node::ChildUsage;
+use crate::sys::identity::Identity;
+use crate::usage::{Bytes, Seconds};
+
+#[allow(non_camel_case_types, non_upper_case_globals, dead_code, clippy::all, clippy::pedantic)]
+pub mod raw {
+    include!(concat!(env!("OUT_DIR"), "/spank.rs"));
+}
+
+const MAX_VARIABLE_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Context {
+    Srun,
+    /// `sbatch` or `salloc`.
+    Allocator,
+    Step,
+    Other,
+}
+
+pub fn context() -> Context {
+    // SAFETY: takes no arguments.
+    match unsafe { raw::spank_context() } {
+        raw::S_CTX_LOCAL => Context::Srun,
+        raw::S_CTX_ALLOCATOR => Context::Allocator,
+        raw::S_CTX_REMOTE => Context::Step,
+        _ => Context::Other,
+    }
+}
+
+/// Slurm's handle and the plugstack line's arguments. Hooks get a reference that ends with the call.
+pub struct Spank {
+    handle: raw::spank_t,
+    pub arguments: Vec<String>,
+}
+
+impl Spank {
+    /// # Safety
+    /// The arguments must be those that Slurm passed to the hook that is running.
+    pub unsafe fn new(handle: raw::spank_t, count: c_int, words: *const *const c_char) -> Self {
+        // SAFETY: Slurm passes `count` strings.
+        let words = unsafe { array(words, count) };
+        // SAFETY: as above.
+        Self { handle, arguments: words.iter().map(|&word| unsafe { text(word) }).collect() }
+    }
+
+    /// # Safety
+    /// `T` must be the type that spank.h gives for `item`.
+    unsafe fn item<T: Default>(&self, item: raw::spank_item_t) -> Option<T> {
+        let mut value = T::default();
+        // SAFETY: the handle is live, and the caller vouches for the type.
+        (unsafe { raw::spank_get_item(self.handle, item, &raw mut value) } == raw::ESPANK_SUCCESS).then_some(value)
+    }
+
+    pub fn job_id(&self) -> Option<u32> {
+        // SAFETY: a `uint32_t`.
+        unsafe { self.item(raw::S_JOB_ID) }
+    }
+
+    pub fn step_id(&self) -> Option<u32> {
+        // SAFETY: a `uint32_t`.
+        unsafe { self.item(raw::S_JOB_STEPID) }
+    }
+
+    pub fn local_tasks(&self) -> Option<u32> {
+        // SAFETY: a `uint32_t`.
+        unsafe { self.item(raw::S_JOB_LOCAL_TASK_COUNT) }
+    }
+
+    /// The task's index on this node.
+    pub fn task_index(&self) -> Option<c_int> {
+        // SAFETY: an `int`.
+        unsafe { self.item(raw::S_TASK_ID) }
+    }
+
+    pub fn task_pid(&self) -> Option<u32> {
+        // SAFETY: a `pid_t`.
+        u32::try_from(unsafe { self.item::<libc::pid_t>(raw::S_TASK_PID) }?).ok().filter(|&pid| pid > 0)
+    }
+
+    /// The job's memory on this node.
+    pub fn memory_allocated(&self) -> Option<Bytes> {
+        // SAFETY: a `uint64_t`.
+        unsafe { self.item::<u64>(raw::S_JOB_ALLOC_MEM) }.filter(|&mib| mib > 0 && mib < 1 << 40).map(Bytes::mib)
+    }
+
+    pub fn owner(&self) -> Option<Identity> {
+        let (mut groups, mut count) = (ptr::null::<libc::gid_t>(), 0 as c_int);
+        // SAFETY: a `uid_t`, a `gid_t`, and a list of `gid_t` with its length, which Slurm keeps for the step.
+        unsafe {
+            raw::spank_get_item(self.handle, raw::S_JOB_SUPPLEMENTARY_GIDS, &raw mut groups, &raw mut count);
+            Some(Identity { uid: self.item(raw::S_JOB_UID)?, gid: self.item(raw::S_JOB_GID)?, groups: array(groups, count).to_vec() })
+        }
+    }
+
+    /// How many words at the end of srun's command line are the user's command.
+    pub fn command_length(&self) -> usize {
+        let (mut count, mut words) = (0 as c_int, ptr::null::<*const c_char>());
+        // SAFETY: an `int` and a list of strings.
+        unsafe { raw::spank_get_item(self.handle, raw::S_JOB_ARGV, &raw mut count, &raw mut words) };
+        count.max(0) as usize
+    }
+
+    /// A variable of the job's environment, which the user controls.
+    pub fn job_variable(&self, name: &str) -> Option<String> {
+        let name = CString::new(name).ok()?;
+        [256, MAX_VARIABLE_BYTES].into_iter().find_map(|size| {
+            let mut value = vec![0_u8; size];
+            // SAFETY: Slurm writes at most the length given.
+            let status = unsafe { raw::spank_getenv(self.handle, name.as_ptr(), value.as_mut_ptr().cast(), size.try_into().ok()?) };
+            let value = CStr::from_bytes_until_nul(&value).ok().filter(|_| status == raw::ESPANK_SUCCESS)?;
+            Some(value.to_string_lossy().into_owned())
+        })
+    }
+
+    pub fn set_job_variable(&self, name: &str, value: &str) {
+        if let (Ok(name), Ok(value)) = (CString::new(name), CString::new(value)) {
+            // SAFETY: Slurm copies both strings.
+            unsafe { raw::spank_setenv(self.handle, name.as_ptr(), value.as_ptr(), 1) };
+        }
+    }
+
+    pub fn register(&self, option: &super::options::Declaration, index: c_int, callback: raw::spank_opt_cb_f) {
+        let mut option = raw::spank_option {
+            name: option.name.as_ptr().cast_mut(),
+            arginfo: option.value.as_ptr().cast_mut(),
+            usage: option.help.as_ptr().cast_mut(),
+            has_arg: if option.value_is_optional { 2 } else { 1 },
+            val: index,
+            cb: callback,
+        };
+        // SAFETY: Slurm copies the structure and its strings, and changes neither.
+        unsafe { raw::spank_option_register(self.handle, &raw mut option) };
+    }
+}
+
+unsafe fn array<'a, T>(first: *const T, count: c_int) -> &'a [T] {
+    // SAFETY: the caller passes `count` items, or a null pointer.
+    if first.is_null() { &[] } else { unsafe { slice::from_raw_parts(first, count.max(0) as usize) } }
+}
+
+/// # Safety
+/// `pointer` must be null or a string that ends in NUL.
+pub unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: as the caller promises.
+    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+}
+
+fn line(message: &str) -> CString {
+    CString::new(format!("rightsize: {}", message.replace(char::is_control, " "))).unwrap_or_default()
+}
+
+/// Goes to slurmd's log and never to the job's output.
+pub fn log(message: &str) {
+    // SAFETY: the format takes one string.
+    unsafe { raw::slurm_info(c"%s".as_ptr(), line(message).as_ptr()) };
+}
+
+/// Goes to the user's stderr in a client or a running step, and to slurmd's log elsewhere.
+pub fn error(message: &str) {
+    // SAFETY: the format takes one string.
+    unsafe { raw::slurm_error(c"%s".as_ptr(), line(message).as_ptr()) };
+}
+
+/// Sets a variable in `sbatch` or `salloc`, which pass their environment on to the job.
+pub fn export(name: &str, value: &str) {
+    // SAFETY: called while the client reads its options, before it starts a thread.
+    unsafe { std::env::set_var(name, value) };
+}
+
+pub fn epilog_runs_in_job() -> bool {
+    // SAFETY: only reads slurmstepd's configuration.
+    unsafe { raw::rightsize_epilog_runs_in_job() }
+}
+
+/// Where this library was loaded from.
+pub fn plugin_path() -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`; on success its name is a string that lives as long as the library.
+    unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        let found = libc::dladdr(plugin_path as *const c_void, &raw mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| std::ffi::OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
+}
+
+pub fn child_usage() -> ChildUsage {
+    // SAFETY: all zeros is a valid `rusage`, which the call fills.
+    let usage = unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
+        usage
+    };
+    let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 / 1e6);
+    ChildUsage {
+        cpu_time: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        largest_process: Bytes::kib(usage.ru_maxrss as u64),
+        read: Bytes(usage.ru_inblock as u64).times(512),
+        written: Bytes(usage.ru_oublock as u64).times(512),
+    }
+}

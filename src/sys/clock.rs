@@ -1,0 +1,78 @@
+//! Wall-clock and monotonic time, and waits that end.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::usage::{Seconds, UnixTime};
+
+pub fn now() -> UnixTime {
+    UnixTime(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64())
+}
+
+/// Monotonic time that every process on the node agrees on.
+pub fn uptime() -> Seconds {
+    let time = clock_gettime(ClockId::Monotonic);
+    Seconds(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Deadline(Instant);
+
+impl Deadline {
+    pub fn after(duration: Duration) -> Self {
+        Self(Instant::now() + duration)
+    }
+
+    pub fn earlier_by(self, duration: Duration) -> Self {
+        Self(self.0.checked_sub(duration).unwrap_or(self.0))
+    }
+
+    pub fn left(self) -> Duration {
+        self.0.saturating_duration_since(Instant::now())
+    }
+
+    pub fn has_passed(self) -> bool {
+        self.left().is_zero()
+    }
+
+    /// Waits until one of `fds` is ready. False if the deadline came first.
+    pub fn poll(self, fds: &mut [PollFd<'_>]) -> bool {
+        loop {
+            match poll(fds, Some(&Timespec::try_from(self.left()).unwrap_or_default())) {
+                Err(rustix::io::Errno::INTR) => {}
+                outcome => return outcome.is_ok_and(|ready| ready > 0),
+            }
+        }
+    }
+
+    pub fn until_readable(self, fd: impl AsFd) -> io::Result<()> {
+        if self.poll(&mut [PollFd::new(&fd, PollFlags::IN)]) { Ok(()) } else { Err(io::ErrorKind::TimedOut.into()) }
+    }
+
+    /// Reads into `bytes` until the other end closes. What arrived stays there on an error.
+    pub fn read_to_end(self, fd: impl AsFd, limit: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
+        loop {
+            self.until_readable(&fd)?;
+            bytes.reserve(16 << 10);
+            match rustix::io::read(&fd, rustix::buffer::spare_capacity(bytes)) {
+                Ok(0) => return Ok(()),
+                Ok(_) | Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if bytes.len() > limit {
+                return Err(io::Error::other(format!("more than {limit} bytes")));
+            }
+        }
+    }
+
+    /// Runs a call that cannot be interrupted on a thread of its own, and abandons it at the deadline.
+    pub fn run<T: Send + 'static>(self, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::Builder::new().spawn(move || sender.send(call())).ok()?;
+        receiver.recv_timeout(self.left()).ok()
+    }
+}

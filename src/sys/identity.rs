@@ -1,0 +1,56 @@
+//! A user's identity, and taking it on for good.
+
+use std::ffi::CString;
+use std::io;
+use std::path::PathBuf;
+
+use nix::unistd::{Gid, Uid, User, getgrouplist, getresuid, setgroups, setresgid, setresuid};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+pub struct Account {
+    pub name: String,
+    pub home: PathBuf,
+}
+
+impl Account {
+    pub fn of(uid: u32) -> Option<Self> {
+        let user = User::from_uid(Uid::from_raw(uid)).ok()??;
+        Some(Self { name: user.name, home: user.dir })
+    }
+
+    pub fn current() -> Option<Self> {
+        Self::of(Uid::current().as_raw())
+    }
+}
+
+impl Identity {
+    /// With the groups that the name service gives, for when no step has told us the job's own.
+    pub fn look_up(uid: u32, gid: u32) -> Self {
+        let name = Account::of(uid).and_then(|account| CString::new(account.name).ok());
+        let groups = name.and_then(|name| getgrouplist(&name, Gid::from_raw(gid)).ok()).unwrap_or_default();
+        Self { uid, gid, groups: groups.into_iter().map(Gid::as_raw).collect() }
+    }
+
+    /// Becomes this user on every thread, with no way back. The user cannot trace the process.
+    pub fn assume(&self) -> io::Result<()> {
+        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        setgroups(&self.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
+        setresgid(gid, gid, gid)?;
+        setresuid(uid, uid, uid)?;
+        rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+        // An id of -1 means "leave it as it is" to the kernel.
+        let now = getresuid()?;
+        if [now.real, now.effective, now.saved] == [uid; 3] && Gid::effective() == gid {
+            Ok(())
+        } else {
+            Err(io::Error::other("the identity did not change"))
+        }
+    }
+}

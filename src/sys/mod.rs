@@ -1,0 +1,7 @@
+//! The operating system's edge: processes, identities, descriptors and clocks.
+
+pub mod child;
+pub mod clock;
+pub mod detach;
+pub mod identity;
+pub mod socket;

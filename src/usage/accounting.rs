@@ -1,0 +1,100 @@
+//! What Slurm's accounting knows of a run.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, JobState, Seconds, StepId, UnixTime};
+
+/// A job may have any number of steps; the longest are kept.
+const STEPS_KEPT: usize = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accounting {
+    /// Whether every step's figures had arrived.
+    pub settled: bool,
+    pub cpu_time: Option<Seconds>,
+    /// The most that steps running at the same time held, each at its peak.
+    pub memory: Option<Bytes>,
+    /// The same for the fullest node, taking the largest task's peak for each task there.
+    pub node_memory: Option<Bytes>,
+    pub out_of_memory: bool,
+    pub step_count: u32,
+    pub steps: Vec<StepRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub step: StepId,
+    pub state: Option<JobState>,
+    pub started_at: Option<UnixTime>,
+    pub elapsed: Option<Seconds>,
+    pub nodes: Option<u32>,
+    pub tasks: Option<u32>,
+    pub cpu_time: Option<Seconds>,
+    pub busiest_task_cpu: Option<Seconds>,
+    /// `MaxRSS`: the largest single task's peak.
+    pub largest_task: Option<Bytes>,
+    /// The sum of the tasks' peaks.
+    pub all_tasks: Option<Bytes>,
+}
+
+impl StepRecord {
+    fn task_count(&self) -> Option<u32> {
+        self.tasks.or_else(|| self.step.is_script().then_some(1))
+    }
+
+    /// Zero is what Slurm records when it never polled the step.
+    pub fn memory(&self) -> Option<Bytes> {
+        let estimate = || Some(self.largest_task?.times(self.task_count().unwrap_or(1)));
+        self.all_tasks.or_else(estimate).filter(|&memory| memory > Bytes::ZERO)
+    }
+
+    fn node_memory(&self) -> Option<Bytes> {
+        let (all, nodes) = (self.memory()?, self.nodes.unwrap_or(1).max(1));
+        let crowded = self.largest_task.zip(self.task_count()).map(|(task, tasks)| task.times(tasks.div_ceil(nodes)));
+        Some(crowded.map_or(all, |crowded| crowded.min(all)))
+    }
+}
+
+impl Accounting {
+    pub fn from_steps(mut steps: Vec<StepRecord>) -> Self {
+        let mut accounting = Self {
+            settled: !steps.is_empty()
+                && steps.iter().all(|step| step.step == StepId::EXTERN || step.state.is_none_or(JobState::has_ended)),
+            cpu_time: steps.iter().filter_map(|step| step.cpu_time).reduce(|a, b| a + b),
+            memory: simultaneous_peak(&steps, StepRecord::memory),
+            node_memory: simultaneous_peak(&steps, StepRecord::node_memory),
+            out_of_memory: steps.iter().any(|step| step.state == Some(JobState::OutOfMemory)),
+            step_count: steps.len() as u32,
+            steps: Vec::new(),
+        };
+        if steps.len() > STEPS_KEPT {
+            steps.sort_by(|a, b| b.elapsed.unwrap_or_default().0.total_cmp(&a.elapsed.unwrap_or_default().0));
+            steps.truncate(STEPS_KEPT);
+            steps.sort_by_key(|step| step.step);
+            steps.shrink_to_fit();
+        }
+        accounting.steps = steps;
+        accounting
+    }
+}
+
+/// Adds up the steps that overlap in time. Steps without times are taken to run one after another.
+fn simultaneous_peak(steps: &[StepRecord], memory: fn(&StepRecord) -> Option<Bytes>) -> Option<Bytes> {
+    let mut peak = steps.iter().filter_map(memory).max()?;
+    let mut changes = Vec::new();
+    for step in steps {
+        if let (Some(size), Some(start), Some(elapsed)) = (memory(step), step.started_at, step.elapsed)
+            && elapsed > Seconds::ZERO
+        {
+            changes.extend([(start.0 as i64, true, size), ((start.0 + elapsed.0) as i64, false, size)]);
+        }
+    }
+    changes.sort_unstable();
+    let mut held = Bytes::ZERO;
+    for (_, starts, size) in changes {
+        held = if starts { held + size } else { held - size };
+        peak = peak.max(held);
+    }
+    Some(peak)
+}

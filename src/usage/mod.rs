@@ -1,0 +1,28 @@
+//! The model: what a job asked for and what it used. It imports nothing of ours and does no I/O.
+//!
+//! These types are the stored format and cross between releases, so fields are only ever added, with defaults.
+#![forbid(unsafe_code)]
+
+mod accounting;
+#[cfg(test)]
+pub mod fixtures;
+mod gpu;
+mod inventory;
+mod job;
+mod measured;
+mod node;
+mod request;
+mod series;
+mod totals;
+mod units;
+
+pub use accounting::{Accounting, StepRecord};
+pub use gpu::{GpuHealth, GpuIdentity, GpuSharing, GpuUsage, StepGpuUsage};
+pub use inventory::{Inventory, NodeShape, Partition, Qos};
+pub use job::{Allocation, Exit, JobId, JobNode, JobState, JobUsage, NodeReport, Submission};
+pub use measured::{Certainty, Measured, Source};
+pub use node::{CoreLevel, CpuUsage, IoUsage, MemoryUsage, NodeUsage, StepId, ThreadUsage};
+pub use request::{GpuRequest, GpuScope, MemoryRequest, Request};
+pub use series::{Series, Timeline};
+pub use totals::{CpuTotal, MemoryTotal};
+pub use units::{Bytes, Seconds, UnixTime};

@@ -1,0 +1,123 @@
+//! What one job used on one node. Its size does not grow with the length of the run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, GpuUsage, Measured, Seconds, Series, Source, StepGpuUsage, UnixTime};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeUsage {
+    pub started_at: UnixTime,
+    /// How long the job was sampled, suspended time left out.
+    pub watched: Seconds,
+    pub suspended: Seconds,
+    /// False for a checkpoint, after which the job went on unseen.
+    pub complete: bool,
+    /// Steps that ran here, the extern step aside.
+    pub steps: u32,
+    /// How much of `watched` had passed when the first of them started.
+    pub first_step: Seconds,
+    pub memory_allocated: Option<Bytes>,
+    pub cpu: Measured<CpuUsage>,
+    pub memory: Measured<MemoryUsage>,
+    pub io: Option<IoUsage>,
+    pub gpus: Measured<Vec<GpuUsage>>,
+    /// The first few steps that had a `--gpu-sample` of their own.
+    pub sampled_steps: Vec<StepGpuUsage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CpuUsage {
+    pub source: Source,
+    pub time: Seconds,
+    /// The most cores busy over one sample.
+    pub peak_cores: f32,
+    pub levels: Vec<CoreLevel>,
+    pub threads: Option<ThreadUsage>,
+    /// Busy cores.
+    pub series: Series,
+}
+
+/// The samples in which the busy cores, rounded up, numbered `cores`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CoreLevel {
+    pub cores: u16,
+    pub during: Seconds,
+    pub cpu_time: Seconds,
+}
+
+/// Snapshots of the job's threads, which show bursts that a sample's mean hides.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ThreadUsage {
+    /// For each number of runnable threads, how long it held.
+    pub runnable: Vec<(u16, Seconds)>,
+    /// How long some thread was waiting for storage.
+    pub blocked: Seconds,
+}
+
+impl ThreadUsage {
+    pub fn watched(&self) -> Seconds {
+        self.runnable.iter().map(|&(_, during)| during).sum()
+    }
+
+    /// The time-weighted mean of `figure`, which takes a number of runnable threads.
+    pub fn mean(&self, figure: impl Fn(f64) -> f64) -> f64 {
+        let weighted: Seconds = self.runnable.iter().map(|&(count, during)| during * figure(count.into())).sum();
+        weighted.share_of(self.watched()).unwrap_or(0.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemoryUsage {
+    pub source: Source,
+    /// The most held at one moment, file cache left out.
+    pub peak: Bytes,
+    pub peak_with_cache: Option<Bytes>,
+    pub cache_peak: Option<Bytes>,
+    /// Cache that the job came back to, so that a smaller limit would slow it.
+    pub reread_cache: Bytes,
+    pub largest_process: Bytes,
+    pub oom_kills: u32,
+    /// Bytes, as peaks.
+    pub series: Series,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct IoUsage {
+    pub read: Bytes,
+    pub written: Bytes,
+    pub stalled: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StepId(pub u32);
+
+impl StepId {
+    pub const INTERACTIVE: Self = Self(0xffff_fffa);
+    pub const BATCH: Self = Self(0xffff_fffb);
+    pub const EXTERN: Self = Self(0xffff_fffc);
+
+    /// Whether this step is the job's script or shell, and so holds all of the node's share.
+    pub fn is_script(self) -> bool {
+        self == Self::BATCH || self == Self::INTERACTIVE
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::INTERACTIVE, Self::BATCH, Self::EXTERN]
+            .into_iter()
+            .find(|step| text.eq_ignore_ascii_case(&step.to_string()))
+            .or_else(|| text.parse().ok().map(Self))
+    }
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::INTERACTIVE => out.pad("interactive"),
+            Self::BATCH => out.pad("batch"),
+            Self::EXTERN => out.pad("extern"),
+            Self(number) => number.fmt(out),
+        }
+    }
+}

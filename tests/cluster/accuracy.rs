@@ -1,0 +1,72 @@
+//! CPU time within 2%, and peak memory within 10% or 10 MiB, of workloads whose truth is known.
+
+use crate::harness::{Cluster, Job, assert_near, is_emulated};
+
+fn assert_peak(what: &str, job: &Job<'_>, mib: f64) {
+    assert_near(what, job.peak_mib(), mib, (mib * 0.1).max(10.0));
+}
+
+/// Emulation makes starting each program cost real CPU time, so there the work is larger.
+fn seconds(work: f64) -> f64 {
+    if is_emulated() { work * 10.0 } else { work }
+}
+
+#[test]
+fn core_cpu_time_of_threads() {
+    let (cluster, work) = (Cluster::shared(), seconds(5.0));
+    let job = cluster.sbatch("-c 4", &format!("workload threads=2 cpu={work}"));
+    assert_near("CPU time, two threads", job.cpu_seconds(), work, work * 0.02);
+}
+
+#[test]
+fn core_steady_memory() {
+    let cluster = Cluster::shared();
+    let job = cluster.sbatch("--mem=8G", "workload hold=500 sleep=3");
+    assert_peak("steady 500 MiB", &job, 500.0);
+    job.summary().says("of your 8 GiB of memory").says("#SBATCH --mem=800M");
+}
+
+#[test]
+fn core_a_spike_between_samples() {
+    let cluster = Cluster::shared();
+    cluster.settings("interval = '10m'");
+    assert_peak("0.3 s spike", &cluster.sbatch("--mem=4G", "workload hold=24 sleep=1 spike=1000 sleep=1"), 1024.0);
+}
+
+#[test]
+fn a_spike_made_of_several_processes() {
+    let cluster = Cluster::shared();
+    cluster.settings("interval = '10m'");
+    let script = "for i in 1 2 3; do workload hold=200 sleep=3 & done; wait; sleep 1";
+    assert_peak("three processes at once, between samples", &cluster.sbatch("--mem=4G", script), 600.0);
+}
+
+#[test]
+fn core_two_concurrent_steps() {
+    let (cluster, work) = (Cluster::shared(), seconds(5.0));
+    let script = format!("for i in 1 2; do srun -n1 --exact workload hold=400 sleep=3 cpu={work} & done; wait; times");
+    let job = cluster.sbatch("-n 2 -N 1 --mem-per-cpu=1G", &script);
+    assert_peak("two steps of 400 MiB", &job, 800.0);
+    // The job also pays for its two srun commands, which `times` reports, and for touching its memory.
+    let overhead: f64 = job.summary().before.split_whitespace().map(|time| time[2..time.len() - 1].parse::<f64>().unwrap()).sum();
+    let counted = cluster.root(&format!("until [ $(sacct -nP -j {0}.0,{0}.1 -o state | grep -c COMPLETED) -ge 2 ]; do sleep 1; done; sacct -nP -j {0} -o jobid,totalcpu | grep -E '\\.[01]\\|'", job.id));
+    let steps: f64 = counted.lines().map(|row| row.split('|').nth(1).unwrap().split(':').fold(0.0, |sum, part| sum * 60.0 + part.parse::<f64>().unwrap())).sum();
+    assert!(steps >= work * 2.0);
+    assert_near("CPU time, two steps", job.cpu_seconds(), steps + overhead, work * 2.0 * 0.02);
+}
+
+#[test]
+fn core_writing_a_large_file_is_not_memory() {
+    let cluster = Cluster::shared();
+    let job = cluster.sbatch("--mem=4G", "workload sleep=1 write=1000 sleep=2");
+    assert_peak("only writes 1000 MiB", &job, 2.0);
+    job.summary().says("of file cache, which is not counted").says("wrote 1000 MiB");
+}
+
+#[test]
+fn cache_that_fills_the_limit_makes_the_peak_a_lower_bound() {
+    let cluster = Cluster::shared();
+    let job = cluster.sbatch("--mem=900M", "workload hold=110 write=1200 sleep=2");
+    assert_peak("110 MiB beside cache at the limit", &job, 112.0);
+    job.summary().says("peak or more").says("File cache filled the memory limit").says("--mem=300M");
+}

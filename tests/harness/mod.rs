@@ -1,0 +1,217 @@
+//! Drives the throw-away cluster of `ci/cluster`. Run these tests through `ci/test`, which builds what they need.
+//!
+//! A test has a cluster to itself. When it is done, the cluster must be idle with nothing of ours left on it.
+#![allow(dead_code, reason = "each test program uses a part")]
+
+mod job;
+mod summary;
+
+use std::cell::Cell;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+pub use job::Job;
+pub use summary::Summary;
+
+pub const MIB: f64 = 1024.0 * 1024.0;
+pub const EPILOG: &str = "/usr/local/libexec/rightsize/rightsize-epilog";
+pub const SAMPLER: &str = "/usr/local/libexec/rightsize/rightsize-sampler";
+
+/// Booted clusters with the default site, between tests.
+static SPARE: Mutex<Vec<Machine>> = Mutex::new(Vec::new());
+
+pub fn release() -> String {
+    env::var("RIGHTSIZE_TEST_SLURM").unwrap_or_else(|_| "22.05".into())
+}
+
+/// Under QEMU's software emulation everything takes many times as long.
+pub fn is_emulated() -> bool {
+    env::var_os("RIGHTSIZE_TEST_EMULATED").is_some()
+}
+
+pub fn deadline() -> f64 {
+    if is_emulated() { 20.0 } else { 3.0 }
+}
+
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let end = Instant::now() + Duration::from_secs(if is_emulated() { 600 } else { 240 });
+    let mut pause = Duration::from_millis(if is_emulated() { 1000 } else { 50 });
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(Instant::now() < end, "gave up waiting for {what}");
+        thread::sleep(pause);
+        pause = pause.max((pause * 5 / 4).min(Duration::from_millis(300)));
+    }
+}
+
+#[track_caller]
+pub fn assert_near(what: &str, measured: f64, truth: f64, tolerance: f64) {
+    eprintln!("{what}: measured {measured:.3}, truth {truth:.3}");
+    assert!((measured - truth).abs() <= tolerance, "{what}: {measured} is not within {tolerance} of {truth}");
+}
+
+/// It lives until its standard input closes, so it cannot outlive the test program.
+struct Machine {
+    process: Child,
+    init: String,
+}
+
+impl Machine {
+    fn boot(site: &str) -> Self {
+        let mut script = tempfile::NamedTempFile::new().unwrap();
+        writeln!(script, "cd /etc/slurm\n{site}").unwrap();
+        let mut process = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/ci/cluster"))
+            .args(["--slurm", &release(), "--site"])
+            .arg(script.path())
+            .args(["sh", "-c", "echo ready; exec timeout 7200 cat >/dev/null 2>&1"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let is_ready = BufReader::new(process.stdout.take().unwrap()).lines().any(|line| line.unwrap() == "ready");
+        assert!(is_ready, "the cluster did not boot");
+        let child_of = |pid: &str| fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().to_owned();
+        Self { init: child_of(&child_of(&process.id().to_string())), process }
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        drop(self.process.stdin.take());
+        let _ = self.process.wait();
+    }
+}
+
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.status, 0, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+}
+
+pub struct Cluster {
+    machine: Option<Machine>,
+    is_shared: bool,
+    expects_complaints: Cell<bool>,
+}
+
+impl Cluster {
+    /// The default site. The test may change the settings, the simulated GPUs and the homes, and nothing else.
+    pub fn shared() -> Self {
+        let spare = SPARE.lock().unwrap().pop();
+        let cluster = Self { machine: Some(spare.unwrap_or_else(|| Machine::boot(""))), is_shared: true, expects_complaints: Cell::new(false) };
+        cluster.root("find /home/alice /home/bob -mindepth 1 -delete; truncate -s0 /var/log/slurm/n?.log; on n1 gpu-sim reset; on n2 gpu-sim reset");
+        cluster.settings("");
+        cluster
+    }
+
+    /// A cluster to change or break. `site` runs in `/etc/slurm` before the daemons start.
+    pub fn with_site(site: &str) -> Self {
+        let cluster = Self { machine: Some(Machine::boot(site)), is_shared: false, expects_complaints: Cell::new(false) };
+        cluster.settings("");
+        cluster
+    }
+
+    /// Replaces the settings. Unless they say otherwise, two seconds are long enough for advice.
+    pub fn settings(&self, lines: &str) {
+        let defaults = [("min_runtime", 2.0), ("deadline", deadline())];
+        let defaults = defaults.iter().filter(|(key, _)| !lines.contains(key)).map(|(key, value)| format!("{key} = {value}\n"));
+        self.root(&format!("cat >/etc/slurm/rightsize.toml <<'END'\n{}{lines}\nEND", defaults.collect::<Vec<_>>().concat()));
+    }
+
+    pub fn command(&self, prefix: &[&str], script: &str) -> Command {
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=5", "900", "nsenter", "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--target"]);
+        command.arg(&self.machine.as_ref().unwrap().init).args(["env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/cluster"]);
+        command.args(prefix).args(["bash", "-ec", script]).stdin(Stdio::null());
+        command
+    }
+
+    fn run(&self, prefix: &[&str], script: &str) -> Run {
+        let output = self.command(prefix, script).output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Run { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    /// On the login host.
+    #[track_caller]
+    pub fn root(&self, script: &str) -> String {
+        self.run(&[], script).ok()
+    }
+
+    #[track_caller]
+    pub fn node(&self, node: &str, script: &str) -> String {
+        self.run(&["on", node], script).ok()
+    }
+
+    pub fn user(&self, user: &str, script: &str) -> Run {
+        let run = self.run(&["as-user", user], script);
+        eprintln!("{user}$ {script}\n{}{}", run.stdout, run.stderr);
+        run
+    }
+
+    #[track_caller]
+    pub fn alice(&self, script: &str) -> String {
+        self.user("alice", script).ok()
+    }
+
+    pub fn holds(&self, test: &str) -> bool {
+        self.run(&[], test).status == 0
+    }
+
+    pub fn wait_until(&self, test: &str) {
+        eventually(test, || self.holds(test).then_some(()));
+    }
+
+    /// The plugin's lines in a node's log. Unless a test reads them, there must be none.
+    pub fn complaints(&self, node: &str) -> String {
+        self.expects_complaints.set(true);
+        self.root(&format!("grep -h 'rightsize: ' /var/log/slurm/{node}.log || true"))
+    }
+
+    /// Runs `commands` on n1 at each job's end, after its steps have ended and before our epilogue.
+    pub fn before_epilogue(&self, commands: &str) {
+        let wrapper = format!("#!/bin/bash\nif [[ $1 = work && $SLURMD_NODENAME = n1 ]]; then (PATH=/usr/local/bin:/usr/bin:/cluster\n{commands}\n) >/dev/null 2>&1; fi\nexec {EPILOG}.real \"$@\"");
+        self.root(&format!("[ -e {EPILOG}.real ] || mv {EPILOG} {EPILOG}.real\ncat >{EPILOG} <<'END'\n{wrapper}\nEND\nchmod 755 {EPILOG}"));
+    }
+
+    pub fn assert_clean(&self) {
+        self.wait_until("test -z \"$(squeue -h)\"");
+        let leftovers = "pgrep -af '^(/usr/local/libexec/rightsize/)?rightsize-' || true
+            sinfo -h -N -o '%N %T %E' | grep -v ' idle' || true
+            for n in n1 n2; do on $n sh -c 'ls -d /run/rightsize/job-* 2>/dev/null; find /sys/fs/cgroup/ -name \"job_*\" -o -name \"step_*\" -o -name rightsize'; done";
+        // The record is stored just after the node is released.
+        let end = Instant::now() + Duration::from_secs_f64(deadline() + 10.0);
+        let left = eventually("leftovers", || Some(self.root(leftovers)).filter(|left| left.is_empty() || Instant::now() > end));
+        assert_eq!(left, "", "something was left behind");
+        if !self.expects_complaints.get() {
+            assert_eq!(self.complaints("n?"), "");
+        }
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let logs = self.run(&[], "squeue; sinfo -R; grep -iE 'rightsize|error' /var/log/slurm/n?.log | grep -vi pmix | tail -n 30");
+            eprintln!("{}", logs.stdout);
+            return;
+        }
+        self.assert_clean();
+        if self.is_shared {
+            SPARE.lock().unwrap().extend(self.machine.take());
+        }
+    }
+}
