@@ -15,3 +15,22 @@ use_slurm() {
   export "CARGO_TARGET_${triple}_LINKER=$build/cc" CC=$build/cc SLURM_PREFIX
   export CARGO_TARGET_DIR=$build/cargo-$1
 }
+
+# Installs ci/requirements.txt, and prints the folder with its programs.
+python_tools() {
+  local venv=$cache/python
+  if ! cmp -s "$repo/ci/requirements.txt" "$venv/requirements.txt"; then
+    need_packages python3-venv
+    say "installing the Python tools into $venv"
+    /usr/bin/python3 -m venv --clear "$venv"
+    timeout 900 "$venv/bin/pip" install --quiet --requirement "$repo/ci/requirements.txt" >&2 || return
+    cp "$repo/ci/requirements.txt" "$venv/"
+  fi
+  echo "$venv/bin"
+}
+
+# Builds a test program, and prints its path.
+test_program() {
+  cargo test --manifest-path "$repo/Cargo.toml" --locked --no-run --message-format json-render-diagnostics "$@" |
+    sed -n '/"profile":{[^}]*"test":true/s/.*"executable":"\([^"]*\)".*/\1/p'
+}

@@ -145,12 +145,12 @@ fn memory_rows(job: &JobUsage, page: &mut Page) {
 
 fn node_rows(job: &JobUsage, node: &JobNode, detail: Detail, page: &mut Page) {
     let usage = match &node.report {
-        _ if node.ran_no_step() => return page.line(format!("{}: no step ran", node.name)),
+        _ if node.ran_no_step() => return page.line(format!("Node {}: no step ran", node.name)),
         NodeReport::Sampled(usage) => usage,
-        NodeReport::Missing(_) => return page.line(format!("{}: {NOT_MEASURED}", node.name)),
+        NodeReport::Missing(_) => return page.line(format!("Node {}: {NOT_MEASURED}", node.name)),
         NodeReport::NoStep | NodeReport::Unsampled => return,
     };
-    page.line(format!("{}:", node.name));
+    page.line(format!("Node {}:", node.name));
     if let Some(cpu) = usage.cpu.value() {
         let mean = job.busy_cores(usage).unwrap_or(0.0);
         let row = Row::new("  CPU", node.cpus.map(|cpus| count(cpus, "core")), cores(mean, Some(cpu.peak_cores.into())));

@@ -35,7 +35,7 @@ fn example(rule: &str) -> JobUsage {
         "gpu-waiting" => with_gpu(0.06, |_| ()),
         "gpu-idle-phase" => with_gpu(0.25, |gpu| gpu.utilization_series = series([(HOUR * 0.7, 0.0), (HOUR * 0.3, 0.85)])),
         "gpu-spinning" => with_gpu(1.0, |gpu| gpu.power_series = series([(HOUR * 0.4, 350.0), (HOUR * 0.6, 80.0)])),
-        "smaller-gpu" => with_gpu(0.35, holding(Bytes::gib(9))),
+        "smaller-gpu" => with_gpu(0.32, holding(Bytes::gib(9))),
         "gpu-preallocated" => with_gpu(0.9, holding(Bytes::gib(60))),
         "gpu-memory-tight" => with_gpu(0.9, |gpu| *known(&mut gpu.memory_peak) = Bytes::gib(78)),
         "gpu-unhealthy" => with_gpu(0.9, |gpu| gpu.health.slowed = HOUR * 0.3),
