@@ -93,7 +93,9 @@ mod plugin {
             bindgen::builder()
                 .header("include/spank_wrapper.h")
                 .clang_arg(format!("-I{}", headers.display()))
-                .allowlist_function("spank_(context|option_register|get_item|getenv|setenv)|slurm_(info|error)")
+                .allowlist_function(
+                    "spank_(context|option_register|get_item|getenv|setenv)|slurm_(info|error|verbose)",
+                )
                 .allowlist_function("rightsize_epilog_runs_in_job")
                 .allowlist_item("spank_item|ESPANK_SUCCESS|SLURM_VERSION_NUMBER")
                 .prepend_enum_name(false)
@@ -107,6 +109,8 @@ mod plugin {
                  or set LIBCLANG_PATH."
             })?
             .map_err(|error| format!("cannot read Slurm's spank.h: {error}"))?;
-        bindings.write_to_file(out.join("spank.rs")).map_err(|error| format!("cannot write bindings: {error}"))
+        bindings
+            .write_to_file(out.join("spank.rs"))
+            .map_err(|error| format!("cannot write bindings: {error}"))
     }
 }

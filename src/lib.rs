@@ -8,6 +8,8 @@
 //! | `usage` | The model of what a job asked for and used |
 //! | `advice` | Findings and the next request; no I/O |
 //! | `render` | Text from usage and advice; no I/O |
+//! | `text` | Lines and cells of files as people save them |
+//! | `gpu_log` | nvidia-smi's logs |
 //! | `settings` | The site's settings and the users' options |
 //! | `sys` | Processes, identities, sockets and clocks |
 //! | `slurm` | Slurm's formats and commands |
@@ -15,13 +17,17 @@
 //! | `cgroup` | A job's cgroups |
 //! | `node` | What the parts on a node share |
 //! | `sampler`, `epilog`, `spank`, `cli` | The programs and the plugin |
-#![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports, reason = "the command uses only a part"))]
+#![cfg_attr(
+    not(feature = "plugin"),
+    allow(dead_code, unused_imports, reason = "the command uses only a part")
+)]
 
 mod advice;
 mod cgroup;
 mod cli;
 #[cfg(feature = "plugin")]
 mod epilog;
+mod gpu_log;
 mod node;
 mod render;
 mod sampler;
@@ -33,6 +39,7 @@ mod store;
 mod sys;
 #[cfg(test)]
 mod testing;
+mod text;
 mod usage;
 
 #[doc(hidden)]

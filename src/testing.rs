@@ -18,7 +18,17 @@ pub struct Damage {
 }
 
 pub fn damage() -> impl Strategy<Value = Damage> {
-    let extreme = select(vec!["0", "-1", "1", "0.0001", "4294967295", "18446744073709551615", "1e308", "-1e308", "null"]);
+    let extreme = select(vec![
+        "0",
+        "-1",
+        "1",
+        "0.0001",
+        "4294967295",
+        "18446744073709551615",
+        "1e308",
+        "-1e308",
+        "null",
+    ]);
     let bytes = prop_oneof![3 => Just(Vec::new()), 1 => vec(any::<(Index, u8)>(), 1..4)];
     (vec((any::<Index>(), extreme), 0..4), bytes).prop_map(|(numbers, bytes)| Damage { numbers, bytes })
 }
@@ -27,7 +37,8 @@ impl Damage {
     pub fn to(&self, value: &impl serde::Serialize) -> Vec<u8> {
         let mut text = serde_json::to_vec(value).unwrap();
         for (index, number) in &self.numbers {
-            let starts: Vec<usize> = (1..text.len()).filter(|&at| text[at - 1] == b':' && text[at].is_ascii_digit()).collect();
+            let starts: Vec<usize> =
+                (1..text.len()).filter(|&at| text[at - 1] == b':' && text[at].is_ascii_digit()).collect();
             if let Some(&start) = starts.get(index.index(starts.len().max(1))) {
                 let length = text[start..].iter().take_while(|byte| !b",}]".contains(byte)).count();
                 text.splice(start..start + length, number.bytes());

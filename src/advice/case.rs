@@ -5,7 +5,8 @@ use super::limits::Limits;
 use super::rule::Threshold;
 use super::{Basis, Finding, Plan, Policy, RULES, Severity};
 use crate::usage::{
-    Bytes, CpuTotal, GpuSharing, GpuUsage, Inventory, JobNode, JobState, JobUsage, MemoryTotal, NodeReport, Request,
+    Bytes, CpuTotal, GpuSharing, GpuUsage, Inventory, JobNode, JobState, JobUsage, MemoryTotal, NodeReport,
+    Request,
 };
 
 /// For ranking findings only: what a GPU and a GiB are worth, in cores.
@@ -32,30 +33,47 @@ impl<'a> Case<'a> {
     pub fn new(job: &'a JobUsage, inventory: &'a Inventory, policy: &'a Policy, one_of_many: bool) -> Self {
         let limits = Limits::of(job, inventory);
         let (cpu, memory) = (job.cpu().value().copied(), job.memory().value().copied());
-        let is_sampled_throughout = job.nodes.iter().all(JobNode::is_complete);
-        let is_from_accounting = job.nodes.iter().all(|node| node.report == NodeReport::Unsampled);
+        // A job known from accounting alone is judged on that; one whose sampling failed is not judged.
+        let has_no_gaps =
+            job.nodes.iter().all(|node| node.is_complete() || node.report == NodeReport::Unsampled);
         let has_figures = cpu.is_some_and(|cpu| cpu.complete) && memory.is_some_and(|memory| memory.complete);
         let hit_a_limit = job.state == JobState::Timeout || job.ran_out_of_memory();
         let basis = if job.elapsed < policy.min_runtime && !one_of_many && !hit_a_limit {
             Basis::TooShort
         } else if job.state != JobState::Completed || hit_a_limit {
             Basis::Unfinished
-        } else if has_figures && job.request().is_some() && (is_sampled_throughout || is_from_accounting) {
+        } else if has_figures && job.request().is_some() && has_no_gaps {
             Basis::Whole
         } else {
             Basis::PartlyMeasured
         };
-        let used_gpus = job.gpus().filter(|(_, gpu)| gpu.sharing == GpuSharing::Exclusive && gpu.was_used() == Some(true)).collect();
+        let used_gpus = job
+            .gpus()
+            .filter(|(_, gpu)| gpu.sharing == GpuSharing::Exclusive && gpu.was_used() == Some(true))
+            .collect();
         let layout = Layout::of(job, &limits);
-        Self { job, inventory, policy, limits, layout, cpu, memory, basis, used_gpus, plan: Plan::default(), fired: Vec::new() }
+        Self {
+            job,
+            inventory,
+            policy,
+            limits,
+            layout,
+            cpu,
+            memory,
+            basis,
+            used_gpus,
+            plan: Plan::default(),
+            fired: Vec::new(),
+        }
     }
 
     /// Runs the rules. Returns the findings, problems first and then by cost.
     pub fn judge(&mut self) -> Vec<Finding> {
         let is_short = self.job.elapsed < self.policy.min_runtime;
         let mut found = Vec::new();
-        for rule in RULES.iter().filter(|rule| self.policy.is_on(rule.name)) {
-            let is_heard = self.basis == Basis::Whole || !is_short || matches!(rule.name, "out-of-memory" | "timeout");
+        for rule in RULES.iter().filter(|rule| self.job.has_run() && self.policy.is_on(rule.name)) {
+            let is_heard =
+                self.basis == Basis::Whole || !is_short || matches!(rule.name, "out-of-memory" | "timeout");
             if !is_heard || rule.yields_to.iter().any(|other| self.fired(other)) {
                 continue;
             }
@@ -98,7 +116,9 @@ impl<'a> Case<'a> {
     }
 
     pub fn has_gpus(&self) -> bool {
-        self.job.allocation.gpus.is_some_and(|gpus| gpus > 0) || self.job.allocation.shares_gpu || self.job.gpus().next().is_some()
+        self.job.allocation.gpus.is_some_and(|gpus| gpus > 0)
+            || self.job.allocation.shares_gpu
+            || self.job.gpus().next().is_some()
     }
 
     /// The mean utilisation of the used GPUs, if it is known for each.
@@ -122,12 +142,15 @@ impl<'a> Case<'a> {
     }
 
     pub fn cost_of_memory(&self, per_node: Bytes) -> f64 {
-        self.cost_of_cores(per_node.as_f64() / Bytes::gib(1).as_f64() * CORES_PER_GIB * f64::from(self.job.node_count()))
+        self.cost_of_cores(
+            per_node.as_f64() / Bytes::gib(1).as_f64() * CORES_PER_GIB * f64::from(self.job.node_count()),
+        )
     }
 
     /// Of a run that was lost altogether.
     pub fn cost_of_run(&self) -> f64 {
-        self.cost_of_cores(self.job.allocation.cpus.unwrap_or(1).into()) + self.cost_of_gpus(self.job.allocation.gpus.unwrap_or(0).into())
+        self.cost_of_cores(self.job.allocation.cpus.unwrap_or(1).into())
+            + self.cost_of_gpus(self.job.allocation.gpus.unwrap_or(0).into())
     }
 }
 

@@ -65,13 +65,17 @@ pub fn look_up(name: &str, policy: &Policy) -> Option<GpuType> {
     let model = words.iter().find_map(|word| model_named(word));
     let profile = words.iter().find(|word| word.contains("g.") && word.ends_with("gb"));
     let known = match profile {
-        Some(profile) => PROFILES.iter().find(|(known, ..)| known == profile).and_then(|&(profile, mib, slowest)| {
-            let &(model, _, tflops) = model.or_else(|| model_named(slowest))?;
-            let share = f64::from(profile.as_bytes()[0] - b'0') / if model == "a30" { 4.0 } else { 7.0 };
-            Some((Bytes::mib(mib), tflops * share))
-        }),
+        Some(profile) => {
+            PROFILES.iter().find(|(known, ..)| known == profile).and_then(|&(profile, mib, slowest)| {
+                let &(model, _, tflops) = model.or_else(|| model_named(slowest))?;
+                let share = f64::from(profile.as_bytes()[0] - b'0') / if model == "a30" { 4.0 } else { 7.0 };
+                Some((Bytes::mib(mib), tflops * share))
+            })
+        }
         None => model.map(|&(model, mib, tflops)| {
-            let larger = LARGER.iter().find(|(of, size, _)| *of == model && words.iter().any(|word| word.starts_with(size)));
+            let larger = LARGER
+                .iter()
+                .find(|(of, size, _)| *of == model && words.iter().any(|word| word.starts_with(size)));
             (Bytes::mib(larger.map_or(mib, |&(.., mib)| mib)), tflops)
         }),
     };
@@ -101,6 +105,9 @@ mod tests {
         policy.set(&["gpus", "Mystery", "memory"], &Setting::One("12G".into())).unwrap();
         assert_eq!(look_up("mystery", &policy), None);
         policy.set(&["gpus", "mystery", "tflops"], &Setting::One("50".into())).unwrap();
-        assert_eq!(look_up("mystery", &policy), Some(GpuType { memory: Bytes::gib(12), tflops: 50.0, is_slice: false }));
+        assert_eq!(
+            look_up("mystery", &policy),
+            Some(GpuType { memory: Bytes::gib(12), tflops: 50.0, is_slice: false })
+        );
     }
 }

@@ -18,6 +18,7 @@ const OUTLIER: f64 = 2.0;
 pub struct Spread {
     pub least: f64,
     pub median: f64,
+    pub mean: f64,
     pub most: f64,
 }
 
@@ -27,8 +28,22 @@ impl Spread {
         values.sort_by(f64::total_cmp);
         let middle = |index: usize| values.get(index / 2).copied();
         let median = f64::midpoint(middle(values.len().checked_sub(1)?)?, middle(values.len())?);
-        Some(Self { least: *values.first()?, median, most: *values.last()? })
+        Some(Self {
+            least: *values.first()?,
+            median,
+            mean: values.iter().sum::<f64>() / values.len() as f64,
+            most: *values.last()?,
+        })
     }
+}
+
+/// The whole next request, changed or not, for tools that want every figure.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Shape {
+    pub cpus_per_task: Option<u32>,
+    pub memory_per_node: Option<Bytes>,
+    pub time: Option<Seconds>,
+    pub gpus: Option<u32>,
 }
 
 /// Part of an array, with a request of its own.
@@ -42,6 +57,7 @@ pub struct Split {
 pub struct GroupAdvice {
     /// The request is relative to the latest run's.
     pub advice: Advice,
+    pub shape: Shape,
     /// Seconds, busy cores, peak bytes on a node, and GPU utilisation.
     pub elapsed: Option<Spread>,
     pub cores: Option<Spread>,
@@ -63,18 +79,19 @@ struct Vote {
     hours: f64,
 }
 
-/// `runs` are in the order that they started. They may be made one at a time, to keep a large group small.
-pub fn advise_group<R: Borrow<JobUsage>>(runs: impl Iterator<Item = R> + Clone, inventory: &Inventory, policy: &Policy) -> GroupAdvice {
-    let runs = runs.filter(|run| run.borrow().state.has_ended() && run.borrow().started_at.0 > 0.0);
-    let (mut total, mut latest, mut last_completed) = (0, None, None);
-    for run in runs.clone() {
-        last_completed = if run.borrow().state == JobState::Completed { Some((total, run.borrow().id)) } else { last_completed };
-        (total, latest) = (total + 1, Some(run));
-    }
-    let Some(latest) = latest else { return GroupAdvice::default() };
+/// `runs` have ended, and are in the order that they started. They may be made one at a time, to keep a large group small.
+pub fn advise_group<R: Borrow<JobUsage>>(
+    runs: impl DoubleEndedIterator<Item = R> + ExactSizeIterator + Clone,
+    inventory: &Inventory,
+    policy: &Policy,
+) -> GroupAdvice {
+    let (total, Some(latest)) = (runs.len(), runs.clone().next_back()) else { return GroupAdvice::default() };
     let latest = Case::new(latest.borrow(), inventory, policy, total >= MANY);
+    let completed = runs.clone().enumerate().rfind(|(_, run)| run.borrow().state == JobState::Completed);
+    let last_completed = completed.map(|(position, run)| (position, run.borrow().id));
 
-    let (mut votes, mut failed, mut found) = (Vec::new(), Vec::new(), BTreeMap::<String, (usize, Finding)>::new());
+    let (mut votes, mut failed, mut found) =
+        (Vec::new(), Vec::new(), BTreeMap::<String, (usize, Finding)>::new());
     for (index, run) in runs.enumerate() {
         let run = run.borrow();
         let mut case = Case::new(run, inventory, policy, total >= MANY);
@@ -84,7 +101,9 @@ pub fn advise_group<R: Borrow<JobUsage>>(runs: impl Iterator<Item = R> + Clone, 
         }
         // A later submission that completed shows what a failed one needed.
         let is_superseded = case.basis == Basis::Unfinished
-            && last_completed.is_some_and(|(position, id)| position > index && (id.submitted() != run.id.submitted() || id == run.id));
+            && last_completed.is_some_and(|(position, id)| {
+                position > index && (id.submitted() != run.id.submitted() || id == run.id)
+            });
         votes.push(vote(&case, is_superseded));
         for finding in findings.into_iter().filter(|_| !is_superseded) {
             let runs = found.get(&finding.rule).map_or(0, |(runs, _)| *runs);
@@ -104,7 +123,31 @@ pub fn advise_group<R: Borrow<JobUsage>>(runs: impl Iterator<Item = R> + Clone, 
     advice.basis = if votes.iter().any(|vote| vote.is_evidence) { Basis::Whole } else { latest.basis };
     let outliers = outliers(&votes);
     let split = split(&latest, &votes, &outliers);
-    GroupAdvice { advice, elapsed: spread(0), cores: spread(1), memory: spread(2), gpu_utilization: spread(3), outliers, failed, split }
+    let whole = plan.or(current(&latest));
+    let shape = Shape {
+        cpus_per_task: whole.cpus_per_task.or(latest
+            .job
+            .allocation
+            .cpus
+            .filter(|_| latest.job.node_count() == 1)),
+        memory_per_node: plan
+            .memory
+            .and_then(|need| Some(latest.memory_option(&plan, need, true)?.per_node()))
+            .or(whole.memory),
+        time: whole.time,
+        gpus: latest.total_gpus(&plan),
+    };
+    GroupAdvice {
+        advice,
+        shape,
+        elapsed: spread(0),
+        cores: spread(1),
+        memory: spread(2),
+        gpu_utilization: spread(3),
+        outliers,
+        failed,
+        split,
+    }
 }
 
 fn current(case: &Case<'_>) -> Plan {
@@ -127,6 +170,9 @@ fn vote(case: &Case<'_>, is_superseded: bool) -> Vote {
     let demand = match case.basis {
         _ if is_superseded => Plan::default(),
         // What it was not seen to do without, it keeps.
+        Basis::Whole if case.request().is_some_and(|request| request.default_memory) => {
+            case.plan.or(Plan { memory: at_least.memory, ..current(case) })
+        }
         Basis::Whole | Basis::PartlyMeasured => case.plan.or(current(case)),
         _ if hit_a_limit => case.plan.or(current(case)),
         // Too short or cut short: it needed at least what it had used so far.
@@ -145,7 +191,8 @@ fn vote(case: &Case<'_>, is_superseded: bool) -> Vote {
 fn cover<'v>(latest: &Case<'_>, votes: impl Iterator<Item = &'v Vote> + Clone) -> Plan {
     let (now, has_evidence) = (current(latest), votes.clone().any(|vote| vote.is_evidence));
     let most = |part: fn(&Plan) -> Option<f64>| {
-        let (now, most) = (part(&now)?, votes.clone().filter_map(|vote| part(&vote.demand)).reduce(f64::max)?);
+        let (now, most) =
+            (part(&now)?, votes.clone().filter_map(|vote| part(&vote.demand)).reduce(f64::max)?);
         Some((now, most))
     };
     let is_cut = |(now, most): &(f64, f64)| has_evidence && latest.is_worthwhile_cut(*now, *most);
@@ -154,7 +201,12 @@ fn cover<'v>(latest: &Case<'_>, votes: impl Iterator<Item = &'v Vote> + Clone) -
     let mut plan = Plan {
         gpus: most(|plan| plan.gpus.map(f64::from)).filter(is_cut).map(|(_, most)| most as u32),
         cpus_per_task: most(|plan| plan.cpus_per_task.map(f64::from))
-            .filter(|pair| is_cut(pair) || (pair.1 > pair.0 && used(1) > pair.0 * 0.8 * f64::from(latest.layout.map_or(1, super::layout::Layout::tasks))))
+            .filter(|pair| {
+                is_cut(pair)
+                    || (pair.1 > pair.0
+                        && used(1)
+                            > pair.0 * 0.8 * f64::from(latest.layout.map_or(1, super::layout::Layout::tasks)))
+            })
             .map(|(_, most)| most as u32),
         time: most(|plan| plan.time.map(|time| time.0))
             .filter(|pair| is_cut(pair) || (pair.1 > pair.0 && used(0) > pair.0 * 0.9))
@@ -162,36 +214,55 @@ fn cover<'v>(latest: &Case<'_>, votes: impl Iterator<Item = &'v Vote> + Clone) -
         memory: None,
     };
     if let Some((now, most)) = most(|plan| plan.memory.map(Bytes::as_f64)) {
-        let spelled = latest.memory_option(&plan, Bytes(most as u64), true).map_or(now, |option| option.per_node().as_f64());
-        let was_killed = votes.clone().any(|vote| !vote.is_evidence && vote.demand.memory.is_some_and(|memory| memory.as_f64() > now));
+        let spelled = latest
+            .memory_option(&plan, Bytes(most as u64), true)
+            .map_or(now, |option| option.per_node().as_f64());
+        let was_killed = votes
+            .clone()
+            .any(|vote| !vote.is_evidence && vote.demand.memory.is_some_and(|memory| memory.as_f64() > now));
         let is_raise = most > now && spelled > now && (used(2) > now * 0.9 || was_killed);
         // Where cores or GPUs change, the latest run alone must not decide what memory is kept.
-        let follows = latest.request().is_some_and(|request| request.default_memory) && (plan.gpus.is_some() || plan.cpus_per_task.is_some());
-        plan.memory = (is_cut(&(now, spelled)) || is_raise || follows).then_some(Bytes(most as u64));
+        let is_default = latest.request().is_some_and(|request| request.default_memory);
+        let follows = is_default && (plan.gpus.is_some() || plan.cpus_per_task.is_some());
+        plan.memory =
+            ((is_cut(&(now, spelled)) && !is_default) || is_raise || follows).then_some(Bytes(most as u64));
     }
     plan
 }
 
 /// Problems are named however few runs had them; the rest must be common, and must agree with the request.
-fn group_findings(found: BTreeMap<String, (usize, Finding)>, total: usize, plan: &Plan, latest: &Case<'_>, votes: &[Vote]) -> Vec<Finding> {
+fn group_findings(
+    found: BTreeMap<String, (usize, Finding)>,
+    total: usize,
+    plan: &Plan,
+    latest: &Case<'_>,
+    votes: &[Vote],
+) -> Vec<Finding> {
     let now = current(latest);
     let most = |figure: usize| votes.iter().filter_map(|vote| vote.figures[figure]).fold(0.0, f64::max);
     let mut findings: Vec<(usize, Finding)> = Vec::new();
     for (rule, (runs, finding)) in found {
         let overall = match rule.as_str() {
-            "excess-memory" => Some(plan.memory.zip(now.memory).filter(|(next, now)| next < now).map(|(_, now)| {
-                format!("No run used more than {} of its {now} of memory.", Bytes(most(2) as u64))
-            })),
-            "excess-time" => Some(plan.time.zip(now.time).filter(|(next, now)| next < now).map(|(_, now)| {
-                format!("The longest run took {} of its limit of {now}.", Seconds(most(0)))
-            })),
+            "excess-memory" => {
+                Some(plan.memory.zip(now.memory).filter(|(next, now)| next < now).map(|(_, now)| {
+                    format!("No run used more than {} of its {now} of memory.", Bytes(most(2) as u64))
+                }))
+            }
+            "excess-time" => {
+                Some(plan.time.zip(now.time).filter(|(next, now)| next < now).map(|(_, now)| {
+                    format!("The longest run took {} of its limit of {now}.", Seconds(most(0)))
+                }))
+            }
             _ => None,
         };
         match overall {
-            Some(message) => findings.extend(message.map(|message| (total, latest.policy.finding(&rule, finding.severity, message)))),
+            Some(message) => findings.extend(
+                message.map(|message| (total, latest.policy.finding(&rule, finding.severity, message))),
+            ),
             None if runs == total && total == 1 => findings.push((runs, finding)),
             None if finding.severity == Severity::Problem || runs * 2 > total => {
-                let message = format!("In {runs} of {}; the latest: {}", count(total, "run"), finding.message);
+                let message =
+                    format!("In {runs} of {}; the latest: {}", count(total, "run"), finding.message);
                 findings.push((runs, Finding { message, ..finding }));
             }
             None => {}
@@ -204,12 +275,14 @@ fn group_findings(found: BTreeMap<String, (usize, Finding)>, total: usize, plan:
 fn outliers(votes: &[Vote]) -> Vec<(JobId, &'static str)> {
     let mut outliers = Vec::new();
     for (figure, name, smallest) in [(2, "memory", Bytes::mib(100).as_f64()), (0, "time", 300.0)] {
-        let mut values: Vec<(f64, JobId)> = votes.iter().filter_map(|vote| Some((vote.figures[figure]?, vote.id))).collect();
+        let mut values: Vec<(f64, JobId)> =
+            votes.iter().filter_map(|vote| Some((vote.figures[figure]?, vote.id))).collect();
         values.sort_by(|a, b| b.0.total_cmp(&a.0));
         let few = (values.len() as f64 * FEW) as usize;
         // The widest gap among the largest few.
         let gap = |index: usize| values[index - 1].0 / values[index].0.max(smallest / OUTLIER);
-        let widest = (1..=few).max_by(|&a, &b| gap(a).total_cmp(&gap(b))).filter(|&index| gap(index) >= OUTLIER);
+        let widest =
+            (1..=few).max_by(|&a, &b| gap(a).total_cmp(&gap(b))).filter(|&index| gap(index) >= OUTLIER);
         outliers.extend(values[..widest.unwrap_or(0)].iter().map(|&(_, id)| (id, name)));
     }
     outliers.sort_unstable();
@@ -222,11 +295,16 @@ fn split(latest: &Case<'_>, votes: &[Vote], outliers: &[(JobId, &str)]) -> Optio
         return None;
     }
     let parts = [false, true].map(|stands_out| {
-        let members = votes.iter().filter(|vote| outliers.binary_search_by_key(&vote.id, |&(id, _)| id).is_ok() == stands_out);
+        let members = votes
+            .iter()
+            .filter(|vote| outliers.binary_search_by_key(&vote.id, |&(id, _)| id).is_ok() == stands_out);
         let mut indices: Vec<u32> = members.clone().filter_map(|vote| Some(vote.id.array?.1)).collect();
         indices.sort_unstable();
         indices.dedup();
-        Split { indices, next_request: next_request::advice(latest, &cover(latest, members), Vec::new()).next_request }
+        Split {
+            indices,
+            next_request: next_request::advice(latest, &cover(latest, members), Vec::new()).next_request,
+        }
     });
     (parts[0].next_request != parts[1].next_request).then_some(parts)
 }

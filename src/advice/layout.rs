@@ -19,12 +19,15 @@ impl Layout {
     pub fn of(job: &JobUsage, limits: &Limits) -> Option<Self> {
         let (request, nodes, allocated) = (job.request()?, job.node_count(), job.allocation.cpus?);
         let tasks = request.tasks.filter(|tasks| tasks.is_multiple_of(nodes) && *tasks > 0)?;
-        if !allocated.is_multiple_of(nodes) || job.nodes.iter().any(|node| node.cpus.is_some_and(|cpus| cpus != allocated / nodes)) {
+        if !allocated.is_multiple_of(nodes)
+            || job.nodes.iter().any(|node| node.cpus.is_some_and(|cpus| cpus != allocated / nodes))
+        {
             return None;
         }
         let asked = request.cpus_per_task.unwrap_or(1);
         let got_more = allocated / tasks > asked.next_multiple_of(limits.threads_per_core.max(2));
-        let cpus_follow_gpus = request.cpus_per_gpu.is_some() || (got_more && request.gpus.is_some() && !is_whole_node(request, limits));
+        let cpus_follow_gpus = request.cpus_per_gpu.is_some()
+            || (got_more && request.gpus.is_some() && !is_whole_node(request, limits));
         Some(Self {
             nodes,
             tasks_per_node: tasks / nodes,

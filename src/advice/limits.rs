@@ -24,7 +24,8 @@ fn least<T: PartialOrd>(bounds: impl IntoIterator<Item = Option<T>>) -> Option<T
 
 impl Limits {
     pub fn of(job: &JobUsage, inventory: &Inventory) -> Self {
-        let Some(partition) = job.submission.partition.as_deref().and_then(|name| inventory.partition(name)) else {
+        let Some(partition) = job.submission.partition.as_deref().and_then(|name| inventory.partition(name))
+        else {
             return Self { threads_per_core: 1, ..Self::default() };
         };
         let nodes = job.node_count();
@@ -32,7 +33,8 @@ impl Limits {
         let qos = || inventory.qos.iter().filter(|qos| named.contains(&Some(&qos.name)));
 
         // The roomiest kind of node that there are enough of, so that the bounds hold together.
-        let mut shapes: Vec<&NodeShape> = partition.shapes.iter().filter(|shape| could_run(job, shape)).collect();
+        let mut shapes: Vec<&NodeShape> =
+            partition.shapes.iter().filter(|shape| could_run(job, shape)).collect();
         shapes.sort_by_key(|shape| std::cmp::Reverse((shape.memory, shape.cpus)));
         let mut enough = 0;
         let needed = shapes.iter().position(|shape| {
@@ -42,9 +44,12 @@ impl Limits {
         let roomiest = &shapes[..needed.map_or(shapes.len(), |last| last + 1)];
         let cpus = roomiest.iter().map(|shape| shape.cpus).min();
         let memory = roomiest.iter().map(|shape| shape.memory).min();
-        let gpu_share = |shape: &&NodeShape| shape.cpus.checked_div(shape.gpus.iter().map(|(_, count)| count).sum());
+        let gpu_share =
+            |shape: &&NodeShape| shape.cpus.checked_div(shape.gpus.iter().map(|(_, count)| count).sum());
 
-        let memory_of_qos = qos().flat_map(|qos| [qos.max_memory_per_node, qos.max_memory.map(|all| Bytes(all.0 / u64::from(nodes)))]);
+        let memory_of_qos = qos().flat_map(|qos| {
+            [qos.max_memory_per_node, qos.max_memory.map(|all| Bytes(all.0 / u64::from(nodes)))]
+        });
         let cpus_of_qos = qos().flat_map(|qos| [qos.max_cpus_per_node, qos.max_cpus.map(|all| all / nodes)]);
         Self {
             time: least(qos().map(|qos| qos.max_time).chain([partition.max_time])),
@@ -53,7 +58,11 @@ impl Limits {
             cpus_per_node: least(cpus_of_qos.chain([cpus, partition.max_cpus_per_node])),
             cpus_per_gpu: shapes.iter().filter_map(gpu_share).min(),
             min_cpus: qos().filter_map(|qos| qos.min_cpus).max().unwrap_or(0),
-            min_memory_per_node: qos().filter_map(|qos| qos.min_memory).max().unwrap_or_default().split(nodes),
+            min_memory_per_node: qos()
+                .filter_map(|qos| qos.min_memory)
+                .max()
+                .unwrap_or_default()
+                .split(nodes),
             min_gpus: qos().filter_map(|qos| qos.min_gpus).max().unwrap_or(0),
             whole_nodes: partition.whole_nodes,
             threads_per_core: shapes.iter().map(|shape| shape.threads_per_core).max().unwrap_or(1).max(1),
@@ -64,11 +73,18 @@ impl Limits {
 fn could_run(job: &JobUsage, shape: &NodeShape) -> bool {
     let request = job.request();
     let kind = request.and_then(|request| request.gpus.as_ref()?.kind.as_deref());
-    let gpus: u32 = shape.gpus.iter().filter(|(name, _)| kind.is_none_or(|kind| name == kind)).map(|(_, count)| count).sum();
+    let gpus: u32 = shape
+        .gpus
+        .iter()
+        .filter(|(name, _)| kind.is_none_or(|kind| name == kind))
+        .map(|(_, count)| count)
+        .sum();
     // Of Slurm's constraint language, "or" of "and"s; anything richer rules out the nodes that lack a named feature.
     let has_features = |constraint: &str| {
         constraint.split('|').any(|option| {
-            let names = option.split(['&', ',']).filter_map(|name| name.trim_matches(['[', ']', '(', ')']).split('*').next());
+            let names = option
+                .split(['&', ','])
+                .filter_map(|name| name.trim_matches(['[', ']', '(', ')']).split('*').next());
             names.into_iter().all(|name| shape.features.iter().any(|feature| feature == name))
         })
     };

@@ -20,7 +20,7 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
-pub use group::{GroupAdvice, Split, Spread, advise_group, index_ranges};
+pub use group::{GroupAdvice, Shape, Spread, advise_group, index_ranges};
 pub use policy::{Policy, Setting};
 pub use rule::Rule;
 pub use rules::RULES;
@@ -83,7 +83,7 @@ impl Assessment {
     }
 }
 
-fn advise(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Advice {
+pub fn advise(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Advice {
     let mut case = Case::new(job, inventory, policy, false);
     let findings = case.judge();
     next_request::advice(&case, &case.plan, findings)

@@ -56,8 +56,9 @@ impl MemoryOption {
 }
 
 impl Case<'_> {
-    fn total_gpus(&self, plan: &Plan) -> Option<u32> {
-        let planned = plan.gpus.and_then(|count| self.layout?.gpus_for(self.request()?.gpus.as_ref()?.scope, count));
+    pub(super) fn total_gpus(&self, plan: &Plan) -> Option<u32> {
+        let planned =
+            plan.gpus.and_then(|count| self.layout?.gpus_for(self.request()?.gpus.as_ref()?.scope, count));
         planned.or(self.job.allocation.gpus)
     }
 
@@ -70,7 +71,9 @@ impl Case<'_> {
     }
 
     fn cpus_per_node(&self, plan: &Plan) -> Option<u32> {
-        let Some(layout) = self.layout else { return self.job.allocation.cpus.map(|cpus| cpus / self.job.node_count()) };
+        let Some(layout) = self.layout else {
+            return self.job.allocation.cpus.map(|cpus| cpus / self.job.node_count());
+        };
         Some(match (self.cpus_per_gpu(plan), plan.cpus_per_task) {
             (Some(each), _) => each * self.total_gpus(plan)? / layout.nodes,
             (None, Some(cpus)) => cpus.next_multiple_of(self.limits.threads_per_core) * layout.tasks_per_node,
@@ -83,9 +86,13 @@ impl Case<'_> {
         let request = self.request()?;
         let has_several_tasks = self.layout.is_some_and(|layout| layout.tasks_per_node > 1);
         let (name, units) = match request.memory {
-            Some(MemoryRequest::PerGpu(_)) => ("--mem-per-gpu", self.total_gpus(plan)? / self.job.node_count()),
+            Some(MemoryRequest::PerGpu(_)) => {
+                ("--mem-per-gpu", self.total_gpus(plan)? / self.job.node_count())
+            }
             // With --mem each step would take all of it, and steps that ran side by side would queue.
-            Some(MemoryRequest::PerCpu(_)) if !request.default_memory || has_several_tasks || self.layout.is_none() => {
+            Some(MemoryRequest::PerCpu(_))
+                if !request.default_memory || has_several_tasks || self.layout.is_none() =>
+            {
                 ("--mem-per-cpu", self.cpus_per_node(plan)?)
             }
             _ => ("--mem", 1),
@@ -93,22 +100,38 @@ impl Case<'_> {
         let each = need.max(self.limits.min_memory_per_node).split(units);
         let each = if rounds { round_memory(each) } else { each.round_up_to(Bytes::mib(1)) };
         // Beyond the limit per core Slurm adds cores, for as long as the node has any.
-        let by_cores = self.limits.memory_per_cpu.zip(self.limits.cpus_per_node).map(|(each, cpus)| each.times(cpus));
+        let by_cores =
+            self.limits.memory_per_cpu.zip(self.limits.cpus_per_node).map(|(each, cpus)| each.times(cpus));
         let ceiling = self.limits.memory_per_node.into_iter().chain(by_cores).min();
         let ceiling = ceiling.map(|ceiling| Bytes::mib((ceiling.0 >> 20) / u64::from(units.max(1))));
-        (units > 0).then(|| MemoryOption { name, each: ceiling.map_or(each, |ceiling| each.min(ceiling)), units })
+        (units > 0).then(|| MemoryOption {
+            name,
+            each: ceiling.map_or(each, |ceiling| each.min(ceiling)),
+            units,
+        })
     }
 
     /// With memory per core, a step narrower than the job gets only its own cores' part, so each task's part
     /// must hold the largest of them. This is what a node then needs.
     pub(super) fn memory_for_narrow_steps(&self) -> Bytes {
-        let is_per_cpu = matches!(self.request().and_then(|request| request.memory), Some(MemoryRequest::PerCpu(_)));
-        let Some(layout) = self.layout.filter(|layout| is_per_cpu && layout.tasks_per_node > 1) else { return Bytes::ZERO };
-        let processes = self.job.sampled_nodes().filter_map(|(_, usage)| Some(usage.memory.value()?.largest_process));
+        let is_per_cpu =
+            matches!(self.request().and_then(|request| request.memory), Some(MemoryRequest::PerCpu(_)));
+        let Some(layout) = self.layout.filter(|layout| is_per_cpu && layout.tasks_per_node > 1) else {
+            return Bytes::ZERO;
+        };
+        let processes =
+            self.job.sampled_nodes().filter_map(|(_, usage)| Some(usage.memory.value()?.largest_process));
         let largest_process = processes.max().unwrap_or_default();
-        let largest = match self.job.accounting().filter(|rows| rows.steps.len() as u32 == rows.step_count && rows.step_count > 0) {
+        let largest = match self
+            .job
+            .accounting()
+            .filter(|rows| rows.steps.len() as u32 == rows.step_count && rows.step_count > 0)
+        {
             Some(rows) => {
-                let narrow = rows.steps.iter().filter(|step| step.step < StepId::INTERACTIVE && step.tasks != Some(layout.tasks()));
+                let narrow = rows
+                    .steps
+                    .iter()
+                    .filter(|step| step.step < StepId::INTERACTIVE && step.tasks != Some(layout.tasks()));
                 narrow.map(|step| step.largest_task.unwrap_or_default().max(largest_process)).max()
             }
             None => self.job.sampled_nodes().any(|(_, usage)| usage.steps > 1).then_some(largest_process),
@@ -125,7 +148,9 @@ impl Case<'_> {
         }
         let next = match request.memory {
             Some(MemoryRequest::PerCpu(each)) => Some(each.times(self.cpus_per_node(plan)?)),
-            Some(MemoryRequest::PerGpu(each)) => Some(each.times(self.total_gpus(plan)? / self.job.node_count())),
+            Some(MemoryRequest::PerGpu(each)) => {
+                Some(each.times(self.total_gpus(plan)? / self.job.node_count()))
+            }
             Some(MemoryRequest::PerNode(all)) => Some(all),
             Some(MemoryRequest::WholeNode) if !request.default_memory => return None,
             // A default that we cannot work out.
@@ -148,9 +173,14 @@ impl Case<'_> {
         let Some(request) = self.request() else { return Vec::new() };
         let mut options = Vec::new();
         if let (Some(count), Some(gpus)) = (plan.gpus, &request.gpus) {
-            let value = gpus.kind.as_ref().filter(|_| count > 0).map_or_else(|| count.to_string(), |kind| format!("{kind}:{count}"));
+            let value = gpus
+                .kind
+                .as_ref()
+                .filter(|_| count > 0)
+                .map_or_else(|| count.to_string(), |kind| format!("{kind}:{count}"));
             options.push(if gpus.scope == GpuScope::Gres {
-                let all: Vec<_> = [format!("gpu:{value}")].into_iter().chain(request.other_gres.iter().cloned()).collect();
+                let all: Vec<_> =
+                    [format!("gpu:{value}")].into_iter().chain(request.other_gres.iter().cloned()).collect();
                 format!("--gres={}", all.join(","))
             } else {
                 format!("{}={value}", gpus.scope.option())
@@ -159,15 +189,19 @@ impl Case<'_> {
         if let Some(layout) = self.layout {
             let kept_cpus = (layout.cpus_follow_gpus && plan.gpus.is_some()).then_some(layout.cpus_per_task);
             match (self.cpus_per_gpu(plan), plan.cpus_per_task.or(kept_cpus)) {
-                (Some(each), Some(_)) if Some(each) != request.cpus_per_gpu => options.push(format!("--cpus-per-gpu={each}")),
+                (Some(each), Some(_)) if Some(each) != request.cpus_per_gpu => {
+                    options.push(format!("--cpus-per-gpu={each}"))
+                }
                 (None, Some(cpus)) => options.push(format!("--cpus-per-task={cpus}")),
                 _ => {}
             }
         }
-        let memory = plan.memory.map_or_else(|| self.memory_kept(plan), |need| self.memory_option(plan, need, true));
+        let memory =
+            plan.memory.map_or_else(|| self.memory_kept(plan), |need| self.memory_option(plan, need, true));
         options.extend(memory.map(|memory| size_option(memory.name, memory.each)));
         // Smaller tasks could be packed onto fewer nodes, each with one node's memory and GPUs.
-        if let Some(layout) = self.layout.filter(|layout| layout.nodes > 1 && request.tasks_per_node.is_none())
+        if let Some(layout) =
+            self.layout.filter(|layout| layout.nodes > 1 && request.tasks_per_node.is_none())
             && (plan.cpus_per_task.is_some() || plan.memory.is_some())
         {
             options.push(format!("--ntasks-per-node={}", layout.tasks_per_node));
@@ -179,8 +213,11 @@ impl Case<'_> {
 
 pub fn advice(case: &Case<'_>, plan: &Plan, findings: Vec<Finding>) -> Advice {
     let (job, hours) = (case.job, case.job.elapsed.hours());
-    let freed = |before: Option<u32>, after: Option<u32>| before.zip(after).map_or(0.0, |(a, b)| f64::from(a.saturating_sub(b)) * hours);
-    let cpus = case.cpus_per_node(plan).filter(|_| plan.cpus_per_task.is_some()).map(|cpus| cpus * job.node_count());
+    let freed = |before: Option<u32>, after: Option<u32>| {
+        before.zip(after).map_or(0.0, |(a, b)| f64::from(a.saturating_sub(b)) * hours)
+    };
+    let cpus =
+        case.cpus_per_node(plan).filter(|_| plan.cpus_per_task.is_some()).map(|cpus| cpus * job.node_count());
     Advice {
         basis: case.basis,
         findings,

@@ -25,7 +25,9 @@ impl Setting {
 
     pub fn list(&self) -> Vec<String> {
         match self {
-            Self::One(text) => text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect(),
+            Self::One(text) => {
+                text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+            }
             Self::Many(items) => items.clone(),
         }
     }
@@ -46,7 +48,10 @@ impl Setting {
 
     fn number(&self, low: f64, high: f64) -> Result<f64, String> {
         let text = self.text()?;
-        text.parse().ok().filter(|number| (low..=high).contains(number)).ok_or_else(|| format!("{text:?} is not a number from {low} to {high}"))
+        text.parse()
+            .ok()
+            .filter(|number| (low..=high).contains(number))
+            .ok_or_else(|| format!("{text:?} is not a number from {low} to {high}"))
     }
 }
 
@@ -132,15 +137,21 @@ impl Policy {
     }
 
     fn set_rule(&mut self, name: &str, key: &str, value: &Setting) -> Result<(), String> {
-        let rule = RULES.iter().find(|rule| rule.name == name).ok_or("no such rule; `rightsize explain` lists them")?;
+        let rule = RULES
+            .iter()
+            .find(|rule| rule.name == name)
+            .ok_or("no such rule; `rightsize explain` lists them")?;
         match key {
             "enabled" if value.flag()? => drop(self.off.remove(rule.name)),
             "enabled" => drop(self.off.insert(rule.name)),
-            "note" if value.text()?.chars().count() > MAX_NOTE_CHARS => return Err(format!("longer than {MAX_NOTE_CHARS} characters")),
+            "note" if value.text()?.chars().count() > MAX_NOTE_CHARS => {
+                return Err(format!("longer than {MAX_NOTE_CHARS} characters"));
+            }
             "note" => drop(self.notes.insert(rule.name, value.text()?.trim().into())),
             _ => {
                 let threshold = rule.thresholds.iter().find(|threshold| threshold.key == key);
-                let threshold = threshold.ok_or_else(|| format!("no such setting; `rightsize explain {name}` lists them"))?;
+                let threshold = threshold
+                    .ok_or_else(|| format!("no such setting; `rightsize explain {name}` lists them"))?;
                 let number = match threshold.default {
                     Amount::Share(_) => value.number(0.0, 1.0)?,
                     Amount::Factor(_) => value.number(1.0, 100.0)?,

@@ -35,7 +35,11 @@ pub enum Amount {
 
 impl Amount {
     pub(super) fn number(self) -> f64 {
-        let (Self::Share(number) | Self::Factor(number) | Self::Count(number) | Self::Seconds(number) | Self::Mib(number)) = self;
+        let (Self::Share(number)
+        | Self::Factor(number)
+        | Self::Count(number)
+        | Self::Seconds(number)
+        | Self::Mib(number)) = self;
         number
     }
 
@@ -51,7 +55,12 @@ impl Amount {
 }
 
 impl Threshold {
-    pub(super) const fn new(rule: &'static str, key: &'static str, default: Amount, meaning: &'static str) -> Self {
+    pub(super) const fn new(
+        rule: &'static str,
+        key: &'static str,
+        default: Amount,
+        meaning: &'static str,
+    ) -> Self {
         Self { rule, key, default, meaning }
     }
 }

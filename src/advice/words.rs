@@ -14,7 +14,13 @@ pub fn percent(share: f64) -> String {
 /// "1 core", "2 cores".
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
-    let plural = if number == 1 { "" } else if noun.ends_with('s') { "es" } else { "s" };
+    let plural = if number == 1 {
+        ""
+    } else if noun.ends_with('s') {
+        "es"
+    } else {
+        "s"
+    };
     format!("{number} {noun}{plural}")
 }
 

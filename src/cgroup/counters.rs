@@ -61,16 +61,23 @@ impl Counters {
     pub fn open(step: &StepCgroups) -> Self {
         let job = |step: &PathBuf| step.parent().map(Path::to_owned);
         let (unified, cpu, memory) = match step {
-            StepCgroups::V1 { cpu, memory, .. } => (false, cpu.as_ref().and_then(job), memory.as_ref().and_then(job)),
+            StepCgroups::V1 { cpu, memory, .. } => {
+                (false, cpu.as_ref().and_then(job), memory.as_ref().and_then(job))
+            }
             StepCgroups::V2(step) => (true, job(step), job(step)),
         };
         let pick = |v1, v2| if unified { v2 } else { v1 };
         let open = |directory: &Option<PathBuf>, name: &str| File::open(directory.as_ref()?.join(name)).ok();
         let mark = pick("memory.max_usage_in_bytes", "memory.peak");
-        let writable_mark = memory.as_ref().and_then(|job| File::options().read(true).write(true).open(job.join(mark)).ok());
+        let writable_mark =
+            memory.as_ref().and_then(|job| File::options().read(true).write(true).open(job.join(mark)).ok());
         Self {
             unified,
-            incarnation: cpu.as_ref().or(memory.as_ref()).and_then(|job| job.metadata().ok()).map_or(0, |job| job.ino()),
+            incarnation: cpu
+                .as_ref()
+                .or(memory.as_ref())
+                .and_then(|job| job.metadata().ok())
+                .map_or(0, |job| job.ino()),
             cpu: open(&cpu, pick("cpuacct.usage", "cpu.stat")),
             io: open(&cpu, "io.stat"),
             io_pressure: open(&cpu, "io.pressure"),
@@ -98,22 +105,37 @@ impl Counters {
     }
 
     fn take_reading(&mut self, reset: bool) -> Reading {
-        Reading { uptime: clock::uptime(), incarnation: self.incarnation, cpu: self.cpu(), memory: self.memory(reset) }
+        Reading {
+            uptime: clock::uptime(),
+            incarnation: self.incarnation,
+            cpu: self.cpu(),
+            memory: self.memory(reset),
+        }
     }
 
     fn cpu(&mut self) -> Option<CpuReading> {
         let cpu = text(self.cpu.as_ref(), &mut self.buffer)?;
-        let time = if self.unified { keyed(cpu, "usage_usec")? as f64 / 1e6 } else { cpu.trim().parse::<f64>().ok()? / 1e9 };
+        let time = if self.unified {
+            keyed(cpu, "usage_usec")? as f64 / 1e6
+        } else {
+            cpu.trim().parse::<f64>().ok()? / 1e9
+        };
         let io = text(self.io.as_ref(), &mut self.buffer).map(|stat| {
             let total = |key| Bytes(assigned(stat, key).sum());
             IoUsage { read: total("rbytes="), written: total("wbytes="), stalled: None }
         });
-        let stalled = text(self.io_pressure.as_ref(), &mut self.buffer).and_then(|pressure| assigned(pressure, "total=").next());
-        Some(CpuReading { time: Seconds(time), io, io_stalled: stalled.map(|micros| Seconds(micros as f64 / 1e6)) })
+        let stalled = text(self.io_pressure.as_ref(), &mut self.buffer)
+            .and_then(|pressure| assigned(pressure, "total=").next());
+        Some(CpuReading {
+            time: Seconds(time),
+            io,
+            io_stalled: stalled.map(|micros| Seconds(micros as f64 / 1e6)),
+        })
     }
 
     fn memory(&mut self, reset: bool) -> Option<MemoryReading> {
-        let mut number = |file: &Option<File>| text(file.as_ref(), &mut self.buffer)?.trim().parse().ok().map(Bytes);
+        let mut number =
+            |file: &Option<File>| text(file.as_ref(), &mut self.buffer)?.trim().parse().ok().map(Bytes);
         let (mark, mark_is_recent) = (number(&self.mark), self.mark_was_reset);
         if reset {
             self.mark_was_reset = self.mark.as_ref().is_some_and(|file| file.write_at(b"0", 0).is_ok());
@@ -121,11 +143,16 @@ impl Counters {
         let (usage, extra) = (number(&self.usage)?, number(&self.extra).unwrap_or_default());
         let stat = text(self.stat.as_ref(), &mut self.buffer)?;
         let field = |v1, v2| Bytes(keyed(stat, if self.unified { v2 } else { v1 }).unwrap_or(0));
-        let (shared, active_cache) = (field("total_shmem", "shmem"), field("total_active_file", "active_file"));
+        let (shared, active_cache) =
+            (field("total_shmem", "shmem"), field("total_active_file", "active_file"));
         // Pages count as `file` before they reach either list.
         let files = (active_cache + field("total_inactive_file", "inactive_file"))
             .max(field("total_cache", "file") - shared - field("total_unevictable", "unevictable"));
-        let (kernel, swap) = if self.unified { (field("", "slab_reclaimable"), extra) } else { (extra, field("total_swap", "")) };
+        let (kernel, swap) = if self.unified {
+            (field("", "slab_reclaimable"), extra)
+        } else {
+            (extra, field("total_swap", ""))
+        };
         Some(MemoryReading {
             usage,
             cache: files + kernel,
@@ -160,7 +187,10 @@ mod tests {
             ("io.stat", "8:0 rbytes=10 wbytes=1 rios=9\n8:16 rbytes=5 wbytes=2\n"),
             ("memory.current", "1000\n"),
             ("memory.swap.current", "7\n"),
-            ("memory.stat", "anon 100\nanon_thp 50\nfile 850\nfile_mapped 3\nshmem 200\ninactive_file 400\nactive_file 240\nslab_reclaimable 30\n"),
+            (
+                "memory.stat",
+                "anon 100\nanon_thp 50\nfile 850\nfile_mapped 3\nshmem 200\ninactive_file 400\nactive_file 240\nslab_reclaimable 30\n",
+            ),
         ] {
             std::fs::write(job.path().join(name), text).unwrap();
         }

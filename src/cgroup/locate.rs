@@ -54,7 +54,8 @@ impl Membership {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
             let first = controllers.split(',').next()?;
             mounts.iter().rev().find_map(|&(root, mount, unified, options)| {
-                let holds_it = if first.is_empty() { unified } else { options.split(',').any(|option| option == first) };
+                let holds_it =
+                    if first.is_empty() { unified } else { options.split(',').any(|option| option == first) };
                 let path = Path::new(path).strip_prefix(root).ok().filter(|_| holds_it)?;
                 Some(Hierarchy { controllers: controllers.into(), mount: mount.into(), path: path.into() })
             })
@@ -64,11 +65,16 @@ impl Membership {
 
     pub fn step(&self) -> StepCgroups {
         let with = |controller: &str| {
-            self.0.iter().find(|hierarchy| hierarchy.controllers.split(',').any(|name| name == controller))?.step()
+            self.0
+                .iter()
+                .find(|hierarchy| hierarchy.controllers.split(',').any(|name| name == controller))?
+                .step()
         };
         match with("") {
             Some(step) => StepCgroups::V2(step),
-            None => StepCgroups::V1 { cpu: with("cpuacct"), memory: with("memory"), freezer: with("freezer") },
+            None => {
+                StepCgroups::V1 { cpu: with("cpuacct"), memory: with("memory"), freezer: with("freezer") }
+            }
         }
     }
 
@@ -102,7 +108,9 @@ pub enum StepCgroups {
 impl StepCgroups {
     fn job(&self) -> Option<&Path> {
         match self {
-            Self::V1 { cpu, memory, freezer } => cpu.as_ref().or(memory.as_ref()).or(freezer.as_ref())?.parent(),
+            Self::V1 { cpu, memory, freezer } => {
+                cpu.as_ref().or(memory.as_ref()).or(freezer.as_ref())?.parent()
+            }
             Self::V2(step) => step.parent(),
         }
     }
@@ -119,14 +127,17 @@ impl StepCgroups {
     fn job_members(&self, list: &str) -> Option<Vec<u32>> {
         // On v2, `slurm` holds the step's slurmstepd.
         let directories = subtree(self.job()?).into_iter().filter(|directory| !directory.ends_with("slurm"));
-        let lists: String = directories.filter_map(|directory| fs::read_to_string(directory.join(list)).ok()).collect();
+        let lists: String =
+            directories.filter_map(|directory| fs::read_to_string(directory.join(list)).ok()).collect();
         Some(lists.lines().filter_map(|id| id.parse().ok()).collect())
     }
 
     /// Whether Slurm has suspended the step. `None` if it does not do that through these cgroups.
     pub fn is_frozen(&self) -> Option<bool> {
         match self {
-            Self::V1 { freezer, .. } => Some(!fs::read(freezer.as_ref()?.join("freezer.state")).ok()?.starts_with(b"THAWED")),
+            Self::V1 { freezer, .. } => {
+                Some(!fs::read(freezer.as_ref()?.join("freezer.state")).ok()?.starts_with(b"THAWED"))
+            }
             Self::V2(step) => Some(fs::read(step.join("user/cgroup.freeze")).ok()?.starts_with(b"1")),
         }
     }
@@ -135,7 +146,11 @@ impl StepCgroups {
     pub fn oom_kills(&self) -> u32 {
         let files = match self {
             // v1 counts a kill only in the victim's own cgroup.
-            Self::V1 { memory, .. } => memory.iter().flat_map(|step| subtree(step)).map(|path| path.join("memory.oom_control")).collect(),
+            Self::V1 { memory, .. } => memory
+                .iter()
+                .flat_map(|step| subtree(step))
+                .map(|path| path.join("memory.oom_control"))
+                .collect(),
             Self::V2(step) => vec![step.join("memory.events")],
         };
         files.iter().filter_map(|file| keyed(&fs::read_to_string(file).ok()?, "oom_kill")).sum::<u64>() as u32
@@ -173,6 +188,9 @@ mod tests {
     fn a_v2_job_is_found_whatever_its_name() {
         let cgroups = "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_batch/user/task_0/step_of_mine";
         let step = Membership::parse(cgroups, "30 24 0:26 / /sys/fs/cgroup rw - cgroup2 none rw").step();
-        assert_eq!(step.job(), Some(Path::new("/sys/fs/cgroup/system.slice/slurmstepd.scope/sEKNKTV3WPV500")));
+        assert_eq!(
+            step.job(),
+            Some(Path::new("/sys/fs/cgroup/system.slice/slurmstepd.scope/sEKNKTV3WPV500"))
+        );
     }
 }

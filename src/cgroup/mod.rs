@@ -21,7 +21,11 @@ fn subtree(top: &Path) -> Vec<PathBuf> {
     let mut next = 0;
     while let Some(directory) = found.get(next) {
         let children = fs::read_dir(directory).into_iter().flatten().flatten();
-        found.extend(children.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()));
+        found.extend(
+            children
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
         next += 1;
     }
     found

@@ -6,6 +6,7 @@ use std::{fs, io};
 use crate::node::node_file;
 use crate::slurm::sacct::{self, Run};
 use crate::sys::clock::Deadline;
+use crate::sys::files;
 use crate::usage::{JobId, Measured};
 
 const SLOW_MARK: &str = "slurmdbd-was-slow";
@@ -14,8 +15,7 @@ const REST: Duration = Duration::from_secs(300);
 const FAIR_TIME: Duration = Duration::from_millis(300);
 
 pub fn is_resting() -> bool {
-    let age = || node_file(SLOW_MARK).ok()?.metadata().ok()?.modified().ok()?.elapsed().ok();
-    age().is_some_and(|age| age < REST)
+    node_file(SLOW_MARK).ok().and_then(|mark| files::age(&mark)).is_some_and(|age| age < REST)
 }
 
 pub fn query(job: JobId, deadline: Deadline) -> Measured<Vec<Run>> {
@@ -23,14 +23,10 @@ pub fn query(job: JobId, deadline: Deadline) -> Measured<Vec<Run>> {
         return Measured::missing("slurmdbd has been slow, so it was not asked");
     }
     let had_fair_time = deadline.left() >= FAIR_TIME;
-    let outcome = sacct::runs_of(job, deadline);
-    let was_slow = had_fair_time && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
-    let _ = node_file(SLOW_MARK).and_then(|mark| if was_slow { fs::write(mark, "") } else { fs::remove_file(mark) });
-    let reason = |error: io::Error| match error.to_string() {
-        _ if error.kind() == io::ErrorKind::TimedOut => "slurmdbd did not answer in time".to_owned(),
-        text if text.contains("storage is disabled") => "this cluster has no slurmdbd".into(),
-        text if text.contains("Connection refused") => "slurmdbd is not running".into(),
-        text => text,
-    };
-    outcome.map_err(reason).into()
+    let outcome = sacct::figures_of(job, deadline);
+    let was_slow =
+        had_fair_time && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
+    let _ = node_file(SLOW_MARK)
+        .and_then(|mark| if was_slow { fs::write(mark, "") } else { fs::remove_file(mark) });
+    outcome.map_err(|error| error.to_string()).into()
 }

@@ -24,10 +24,17 @@ pub fn output_file(waiting: Option<&OwnedFd>, mark: Option<&FileMark>) -> Result
     }
     let Some(mark) = mark else { return Ok(None) };
     // Opened as a mere path first, since opening a FIFO or a device has effects of its own.
-    let path = rustix::fs::open(OsStr::from_bytes(&mark.path), OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, rustix::fs::Mode::empty());
+    let path = rustix::fs::open(
+        OsStr::from_bytes(&mark.path),
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        rustix::fs::Mode::empty(),
+    );
     let path = File::from(path.context("cannot reopen the output file")?);
     let found = path.metadata()?;
-    ensure!(found.is_file() && (found.dev(), found.ino()) == (mark.device, mark.inode), "another file has the output file's name");
+    ensure!(
+        found.is_file() && (found.dev(), found.ino()) == (mark.device, mark.inode),
+        "another file has the output file's name"
+    );
     Ok(Some(File::options().append(true).open(reopened(&path)).context("cannot reopen the output file")?))
 }
 
@@ -39,7 +46,11 @@ fn reopened(file: &File) -> String {
 pub fn append(mut file: &File, summary: &str) -> Result<()> {
     let status = file.metadata()?;
     ensure!(status.is_file() && status.nlink() > 0, "the output file was deleted");
-    let reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(reopened(file)).context("cannot read the output file")?;
+    let reader = File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(reopened(file))
+        .context("cannot read the output file")?;
     let size = reader.metadata()?.len();
     let [head, tail] = [0, size.saturating_sub(SAMPLE_BYTES)].map(|offset| -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; SAMPLE_BYTES as usize];
@@ -50,7 +61,11 @@ pub fn append(mut file: &File, summary: &str) -> Result<()> {
     let (head, tail) = (head?, tail?);
     ensure!(!is_binary(&head) && !is_binary(&tail), "the output is not text");
 
-    let text = if tail.last().is_none_or(|&byte| byte == b'\n') { summary.to_owned() } else { format!("\n{summary}") };
+    let text = if tail.last().is_none_or(|&byte| byte == b'\n') {
+        summary.to_owned()
+    } else {
+        format!("\n{summary}")
+    };
     // The job may have cleared the flag on the descriptor that it shared with us.
     rustix::fs::fcntl_setfl(file, OFlags::APPEND)?;
     let written = file.write(text.as_bytes()).context("cannot write to the output file")?;
@@ -79,7 +94,9 @@ mod tests {
     #[test]
     fn logs_are_text_and_data_is_not() {
         let latin1 = b"caf\xe9 ".repeat(20);
-        for text in [b"\x1b[32m 50%|\xe2\x96\x88\xe2\x96\x88 |\r\x1b[0m".as_slice(), b"\x96\x88 cut", b"", &latin1] {
+        for text in
+            [b"\x1b[32m 50%|\xe2\x96\x88\xe2\x96\x88 |\r\x1b[0m".as_slice(), b"\x96\x88 cut", b"", &latin1]
+        {
             assert!(!is_binary(text), "{text:?}");
         }
         let noise: Vec<u8> = (1..=255).collect();

@@ -19,17 +19,40 @@ fn merge() {
     let usage = Spec { work: vec![(HOUR * 580.0, 2.5)], ..Spec::with_gpus(8, &[0.9; 7]) }.node_usage();
     let names: Vec<String> = (0..NODES).map(|number| format!("n{number:04}")).collect();
     let mut template = Reports::default();
-    template.add(1, "NAME".into(), Report { as_of: UnixTime(0.0), last: true, content: NodeReport::Sampled(Box::new(usage)) });
+    template.add(
+        1,
+        "NAME".into(),
+        Report { as_of: UnixTime(0.0), last: true, content: NodeReport::Sampled(Box::new(usage)) },
+    );
     let template = String::from_utf8(encode(&template)).unwrap();
-    let fields = [("JobIDRaw", "1"), ("State", "COMPLETED"), ("NTasks", "4096"), ("CPUsPerTask", "4"), ("TresPerNode", "gres:gpu:8"), ("AllocTRES", "cpu=16384,mem=32T,node=4096,gres/gpu=32768")];
+    let fields = [
+        ("JobIDRaw", "1"),
+        ("State", "COMPLETED"),
+        ("NTasks", "4096"),
+        ("CPUsPerTask", "4"),
+        ("TresPerNode", "gres:gpu:8"),
+        ("AllocTRES", "cpu=16384,mem=32T,node=4096,gres/gpu=32768"),
+    ];
     let controller = Measured::Value(fields.map(|(key, value)| (key.to_owned(), value.to_owned())).to_vec());
-    let ending = Ending { job: 1, uid: 1, gid: 1, node: "n0000".into(), nodes: None, cpus_per_node: None, het_job: None, partition: None, cluster: None };
+    let ending = Ending {
+        job: 1,
+        uid: 1,
+        gid: 1,
+        node: "n0000".into(),
+        nodes: None,
+        cpus_per_node: None,
+        het_job: None,
+        partition: None,
+        cluster: None,
+    };
 
     let start = Instant::now();
     let mut reports = Reports::default();
     for name in &names {
         let data = template.replacen("NAME", name, 1).into_bytes();
-        reports.merge(&[&[0; 4], &(data.len() as u32).to_be_bytes(), data.as_slice()].concat(), UnixTime(0.0)).unwrap();
+        reports
+            .merge(&[&[0; 4], &(data.len() as u32).to_be_bytes(), data.as_slice()].concat(), UnixTime(0.0))
+            .unwrap();
     }
     let sources = Sources { ending: &ending, origin: None, controller: &controller, accounting: None };
     let job = sources.merge(Component { job: 1, nodes: names }, reports.jobs.remove(&1).unwrap());
@@ -38,6 +61,14 @@ fn merge() {
 
     assert!(summary.contains("4096 of your 32768 GPUs were never used"), "{summary}");
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let peak: f64 = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap();
-    println!("\n{NODES} nodes of 8 GPUs, {} bytes each: {:.3} s, peak {:.0} MiB", template.len(), took.as_secs_f64(), peak / 1024.0);
+    let peak: f64 = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok())
+        .unwrap();
+    println!(
+        "\n{NODES} nodes of 8 GPUs, {} bytes each: {:.3} s, peak {:.0} MiB",
+        template.len(),
+        took.as_secs_f64(),
+        peak / 1024.0
+    );
 }

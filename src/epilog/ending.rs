@@ -23,7 +23,10 @@ pub struct Ending {
 }
 
 fn variable<T: FromStr>(name: &str) -> Result<T> {
-    env::var(name).ok().and_then(|value| value.parse().ok()).with_context(|| format!("{name} is missing or malformed"))
+    env::var(name)
+        .ok()
+        .and_then(|value| value.parse().ok())
+        .with_context(|| format!("{name} is missing or malformed"))
 }
 
 impl Ending {
@@ -34,7 +37,9 @@ impl Ending {
             uid: variable("SLURM_JOB_UID")?,
             gid: variable("SLURM_JOB_GID")?,
             node: variable("SLURMD_NODENAME")?,
-            nodes: text("SLURM_JOB_NODELIST").or_else(|| text("SLURM_NODELIST")).and_then(|list| hostlist::expand(&list)),
+            nodes: text("SLURM_JOB_NODELIST")
+                .or_else(|| text("SLURM_NODELIST"))
+                .and_then(|list| hostlist::expand(&list)),
             cpus_per_node: text("SLURM_JOB_CPUS_PER_NODE").and_then(|list| hostlist::expand_counts(&list)),
             het_job: variable("SLURM_HET_JOB_ID").ok().filter(|&job| job != 0 && job < 0xffff_fffe),
             partition: text("SLURM_JOB_PARTITION"),

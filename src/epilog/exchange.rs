@@ -37,7 +37,12 @@ pub struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(slurm: &'static dyn Libslurm, ending: &'a Ending, schedule: Schedule, local: &mut Local) -> Self {
+    pub fn new(
+        slurm: &'static dyn Libslurm,
+        ending: &'a Ending,
+        schedule: Schedule,
+        local: &mut Local,
+    ) -> Self {
         let now = clock::now();
         let content = mem::replace(&mut local.report, NodeReport::NoStep);
         let run_start = if let NodeReport::Sampled(usage) = &content { usage.started_at } else { now };
@@ -56,10 +61,17 @@ impl<'a> Exchange<'a> {
         let (job, here) = (self.ending.job, &self.ending.node);
         // Where slurmd names no nodes, a step's word decides only which node hears of this job's figures.
         let hinted = || local.origin.as_ref()?.first_node.as_ref();
-        let first = self.ending.nodes.as_ref().map_or_else(hinted, |nodes| nodes.first()).filter(|&first| first != here);
+        let first = self
+            .ending
+            .nodes
+            .as_ref()
+            .map_or_else(hinted, |nodes| nodes.first())
+            .filter(|&first| first != here);
         if local.has_batch_step() {
             if first.is_some() {
-                self.wait(self.schedule.gather.earlier_by(self.schedule.gather.left() / 8), |reports| reports.gathered.contains(&job));
+                self.wait(self.schedule.gather.earlier_by(self.schedule.gather.left() / 8), |reports| {
+                    reports.gathered.contains(&job)
+                });
             }
             let passed_on = self.reports.controller.take().map(Measured::Value);
             let deadline = if first.is_some() { self.schedule.clean_up } else { self.schedule.controller };
@@ -79,7 +91,8 @@ impl<'a> Exchange<'a> {
             return self.send(job, first).map(|()| None);
         }
         let leaders_first = || self.nodes_of(leader, &answer).into_iter().next();
-        let lead = record(&answer, leader).and_then(JobRecord::batch_host).map(str::to_owned).or_else(leaders_first);
+        let lead =
+            record(&answer, leader).and_then(JobRecord::batch_host).map(str::to_owned).or_else(leaders_first);
         let Some(lead) = lead.filter(|lead| (leader, lead) != (job, here)) else { return Ok(Some(answer)) };
 
         let is_awaited = |node: &&String| leader != job || **node != lead;
@@ -92,7 +105,8 @@ impl<'a> Exchange<'a> {
     /// The job's components, in order. An ordinary job has one.
     fn components(&self, answer: &Measured<Fields>) -> Vec<Component> {
         let records = answer.value().into_iter().flat_map(|fields| controller::records(fields));
-        let mut others: Vec<_> = records.map(JobRecord::id).filter_map(|id| Some((id.het?, id.raw))).collect();
+        let mut others: Vec<_> =
+            records.map(JobRecord::id).filter_map(|id| Some((id.het?, id.raw))).collect();
         others.retain(|&((leader, _), raw)| leader == self.ending.job && raw != leader);
         others.sort_unstable();
         let jobs = [self.ending.job].into_iter().chain(others.into_iter().map(|(_, raw)| raw));
@@ -130,7 +144,9 @@ impl<'a> Exchange<'a> {
     fn ask_controller(&self, job: u32, deadline: Deadline) -> Measured<Fields> {
         let slurm = self.slurm;
         match deadline.run(move || slurm.load_job(job)) {
-            Some(answer) => answer.map_err(|error| format!("the controller could not be asked ({error})")).into(),
+            Some(answer) => {
+                answer.map_err(|error| format!("the controller could not be asked ({error})")).into()
+            }
             None => Measured::missing("the controller did not answer in time"),
         }
     }
@@ -153,7 +169,8 @@ impl<'a> Exchange<'a> {
     /// A dead or frozen slurmd blocks the call for many seconds, so it is left behind at the deadline.
     fn send(&mut self, job: u32, node: &str) -> Result<()> {
         self.reports.sent_at = clock::now();
-        let (slurm, deadline, target, message) = (self.slurm, self.schedule.gather, node.to_owned(), encode(&self.reports));
+        let (slurm, deadline, target, message) =
+            (self.slurm, self.schedule.gather, node.to_owned(), encode(&self.reports));
         let socket = JobDirectory::of(job).peers().to_string_lossy().into_owned();
         let outcome = deadline.run(move || {
             let mut pause = RETRY_AFTER;
@@ -166,7 +183,9 @@ impl<'a> Exchange<'a> {
             }
         });
         let outcome = outcome.unwrap_or_else(|| Err("no answer in time".into()));
-        outcome.map_err(|error| anyhow!(error)).with_context(|| format!("cannot send this node's figures to {node}"))
+        outcome
+            .map_err(|error| anyhow!(error))
+            .with_context(|| format!("cannot send this node's figures to {node}"))
     }
 }
 

@@ -1,10 +1,10 @@
 //! Collects this node's own figures: from the sampler, else from its last checkpoint.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use crate::node::{Handover, JobDirectory, Message, Origin, Reports, decode};
-use crate::sys::clock::Deadline;
+use crate::sys::clock::{Deadline, Patience, Timed};
 use crate::sys::socket;
 use crate::usage::NodeReport;
 
@@ -54,17 +54,9 @@ fn ask_sampler(directory: &JobDirectory, deadline: Deadline) -> io::Result<Local
     deadline.until_readable(&connection)?;
     let mut fds = socket::receive(&connection, 1)?.1.into_iter();
     let mut line = Vec::new();
-    BufReader::new(Timed(&connection, deadline).take(Reports::MAX_BYTES as u64)).read_until(b'\n', &mut line)?;
+    BufReader::new(Timed(&connection, Patience::Until(deadline)).take(Reports::MAX_BYTES as u64))
+        .read_until(b'\n', &mut line)?;
     let Handover { usage, origin, reports } = decode(&line)?;
     let report = NodeReport::Sampled(Box::new(usage));
     Ok(Local { report, origin, reports, listener: fds.next(), output: fds.next(), sampler: Some(connection) })
-}
-
-struct Timed<'a>(&'a OwnedFd, Deadline);
-
-impl Read for Timed<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.until_readable(self.0.as_fd())?;
-        Ok(rustix::io::read(self.0, buffer)?)
-    }
 }

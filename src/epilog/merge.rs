@@ -6,14 +6,11 @@ use super::ending::Ending;
 use super::exchange::{Component, Fields, record};
 use crate::node::{Origin, Report};
 use crate::slurm::controller::JobRecord;
-use crate::slurm::sacct::Run;
+use crate::slurm::sacct::{self, Run};
 use crate::usage::{
-    Accounting, GpuScope, GpuSharing, JobId, JobNode, JobState, JobUsage, Measured, NodeReport, Seconds, StepId, Submission,
-    UnixTime,
+    Accounting, GpuScope, GpuSharing, JobId, JobNode, JobState, JobUsage, Measured, NodeReport, StepId,
+    Submission,
 };
-
-/// The controller's clock and a node's may differ by this much.
-const CLOCK_SKEW: Seconds = Seconds(2.0);
 
 pub struct Sources<'a> {
     pub ending: &'a Ending,
@@ -28,14 +25,19 @@ impl Sources<'_> {
         let cpus = self.ending.cpus_per_node.as_ref().filter(|_| component.job == self.ending.job);
         let node = |(index, name): (usize, String)| JobNode {
             cpus: cpus.and_then(|cpus| cpus.get(index).copied()),
-            report: reports.remove(&name).map_or_else(|| NodeReport::Missing("no report came from the node".into()), |report| report.content),
+            report: reports.remove(&name).map_or_else(
+                || NodeReport::Missing("no report came from the node".into()),
+                |report| report.content,
+            ),
             name,
         };
         let nodes: Vec<JobNode> = component.nodes.into_iter().enumerate().map(node).collect();
         let sampled = nodes.iter().filter_map(JobNode::usage).map(|usage| (usage.started_at, usage.watched));
         let longest = sampled.max_by(|a, b| a.1.0.total_cmp(&b.1.0));
         let run_time = record.and_then(JobRecord::run_time).or(longest);
-        let run = self.find_run(component.job, run_time.map(|(start, _)| start));
+        let run = self.accounting.and_then(Measured::value).and_then(|runs| {
+            sacct::this_run(runs, component.job, self.ending.uid, run_time.map(|(start, _)| start))
+        });
         let (started_at, elapsed) = run_time.unwrap_or_default();
 
         let mut job = JobUsage {
@@ -45,8 +47,14 @@ impl Sources<'_> {
             exit: record.filter(|record| record.state() == Some(JobState::Failed)).and_then(JobRecord::exit),
             started_at,
             elapsed,
-            request: Measured::from_option(record.map(JobRecord::request), self.controller.reason().unwrap_or("the controller no longer knows the job")),
-            allocation: record.map(JobRecord::allocation).or_else(|| Some(run?.allocation.clone())).unwrap_or_default(),
+            request: Measured::from_option(
+                record.map(JobRecord::request),
+                self.controller.reason().unwrap_or("the controller no longer knows the job"),
+            ),
+            allocation: record
+                .map(JobRecord::allocation)
+                .or_else(|| Some(run?.allocation.clone()))
+                .unwrap_or_default(),
             nodes,
             accounting: self.accounting.map(|runs| {
                 let rows = run.map(|run| Accounting::from_steps(run.steps.clone()));
@@ -59,21 +67,10 @@ impl Sources<'_> {
         {
             gpus.scope = GpuScope::PerNode;
         }
-        fill_in_cpus(&mut job);
+        job.spread_cpus_evenly();
         doubt_idle_nodes(&mut job);
         keep_only_allocated_gpus(&mut job);
         job
-    }
-
-    /// The user's latest run that had begun by `start`.
-    fn find_run(&self, job: u32, start: Option<UnixTime>) -> Option<&Run> {
-        let is_ours = |run: &&Run| {
-            let had_begun = run.started_at.is_some_and(|began| start.is_none_or(|start| began.since(start) <= CLOCK_SKEW));
-            run.raw_id == job && run.uid == Some(self.ending.uid) && had_begun
-        };
-        let latest = self.accounting?.value()?.iter().filter(is_ours).max_by_key(|run| run.started_at.map(|time| time.0 as i64))?;
-        // An earlier run, while this one is still on its way to the database, began before any prolog could have.
-        Some(latest).filter(|run| run.started_at.zip(start).is_none_or(|(began, start)| start.since(began) < Seconds::minutes(60.0)))
     }
 
     fn submission(&self, record: Option<JobRecord<'_>>) -> Submission {
@@ -100,18 +97,10 @@ fn state(controllers: Option<JobState>, accounted: Option<JobState>) -> JobState
     }
 }
 
-/// Where slurmd did not say how the cores were spread, they are taken to be even if they can be.
-fn fill_in_cpus(job: &mut JobUsage) {
-    let even = job.allocation.cpus.filter(|cpus| cpus.is_multiple_of(job.node_count())).map(|cpus| cpus / job.node_count());
-    for node in &mut job.nodes {
-        node.cpus = node.cpus.or(even);
-    }
-    job.allocation.cpus = job.allocation.cpus.or_else(|| job.nodes.iter().map(|node| node.cpus).sum());
-}
-
 /// A node where the plugin was off when the steps began also has nothing to show.
 fn doubt_idle_nodes(job: &mut JobUsage) {
-    let steps = job.accounting().into_iter().flat_map(|rows| &rows.steps).filter(|step| step.step != StepId::EXTERN);
+    let steps =
+        job.accounting().into_iter().flat_map(|rows| &rows.steps).filter(|step| step.step != StepId::EXTERN);
     let widest = steps.filter_map(|step| step.nodes).max().unwrap_or(0) as usize;
     if widest > job.nodes.iter().filter(|node| node.report != NodeReport::NoStep).count() {
         for node in job.nodes.iter_mut().filter(|node| node.report == NodeReport::NoStep) {
@@ -125,9 +114,11 @@ fn keep_only_allocated_gpus(job: &mut JobUsage) {
     let (allocated, shares) = (job.allocation.gpus, job.allocation.shares_gpu);
     for node in &mut job.nodes {
         let NodeReport::Sampled(usage) = &mut node.report else { continue };
-        let saw_whole_device = usage.gpus.value().is_some_and(|gpus| gpus.iter().any(|gpu| gpu.sharing != GpuSharing::Shared));
+        let saw_whole_device =
+            usage.gpus.value().is_some_and(|gpus| gpus.iter().any(|gpu| gpu.sharing != GpuSharing::Shared));
         if shares && saw_whole_device {
-            usage.gpus = Measured::missing("the GPU is shared, and the job's own part could not be told apart");
+            usage.gpus =
+                Measured::missing("the GPU is shared, and the job's own part could not be told apart");
         } else if !shares && allocated == Some(0) {
             usage.gpus = Measured::Value(Vec::new());
             usage.sampled_steps.clear();

@@ -11,7 +11,6 @@ mod bench;
 mod ending;
 mod errands;
 mod exchange;
-mod inventory;
 mod local;
 mod merge;
 mod work;
@@ -58,7 +57,9 @@ pub fn main(slurm: &'static dyn Libslurm) -> ExitCode {
 /// As an `Epilog=` program. Usually the plugin's hook has run already and left nothing to do.
 fn as_site_epilog() -> Result<()> {
     if env::var_os("SLURM_SCRIPT_CONTEXT").is_none() {
-        bail!("{EPILOG} runs at a job's end, from the SPANK plugin or as Slurm's Epilog; it is not run by hand");
+        bail!(
+            "{EPILOG} runs at a job's end, from the SPANK plugin or as Slurm's Epilog; it is not run by hand"
+        );
     }
     let job = Ending::from_environment()?.job;
     if JobDirectory::of(job).exists() {

@@ -10,12 +10,13 @@ use super::ending::{Ending, Schedule};
 use super::exchange::{Component, Exchange, record};
 use super::local::Local;
 use super::merge::Sources;
-use super::{Libslurm, accounting, append, inventory};
+use super::{Libslurm, accounting, append};
 use crate::advice::Assessment;
-use crate::node::JobDirectory;
+use crate::node::{JobDirectory, node_file};
 use crate::render;
 use crate::settings::Settings;
 use crate::slurm::controller::JobRecord;
+use crate::slurm::inventory;
 use crate::store::{Record, Store};
 use crate::sys::detach::{self, Fuse};
 use crate::sys::identity::{Account, Identity};
@@ -41,8 +42,13 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     }
     directory.create()?;
     let Some(lock) = directory.lock_as_epilogue() else { return Ok(()) };
-    let mut local = if has_steps { Local::collect(&directory, schedule.sampler) } else { Local::without_sampler(NodeReport::NoStep, None) };
-    let merged = if is_covered { merge_on_lead(slurm, &ending, &settings, schedule, &mut local) } else { Ok(None) };
+    let mut local = if has_steps {
+        Local::collect(&directory, schedule.sampler)
+    } else {
+        Local::without_sampler(NodeReport::NoStep, None)
+    };
+    let merged =
+        if is_covered { merge_on_lead(slurm, &ending, &settings, schedule, &mut local) } else { Ok(None) };
 
     // The site's own Epilog may reset the GPUs, which an open NVML would block.
     if let Some(sampler) = local.sampler.take() {
@@ -53,9 +59,14 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     drop(lock);
     let Some((jobs, inventory)) = merged? else { return Ok(()) };
 
-    let owner = local.origin.as_ref().map(|origin| origin.owner.clone()).filter(|owner| owner.uid == ending.uid);
-    owner.unwrap_or_else(|| Identity::look_up(ending.uid, ending.gid)).assume().context("cannot become the job's user")?;
-    let mut parts: Vec<_> = jobs.into_iter().map(|job| Assessment::of(job, &inventory, &settings.policy)).collect();
+    let owner =
+        local.origin.as_ref().map(|origin| origin.owner.clone()).filter(|owner| owner.uid == ending.uid);
+    owner
+        .unwrap_or_else(|| Identity::look_up(ending.uid, ending.gid))
+        .assume()
+        .context("cannot become the job's user")?;
+    let mut parts: Vec<_> =
+        jobs.into_iter().map(|job| Assessment::of(job, &inventory, &settings.policy)).collect();
     let mark = local.origin.as_ref().and_then(|origin| origin.output.as_ref());
     let appended = append::output_file(local.output.as_ref(), mark)
         .and_then(|file| file.map_or(Ok(()), |file| append::append(&file, &render::summary(&parts))));
@@ -69,7 +80,8 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     for part in &mut parts {
         part.job.submission.user = Some(account.name.clone());
     }
-    Store::of(&account, &settings.store).map_or(Ok(()), |store| Ok(store.add(&Record::new(parts), &ending.node)?))
+    Store::of(&account, &settings.store)
+        .map_or(Ok(()), |store| Ok(store.add(&Record::new(parts), &ending.node)?))
 }
 
 fn release_node() -> io::Result<()> {
@@ -84,7 +96,8 @@ fn merge_on_lead(
     schedule: Schedule,
     local: &mut Local,
 ) -> Result<Option<(Vec<JobUsage>, Inventory)>> {
-    let (has_no_steps, is_eventful) = (local.report == NodeReport::NoStep, is_eventful(&local.report, settings));
+    let (has_no_steps, is_eventful) =
+        (local.report == NodeReport::NoStep, is_eventful(&local.report, settings));
     let mut exchange = Exchange::new(slurm, ending, schedule, local);
     let Some(controller) = exchange.find_role(local)? else { return Ok(None) };
     let own = record(&controller, ending.job);
@@ -94,17 +107,37 @@ fn merge_on_lead(
         return Ok(None);
     }
 
-    let is_long = own.and_then(JobRecord::run_time).is_some_and(|(_, elapsed)| elapsed >= settings.policy.min_runtime);
-    let hit_a_limit = matches!(own.and_then(JobRecord::state), Some(JobState::Timeout | JobState::OutOfMemory));
+    let is_long =
+        own.and_then(JobRecord::run_time).is_some_and(|(_, elapsed)| elapsed >= settings.policy.min_runtime);
+    let hit_a_limit =
+        matches!(own.and_then(JobRecord::state), Some(JobState::Timeout | JobState::OutOfMemory));
     let wants_more = is_eventful || is_long || hit_a_limit;
     let (components, accounting, inventory) = thread::scope(|scope| {
         let id = own.map_or(JobId::plain(ending.job), JobRecord::id);
         let accounting = wants_more.then(|| scope.spawn(move || accounting::query(id, schedule.gather)));
-        let inventory = (wants_more && own.is_some()).then(|| scope.spawn(|| inventory::load(partition.as_deref(), schedule.gather)));
-        (exchange.gather(&controller), accounting.and_then(|thread| thread.join().ok()), inventory.and_then(|thread| thread.join().ok()))
+        let inventory = (wants_more && own.is_some()).then(|| {
+            scope.spawn(|| {
+                inventory::cached(
+                    node_file("inventory").ok().as_deref(),
+                    partition.as_deref(),
+                    !accounting::is_resting(),
+                    schedule.gather,
+                )
+            })
+        });
+        (
+            exchange.gather(&controller),
+            accounting.and_then(|thread| thread.join().ok()),
+            inventory.and_then(|thread| thread.join().ok()),
+        )
     });
 
-    let sources = Sources { ending, origin: local.origin.as_ref(), controller: &controller, accounting: accounting.as_ref() };
+    let sources = Sources {
+        ending,
+        origin: local.origin.as_ref(),
+        controller: &controller,
+        accounting: accounting.as_ref(),
+    };
     let merge = |component: Component| {
         let reports = exchange.reports.jobs.remove(&component.job).unwrap_or_default();
         sources.merge(component, reports)
@@ -115,5 +148,6 @@ fn merge_on_lead(
 /// Whether this node's own report shows that accounting and the inventory are worth the wait.
 fn is_eventful(report: &NodeReport, settings: &Settings) -> bool {
     let NodeReport::Sampled(usage) = report else { return false };
-    usage.watched >= settings.policy.min_runtime || usage.memory.value().is_some_and(|memory| memory.oom_kills > 0)
+    usage.watched >= settings.policy.min_runtime
+        || usage.memory.value().is_some_and(|memory| memory.oom_kills > 0)
 }

@@ -10,7 +10,7 @@ use rustix::fs::FlockOperation;
 use rustix::process::{Flock, FlockType, Pid};
 
 use super::{Message, Origin, decode, encode};
-use crate::sys::socket;
+use crate::sys::{files, socket};
 use crate::usage::NodeUsage;
 
 const ROOT: &str = "/run/rightsize";
@@ -30,12 +30,6 @@ fn root() -> io::Result<&'static Path> {
 /// A file that belongs to the node and outlives any one job.
 pub fn node_file(name: &str) -> io::Result<PathBuf> {
     Ok(root()?.join(name))
-}
-
-/// Readers see the old content or the new, never a part.
-pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension(format!("{}.new", std::process::id()));
-    fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 #[derive(Clone, Debug)]
@@ -126,7 +120,7 @@ impl JobDirectory {
     }
 
     pub fn save_checkpoint(&self, usage: &NodeUsage) -> io::Result<()> {
-        replace_file(&self.0.join("checkpoint"), &encode(usage))
+        files::replace(&self.0.join("checkpoint"), &encode(usage))
     }
 
     pub fn checkpoint(&self) -> io::Result<NodeUsage> {
@@ -134,7 +128,7 @@ impl JobDirectory {
     }
 
     pub fn save_origin(&self, origin: &Origin) -> io::Result<()> {
-        replace_file(&self.0.join("origin"), &encode(origin))
+        files::replace(&self.0.join("origin"), &encode(origin))
     }
 
     pub fn origin(&self) -> Option<Origin> {
@@ -143,7 +137,7 @@ impl JobDirectory {
 
     /// Notes why there is no sampler, for the summary.
     pub fn save_failure(&self, reason: &str) -> io::Result<()> {
-        replace_file(&self.0.join("failure"), reason.as_bytes())
+        files::replace(&self.0.join("failure"), reason.as_bytes())
     }
 
     pub fn failure(&self) -> Option<String> {

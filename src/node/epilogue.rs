@@ -13,7 +13,12 @@ use crate::sys::clock::Deadline;
 use crate::sys::detach::Helper;
 
 /// Returns the lines to log. The worker releases the node by closing its standard error.
-pub fn run_epilogue(program: &Path, job: u32, plugstack: &[String], mut environment: Vec<(OsString, OsString)>) -> Vec<String> {
+pub fn run_epilogue(
+    program: &Path,
+    job: u32,
+    plugstack: &[String],
+    mut environment: Vec<(OsString, OsString)>,
+) -> Vec<String> {
     let deadline = Deadline::after(Settings::load(plugstack).0.deadline);
     // Users can set variables here too, but only ones that start with SPANK_.
     environment.retain(|(name, _)| name.as_encoded_bytes().starts_with(b"SLURM"));

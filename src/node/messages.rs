@@ -5,6 +5,8 @@
 use std::io;
 use std::time::Duration;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +91,19 @@ pub struct ChildUsage {
     pub largest_process: Bytes,
     pub read: Bytes,
     pub written: Bytes,
+}
+
+impl ChildUsage {
+    /// Of the calling process.
+    pub fn so_far() -> Self {
+        let Ok(usage) = getrusage(UsageWho::RUSAGE_CHILDREN) else { return Self::default() };
+        Self {
+            cpu_time: Seconds((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6),
+            largest_process: Bytes::kib(usage.max_rss() as u64),
+            read: Bytes(usage.block_reads() as u64).times(512),
+            written: Bytes(usage.block_writes() as u64).times(512),
+        }
+    }
 }
 
 /// What only a step can know about its job. Apart from `owner` and `batch`, it is the user's word.

@@ -1,6 +1,7 @@
 //! What the plugin, the sampler and the epilogue share on a node: a root-only directory and their messages.
 #![forbid(unsafe_code)]
 
+mod devices;
 mod directory;
 mod epilogue;
 mod messages;
@@ -8,10 +9,12 @@ mod reports;
 #[cfg(test)]
 mod tests;
 
-pub use directory::{JobDirectory, node_file, replace_file};
+pub use devices::gpu_access;
+pub use directory::{JobDirectory, node_file};
 pub use epilogue::run_epilogue;
 pub use messages::{
-    ChildUsage, FileMark, GpuAccess, Handover, Message, Origin, SamplerSetup, StepEnd, StepStart, TasksEnd, decode, encode,
+    ChildUsage, FileMark, GpuAccess, Handover, Message, Origin, SamplerSetup, StepEnd, StepStart, TasksEnd,
+    decode, encode,
 };
 pub use reports::{Report, Reports};
 

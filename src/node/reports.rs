@@ -87,9 +87,12 @@ impl Reports {
             && let Some(connection) = socket::accept(&listener)
         {
             delivery.clear();
-            let read = Deadline::after(READ_TIME).min(deadline).read_to_end(connection, Self::MAX_BYTES, &mut delivery);
+            let read = Deadline::after(READ_TIME).min(deadline).read_to_end(
+                connection,
+                Self::MAX_BYTES,
+                &mut delivery,
+            );
             let _ = read.and_then(|()| self.merge(&delivery, run_start));
         }
     }
 }
-

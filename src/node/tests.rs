@@ -33,7 +33,12 @@ fn usage() -> NodeUsage {
 fn only_roots_whole_deliveries_from_this_run_are_taken() {
     let message = |as_of| encode(&reports("n2", as_of, true, NodeReport::NoStep));
     let (mut held, good) = (Reports::default(), delivery(0, &message(1001.0)));
-    for refused in [&delivery(2001, &message(1001.0)), &delivery(0, &message(990.0)), &good[..good.len() - 1], &good[..5]] {
+    for refused in [
+        &delivery(2001, &message(1001.0)),
+        &delivery(0, &message(990.0)),
+        &good[..good.len() - 1],
+        &good[..5],
+    ] {
         assert!(held.merge(refused, NOW).is_err());
     }
     assert_eq!(held, Reports::default());
@@ -45,7 +50,8 @@ fn only_roots_whole_deliveries_from_this_run_are_taken() {
 fn a_stream_is_cut_off_at_its_limit() {
     let (reader, mut writer) = std::io::pipe().unwrap();
     writer.write_all(&[b'x'; 2000]).unwrap();
-    let error = Deadline::after(Duration::from_secs(60)).read_to_end(reader, 1000, &mut Vec::new()).unwrap_err();
+    let error =
+        Deadline::after(Duration::from_secs(60)).read_to_end(reader, 1000, &mut Vec::new()).unwrap_err();
     assert_eq!(error.to_string(), "more than 1000 bytes");
 }
 

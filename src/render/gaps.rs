@@ -5,24 +5,53 @@ use crate::usage::{Certainty, GpuSharing, JobNode, JobUsage, NodeReport, Source}
 
 pub fn gaps(job: &JobUsage) -> Vec<String> {
     let mut notes = Vec::new();
-    nodes(job, &mut notes);
     gpus(job, &mut notes);
+    if job.is_only_a_gpu_log() {
+        return notes;
+    }
+    nodes(job, &mut notes);
+    if job.cpu().value().is_some_and(crate::usage::CpuTotal::is_suspect) {
+        notes.push("The CPU time is suspect: it is far more than the job's cores could give.".into());
+    }
     let memory = job.memory();
     match memory.value() {
         Some(memory) if memory.source == Source::Accounting => notes.push(match memory.certainty {
-            Certainty::AtLeast => "Memory is one task's peak, and the number of tasks is not given: the job's is unknown.".into(),
-            _ => "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.".into(),
+            Certainty::AtLeast => {
+                "Memory is one task's peak, and the number of tasks is not given: the job's is unknown."
+                    .into()
+            }
+            _ => "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache."
+                .into(),
         }),
-        Some(memory) if memory.source == Source::Processes && job.nodes.iter().any(|node| !node.ran_no_step()) => {
-            notes.push("No cgroup counts memory here: brief peaks and detached processes may be missed.".into());
+        Some(memory) if memory.source == Source::Imported => {
+            notes.push("The figures are jobstats' samples, which can miss a brief peak.".into())
         }
-        Some(memory) if memory.complete && memory.certainty == Certainty::AtLeast && !job.ran_out_of_memory() => {
+        Some(memory)
+            if memory.source == Source::Processes && job.nodes.iter().any(|node| !node.ran_no_step()) =>
+        {
+            notes.push(
+                "No cgroup counts memory here: brief peaks and detached processes may be missed.".into(),
+            );
+        }
+        Some(memory)
+            if memory.complete && memory.certainty == Certainty::AtLeast && !job.ran_out_of_memory() =>
+        {
             notes.push("File cache filled the memory limit, which can hide a brief peak.".into());
         }
         _ => {}
     }
-    notes.extend(job.request.reason().map(|reason| format!("The request is unknown: {reason}.")));
-    notes.extend(job.accounting.as_ref().and_then(|rows| rows.reason()).map(|reason| format!("Accounting was not read: {reason}.")));
+    notes.extend(
+        job.request
+            .reason()
+            .filter(|_| job.id != crate::usage::JobId::NONE)
+            .map(|reason| format!("The request is unknown: {reason}.")),
+    );
+    notes.extend(
+        job.accounting
+            .as_ref()
+            .and_then(|rows| rows.reason())
+            .map(|reason| format!("Accounting was not read: {reason}.")),
+    );
     notes
 }
 
@@ -63,32 +92,56 @@ fn nodes(job: &JobUsage, notes: &mut Vec<String>) {
         let why = if job.state.has_ended() { ": the sampler or its node stopped early" } else { "" };
         notes.push(format!("Only the first {watched} was sampled{}{why}.", place(job, &nodes)));
     }
-    if job.nodes.iter().all(|node| node.report == NodeReport::Unsampled) && job.cpu().value().is_none() && job.memory().value().is_none() {
+    if job.nodes.iter().all(|node| node.report == NodeReport::Unsampled)
+        && job.cpu().value().is_none()
+        && job.memory().value().is_none()
+    {
         notes.push("CPU and memory were not measured: accounting has no figures for this job.".into());
     }
 }
 
 fn gpus(job: &JobUsage, notes: &mut Vec<String>) {
-    let failed = job.sampled_nodes().filter_map(|(node, usage)| Some((node, usage.gpus.reason()?.to_owned())));
-    let is_explained = failed.clone().next().is_some() || job.nodes.iter().any(|node| node.ran_no_step() || matches!(node.report, NodeReport::Missing(_)));
+    let failed =
+        job.sampled_nodes().filter_map(|(node, usage)| Some((node, usage.gpus.reason()?.to_owned())));
+    let is_explained = failed.clone().next().is_some()
+        || job.nodes.iter().any(|node| {
+            matches!(node.report, NodeReport::Missing(_))
+                || (node.ran_no_step() && job.sampled_nodes().next().is_some())
+        });
     for (reason, nodes) in by_reason(failed) {
         notes.push(format!("The GPUs{} were not measured: {reason}.", place(job, &nodes)));
     }
     let missing = job.allocation.gpus.unwrap_or(0).saturating_sub(job.gpus().count() as u32);
     if missing > 0 && !is_explained {
-        let why = if job.sampled_nodes().next().is_some() { "no step was given it, or NVML does not list it" } else { "the job was not sampled" };
-        notes.push(format!("{} not measured: {why}.", if missing == 1 { "1 GPU was".into() } else { format!("{missing} GPUs were") }));
+        let why = match job.cpu().value().map(|cpu| cpu.source) {
+            Some(Source::Cgroup | Source::Processes) => "no step was given it, or NVML does not list it",
+            _ if job.accounted_gpu_peaks().0.is_some() => {
+                "Slurm's gres/gpuutil is a peak, and says nothing of the mean"
+            }
+            _ => "the job was not sampled",
+        };
+        notes.push(format!(
+            "{} not measured: {why}.",
+            if missing == 1 { "1 GPU was".into() } else { format!("{missing} GPUs were") }
+        ));
     }
     let partial = job.gpus().filter_map(|(node, gpu)| {
         let note = match (&gpu.interrupted, gpu.utilization.reason(), gpu.memory_peak.reason()) {
             (Some(reason), ..) => format!("GPU sampling ended early@: {reason}."),
             (_, Some(reason), _) => format!("GPU load was not measured@: {reason}."),
             (_, _, Some(reason)) => format!("GPU memory was not measured@: {reason}."),
-            _ if gpu.sharing == GpuSharing::Unconfirmed => "A GPU's figures@ may be another job's: nothing confines jobs to their GPUs.".into(),
-            _ if !node.watched(gpu) => "The GPUs@ were sampled for only part of the run.".into(),
+            _ if gpu.sharing == GpuSharing::Unconfirmed => {
+                "A GPU's figures@ may be another job's: which GPUs were this job's is not certain.".into()
+            }
+            _ if !node.sampled(gpu) => "The GPUs@ were sampled for only part of the run.".into(),
+            _ if !node.watched(gpu) && gpu.was_used() == Some(false) => {
+                "The samples@ were too far apart to rule out a brief use of a GPU.".into()
+            }
             _ => return None,
         };
         Some((node, note))
     });
-    notes.extend(by_reason(partial).into_iter().map(|(note, nodes)| note.replacen('@', &place(job, &nodes), 1)));
+    notes.extend(
+        by_reason(partial).into_iter().map(|(note, nodes)| note.replacen('@', &place(job, &nodes), 1)),
+    );
 }

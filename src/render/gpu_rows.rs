@@ -13,7 +13,12 @@ pub fn write(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], indent: &str, each:
         for (number, &pair) in gpus.iter().enumerate() {
             let label = format!("{indent}GPU {number}");
             let requested = model(&pair.1.identity, pair.1.sharing);
-            Row { over_time: timeline(job, &[pair]), share: pair.1.busy(), ..Row::new(&label, Some(requested), used(pair.0, pair.1)) }.write(page);
+            Row {
+                over_time: timeline(job, &[pair]),
+                share: pair.1.busy(),
+                ..Row::new(&label, Some(requested), used(pair.0, pair.1))
+            }
+            .write(page);
             activity(&[pair], page);
         }
     } else if let Some((_, first)) = gpus.first() {
@@ -36,22 +41,32 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 
 fn timeline(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)]) -> String {
     let known = gpus.iter().filter(|(_, gpu)| gpu.busy().is_some());
-    let parts: Vec<_> = known.map(|&(node, gpu)| (job.start_of(node), &gpu.utilization_series, 1.0)).collect();
+    let parts: Vec<_> =
+        known.map(|&(node, gpu)| (job.start_of(node), &gpu.utilization_series, 1.0)).collect();
     over_time(job, |from, to| mean_share(&parts, from, to))
 }
 
 /// "NVIDIA A100-SXM4-80GB" is "A100", and a slice of it "1g.10gb".
 fn short_name(name: &str) -> String {
-    let words: Vec<&str> = name.split([' ', '-']).filter(|word| !["NVIDIA", "Tesla", "GeForce", "Quadro", ""].contains(word)).collect();
+    let words: Vec<&str> = name
+        .split([' ', '-'])
+        .filter(|word| !["NVIDIA", "Tesla", "GeForce", "Quadro", ""].contains(word))
+        .collect();
     match words.iter().position(|&word| word == "MIG") {
         Some(mig) if mig + 1 < words.len() => words[mig + 1].into(),
-        _ => words[..words.iter().position(|word| word.contains(|c: char| c.is_ascii_digit())).map_or(words.len(), |model| model + 1)].join(" "),
+        _ => words[..words
+            .iter()
+            .position(|word| word.contains(|c: char| c.is_ascii_digit()))
+            .map_or(words.len(), |model| model + 1)]
+            .join(" "),
     }
 }
 
 fn model(gpu: &GpuIdentity, sharing: GpuSharing) -> String {
     let name = short_name(&gpu.name);
-    let size = gpu.memory_total.map(|total| format!("{name} {:.0} GiB", total.as_f64() / Bytes::gib(1).as_f64()));
+    let size = gpu.memory_total.map(|total| {
+        format!("{name} {:.0} GiB", total.as_f64() / Bytes::gib(1).as_f64()).trim_start().to_owned()
+    });
     match sharing {
         GpuSharing::Shared => format!("{name} shared"),
         _ if gpu.is_slice => format!("MIG {name}"),
@@ -64,7 +79,8 @@ fn figures(busy: Option<f64>, memory: Option<Bytes>, watts: Option<f32>) -> Stri
         return NOT_MEASURED.into();
     }
     let busy = busy.map_or_else(|| "load not measured".into(), |busy| format!("{} busy", percent(busy)));
-    let parts = [Some(busy), memory.map(|memory| memory.to_string()), watts.map(|watts| format!("{watts:.0} W"))];
+    let parts =
+        [Some(busy), memory.map(|memory| memory.to_string()), watts.map(|watts| format!("{watts:.0} W"))];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
@@ -72,16 +88,25 @@ fn used(node: &JobNode, gpu: &GpuUsage) -> String {
     match gpu.was_used() {
         Some(false) if node.watched(gpu) => "never used".into(),
         Some(false) => "idle when sampled".into(),
-        _ => figures(gpu.busy(), gpu.memory_peak.value().copied(), gpu.power_w.filter(|_| gpu.busy().is_some())),
+        _ => figures(
+            gpu.busy(),
+            gpu.memory_peak.value().copied(),
+            gpu.power_w.filter(|_| gpu.busy().is_some()),
+        ),
     }
 }
 
 /// How much of the GPU its kernels filled, where it can tell.
 fn activity(gpus: &[(&JobNode, &GpuUsage)], page: &mut Page) {
-    let of = |figure: fn(&GpuUsage) -> Option<f32>| mean(gpus.iter().filter_map(|(_, gpu)| figure(gpu).map(f64::from)));
+    let of = |figure: fn(&GpuUsage) -> Option<f32>| {
+        mean(gpus.iter().filter_map(|(_, gpu)| figure(gpu).map(f64::from)))
+    };
     if let Some(active) = of(|gpu| gpu.sm_activity).filter(|&active| active > 0.0) {
-        let tensor = of(|gpu| gpu.tensor_activity).map(|active| format!(", tensor cores {}", percent(active))).unwrap_or_default();
-        Row::new("", Some(String::new()), format!("multiprocessors {} active{tensor}", percent(active))).write(page);
+        let tensor = of(|gpu| gpu.tensor_activity)
+            .map(|active| format!(", tensor cores {}", percent(active)))
+            .unwrap_or_default();
+        Row::new("", Some(String::new()), format!("multiprocessors {} active{tensor}", percent(active)))
+            .write(page);
     }
 }
 
@@ -109,13 +134,25 @@ pub fn write_unmeasured(job: &JobUsage, page: &mut Page) {
             Some(kind) => Some(format!("{missing} x {kind}")),
             None => Some(count(missing, "GPU")),
         };
-        Row::new(if missing > 1 { "GPUs" } else { "GPU" }, requested, NOT_MEASURED.into()).write(page);
+        let (busy, memory) = if measured == 0 { job.accounted_gpu_peaks() } else { (None, None) };
+        let peaks: Vec<String> = busy
+            .map(|busy| format!("{} busy", percent(busy)))
+            .into_iter()
+            .chain(memory.map(|memory| memory.to_string()))
+            .collect();
+        let used = if peaks.is_empty() {
+            NOT_MEASURED.into()
+        } else {
+            format!("peaks of {} each (Slurm's figures)", peaks.join(" and "))
+        };
+        Row::new(if missing > 1 { "GPUs" } else { "GPU" }, requested, used).write(page);
     }
 }
 
 /// A row for each step that had a `--gpu-sample` of its own, over all its nodes.
 pub fn write_steps(job: &JobUsage, page: &mut Page) {
-    let mut parts: Vec<&StepGpuUsage> = job.sampled_nodes().flat_map(|(_, usage)| &usage.sampled_steps).collect();
+    let mut parts: Vec<&StepGpuUsage> =
+        job.sampled_nodes().flat_map(|(_, usage)| &usage.sampled_steps).collect();
     parts.sort_by_key(|part| part.step);
     for parts in parts.chunk_by(|a, b| a.step == b.step).take(MAX_STEPS) {
         let busy = mean(parts.iter().filter_map(|part| part.utilization.map(f64::from)));
@@ -123,12 +160,20 @@ pub fn write_steps(job: &JobUsage, page: &mut Page) {
         let gpus = count(parts.iter().map(|part| u64::from(part.gpus)).sum::<u64>(), "GPU");
         let (used, over_time) = match parts[0].interval {
             Some(Seconds(interval)) => {
-                let every = if interval < 1.0 { format!("{:.0}ms", interval * 1000.0) } else { format!("{interval}s") };
-                (figures(busy, parts.iter().filter_map(|part| part.memory_peak).max(), None), format!("{elapsed} at {every}"))
+                let every = if interval < 1.0 {
+                    format!("{:.0}ms", interval * 1000.0)
+                } else {
+                    format!("{interval}s")
+                };
+                (
+                    figures(busy, parts.iter().filter_map(|part| part.memory_peak).max(), None),
+                    format!("{elapsed} at {every}"),
+                )
             }
             None => (format!("not sampled for its {elapsed}"), String::new()),
         };
-        Row { share: busy, over_time, ..Row::new(&format!("Step {}", parts[0].step), Some(gpus), used) }.write(page);
+        Row { share: busy, over_time, ..Row::new(&format!("Step {}", parts[0].step), Some(gpus), used) }
+            .write(page);
     }
 }
 
@@ -136,7 +181,14 @@ pub fn write_steps(job: &JobUsage, page: &mut Page) {
 mod tests {
     #[test]
     fn names_shrink_to_the_model() {
-        let names = ["NVIDIA A100-SXM4-80GB", "Tesla T4", "NVIDIA GeForce RTX 4090", "NVIDIA H100 80GB HBM3 MIG 1g.10gb", "Odd", ""];
+        let names = [
+            "NVIDIA A100-SXM4-80GB",
+            "Tesla T4",
+            "NVIDIA GeForce RTX 4090",
+            "NVIDIA H100 80GB HBM3 MIG 1g.10gb",
+            "Odd",
+            "",
+        ];
         assert_eq!(names.map(super::short_name), ["A100", "T4", "RTX 4090", "1g.10gb", "Odd", ""]);
     }
 }

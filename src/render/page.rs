@@ -46,7 +46,11 @@ impl Page {
     pub fn wrap(&mut self, first: &str, later: &str, text: impl Display) {
         let options = textwrap::Options::new(WIDTH - 1).word_splitter(textwrap::WordSplitter::NoHyphenation);
         let text = clean(text);
-        self.0.extend(textwrap::wrap(&text, options.initial_indent(first).subsequent_indent(later)).into_iter().map(String::from));
+        self.0.extend(
+            textwrap::wrap(&text, options.initial_indent(first).subsequent_indent(later))
+                .into_iter()
+                .map(String::from),
+        );
     }
 
     pub fn banner(&mut self, title: impl Display) {

@@ -28,7 +28,9 @@ pub fn rule_list(policy: &Policy) -> String {
 pub fn explain(rule: &Rule, policy: &Policy) -> String {
     let mut page = Page::default();
     page.line(format!("{}{}", rule.name, if policy.is_on(rule.name) { "" } else { " (off at this site)" }));
-    for (heading, text) in sections(rule).into_iter().chain(policy.note(rule.name).map(|note| ("At this site", note))) {
+    for (heading, text) in
+        sections(rule).into_iter().chain(policy.note(rule.name).map(|note| ("At this site", note)))
+    {
         page.gap();
         page.line(heading);
         page.paragraph("  ", text);
@@ -37,7 +39,10 @@ pub fn explain(rule: &Rule, policy: &Policy) -> String {
         page.gap();
         page.line(format!("Settings, under [rules.{}]", rule.name));
         for threshold in rule.thresholds {
-            page.paragraph(&format!("  {:26} ", format!("{} = {}", threshold.key, policy.amount(threshold).setting())), threshold.meaning);
+            page.paragraph(
+                &format!("  {:26} ", format!("{} = {}", threshold.key, policy.amount(threshold).setting())),
+                threshold.meaning,
+            );
         }
     }
     page.finish()
@@ -53,13 +58,26 @@ pub fn rules_page() -> String {
     for rule in by_name() {
         let _ = writeln!(text, "\n## {}", rule.name);
         for (heading, section) in sections(rule) {
-            let _ = writeln!(text, "\n{}", textwrap::fill(&format!("**{heading}.** {section}"), textwrap::Options::new(110).word_splitter(textwrap::WordSplitter::NoHyphenation)));
+            let _ = writeln!(
+                text,
+                "\n{}",
+                textwrap::fill(
+                    &format!("**{heading}.** {section}"),
+                    textwrap::Options::new(110).word_splitter(textwrap::WordSplitter::NoHyphenation)
+                )
+            );
         }
         if !rule.thresholds.is_empty() {
             text.push_str("\n| Key | Default | Meaning |\n|---|---|---|\n");
         }
         for threshold in rule.thresholds {
-            let _ = writeln!(text, "| `{}` | `{}` | {} |", threshold.key, threshold.default.setting(), threshold.meaning);
+            let _ = writeln!(
+                text,
+                "| `{}` | `{}` | {} |",
+                threshold.key,
+                threshold.default.setting(),
+                threshold.meaning
+            );
         }
     }
     text

@@ -1,10 +1,11 @@
 //! The summary of one run: what ends an output file, and its unabridged form.
 
+use super::detail;
 use super::gaps::gaps;
 use super::page::{Page, WIDTH, shorten};
 use super::table::{self, Detail};
-use crate::advice::{Advice, Assessment, Basis, Finding, count, list};
-use crate::usage::{Exit, JobUsage, Seconds};
+use crate::advice::{Advice, Assessment, Basis, Finding, count, list, percent};
+use crate::usage::{Exit, JobId, JobState, JobUsage, Seconds};
 
 const MAX_LINES: usize = 40;
 /// A summary shows the few findings that matter.
@@ -17,7 +18,10 @@ pub fn summary(parts: &[Assessment]) -> String {
     framed(parts, |part| {
         let rows = part.job.nodes.len() + part.job.gpus().count();
         let details = [Detail::EachGpu, Detail::EachNode, Detail::Spread];
-        let fits_at_all = |&detail: &Detail| detail == Detail::Spread || part.job.nodes.len() * 3 + if detail == Detail::EachGpu { rows } else { 0 } < MAX_LINES;
+        let fits_at_all = |&detail: &Detail| {
+            detail == Detail::Spread
+                || part.job.nodes.len() * 3 + if detail == Detail::EachGpu { rows } else { 0 } < MAX_LINES
+        };
         let mut smallest = Page::default();
         for detail in details.into_iter().filter(fits_at_all) {
             let figures = figures(&part.job, detail);
@@ -33,10 +37,23 @@ pub fn summary(parts: &[Assessment]) -> String {
     })
 }
 
+/// For `rightsize run`, which sees one command and leaves no record.
+pub fn command_summary(part: Assessment) -> String {
+    framed(&[part], |part| {
+        let mut page = figures(&part.job, Detail::EachGpu);
+        write_advice(part, MAX_FINDINGS, false, &mut page);
+        if !part.advice.next_request.is_empty() {
+            page.line("This holds if the command is all that the job does.");
+        }
+        page
+    })
+}
+
 /// Every node, GPU and finding.
 pub fn report(parts: &[Assessment]) -> String {
     framed(parts, |part| {
         let mut page = figures(&part.job, Detail::EachGpu);
+        detail::write(&part.job, &mut page);
         write_advice(part, usize::MAX, false, &mut page);
         page
     })
@@ -45,8 +62,12 @@ pub fn report(parts: &[Assessment]) -> String {
 fn framed(parts: &[Assessment], body: impl Fn(&Assessment) -> Page) -> String {
     let Some(first) = parts.first().map(|part| &part.job) else { return String::new() };
     let mut page = Page::default();
-    let title = format!("rightsize: job {}", if parts.len() > 1 { first.id.submitted().to_string() } else { first.id.to_string() });
-    let name = first.submission.name.as_ref().map(|name| format!(" ({})", shorten(name, WIDTH - title.len() - 13)));
+    let title = format!(
+        "rightsize: job {}",
+        if parts.len() > 1 { first.id.submitted().to_string() } else { first.id.to_string() }
+    );
+    let name =
+        first.submission.name.as_ref().map(|name| format!(" ({})", shorten(name, WIDTH - title.len() - 13)));
     page.banner(format!("{title}{}", name.unwrap_or_default()));
     for (index, part) in parts.iter().enumerate() {
         if parts.len() > 1 {
@@ -57,8 +78,21 @@ fn framed(parts: &[Assessment], body: impl Fn(&Assessment) -> Page) -> String {
         }
         page.append(body(part));
     }
+    let efficiency =
+        |part: &Assessment| Some((part.job.cpu().value()?.cores, f64::from(part.job.allocation.cpus?)));
+    if let Some(all) = parts.iter().map(efficiency).collect::<Option<Vec<_>>>().filter(|all| all.len() > 1) {
+        let (used, held) = all.into_iter().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+        page.gap();
+        page.line(format!("Over all components, {} of the cores were busy.", percent(used / held)));
+    }
     page.banner("end rightsize");
     page.finish()
+}
+
+fn page_of(line: String) -> Page {
+    let mut page = Page::default();
+    page.line(line);
+    page
 }
 
 fn figures(job: &JobUsage, detail: Detail) -> Page {
@@ -69,13 +103,27 @@ fn figures(job: &JobUsage, detail: Detail) -> Page {
         _ => String::new(),
     };
     let place = match job.nodes.as_slice() {
-        [] => String::new(),
-        [first, _, _, .., last] => format!(" on {}, {} to {}", count(job.nodes.len(), "node"), first.name, last.name),
+        [] => return page_of(format!("{}, and never ran.", job.state)),
+        [only] if !only.is_named() => String::new(),
+        [first, ..] if !first.is_named() => format!(" on {}", count(job.nodes.len(), "node")),
+        [first, _, _, .., last] => {
+            format!(" on {}, {} to {}", count(job.nodes.len(), "node"), first.name, last.name)
+        }
         nodes => format!(" on {}", list(nodes.iter().map(|node| &node.name))),
     };
     let suspended = job.sampled_nodes().map(|(_, usage)| usage.suspended).fold(Seconds::ZERO, Seconds::max);
-    let suspended = if suspended >= Seconds(1.0) { format!(", not counting {suspended} suspended") } else { String::new() };
-    page.paragraph("", format!("{}{exit} after {}{place}{suspended}", job.state, job.elapsed));
+    let suspended = if suspended >= Seconds(1.0) {
+        format!(", not counting {suspended} suspended")
+    } else {
+        String::new()
+    };
+    match (job.is_only_a_gpu_log(), job.elapsed > Seconds::ZERO) {
+        (true, true) => page.line(format!("A GPU log over {}", job.elapsed)),
+        (true, false) => page.line("A GPU log without times"),
+        (false, _) => {
+            page.paragraph("", format!("{}{exit} after {}{place}{suspended}", job.state, job.elapsed))
+        }
+    }
     page.gap();
     table::write(job, detail, &mut page);
     page.gap();
@@ -93,6 +141,9 @@ pub fn write_findings(findings: &[Finding], page: &mut Page) {
 
 fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: &mut Page) {
     let (job, advice) = (&part.job, &part.advice);
+    if !job.has_run() || (job.id == JobId::NONE && advice.findings.is_empty()) {
+        return;
+    }
     page.gap();
     write_findings(&advice.findings[..advice.findings.len().min(max_findings)], page);
     let hidden = advice.findings.len().saturating_sub(max_findings);
@@ -100,16 +151,34 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
         page.line(format!("  And {}.", count(hidden, "smaller finding")));
     }
     if advice.findings.is_empty() {
-        page.paragraph("", verdict(advice, is_judged_in_full(job)));
+        let is_unknown = advice.basis == Basis::Unfinished && job.state == JobState::Ended;
+        page.paragraph(
+            "",
+            if is_unknown {
+                "No advice: how the run ended is not known."
+            } else {
+                verdict(advice, is_judged_in_full(job))
+            },
+        );
     }
     if let Some((array, _)) = job.id.array {
         // One task's request could kill its siblings.
         page.gap();
-        page.paragraph("", format!("This is one task of an array. For a request that fits all: rightsize {array}"));
+        page.paragraph(
+            "",
+            format!("This is one task of an array. For a request that fits all: rightsize {array}"),
+        );
         return;
     }
-    write_request("Next time, in place of the same options:", &advice.next_request, job.submission.interactive, page);
-    let more = (is_summary && !advice.findings.is_empty()).then(|| format!("More: rightsize {}", job.id.submitted()));
+    write_request(
+        "Next time, in place of the same options:",
+        &advice.next_request,
+        job.submission.interactive,
+        page,
+    );
+    page.append(memory_caveat(job, advice));
+    let more = (is_summary && job.id != JobId::NONE && !advice.findings.is_empty())
+        .then(|| format!("More: rightsize {}", job.id.submitted()));
     let closing: Vec<String> = freed(advice).into_iter().chain(more).collect();
     if !closing.is_empty() {
         if advice.next_request.is_empty() {
@@ -119,9 +188,21 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
     }
 }
 
+/// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.
+pub fn memory_caveat(job: &JobUsage, advice: &Advice) -> Page {
+    let mut page = Page::default();
+    if job.request().is_some_and(|request| request.memory.is_none())
+        && advice.next_request.iter().any(|option| option.starts_with("--mem="))
+    {
+        page.line("--mem also replaces any --mem-per-cpu or --mem-per-gpu.");
+    }
+    page
+}
+
 fn is_judged_in_full(job: &JobUsage) -> bool {
     let watched = job.gpus().filter(|(node, gpu)| gpu.busy().is_some() && node.watched(gpu)).count() as u32;
-    watched >= job.allocation.gpus.unwrap_or(0).max(job.allocation.shares_gpu.into())
+    let is_sampled = job.cpu().value().is_some_and(|cpu| cpu.peak_cores.is_some());
+    is_sampled && watched >= job.allocation.gpus.unwrap_or(0).max(job.allocation.shares_gpu.into())
 }
 
 pub fn verdict(advice: &Advice, is_judged_in_full: bool) -> &'static str {
@@ -155,6 +236,9 @@ pub fn freed(advice: &Advice) -> Option<String> {
         ..9.95 => Some(format!("{hours:.1} {unit}-hours")),
         _ => Some(format!("{hours:.0} {unit}-hours")),
     };
-    let parts: Vec<_> = [(advice.freed_gpu_hours, "GPU"), (advice.freed_core_hours, "core")].into_iter().filter_map(hours).collect();
+    let parts: Vec<_> = [(advice.freed_gpu_hours, "GPU"), (advice.freed_core_hours, "core")]
+        .into_iter()
+        .filter_map(hours)
+        .collect();
     (!parts.is_empty()).then(|| format!("That would have freed {}.", list(parts)))
 }

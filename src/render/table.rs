@@ -31,14 +31,23 @@ pub struct Row {
 
 impl Row {
     pub fn new(label: &str, requested: Option<String>, used: String) -> Self {
-        Self { label: label.into(), requested: requested.unwrap_or_else(|| "unknown".into()), used, ..Self::default() }
+        Self {
+            label: label.into(),
+            requested: requested.unwrap_or_else(|| "-".into()),
+            used,
+            ..Self::default()
+        }
     }
 
     pub fn write(self, page: &mut Page) {
         let Self { label, requested, used, over_time, .. } = self;
         let share = self.share.map(percent).unwrap_or_default();
         let room = if share.is_empty() && over_time.is_empty() { 55 } else { 27 };
-        page.line(format!("{label:<10}{:<15}{:<27}{share:>4}   {over_time}", shorten(requested, 14), shorten(used, room)));
+        page.line(format!(
+            "{label:<10}{:<15}{:<27}{share:>4}   {over_time}",
+            shorten(requested, 14),
+            shorten(used, room)
+        ));
     }
 }
 
@@ -58,18 +67,28 @@ pub fn over_time(job: &JobUsage, share: impl Fn(Seconds, Seconds) -> Option<f64>
 
 /// The sum of the series' means over the sum of their capacities, among those that were measured then.
 pub fn mean_share(parts: &[(Seconds, &Series, f64)], from: Seconds, to: Seconds) -> Option<f64> {
-    let measured = parts.iter().filter_map(|&(start, series, capacity)| Some((series.mean_between(from - start, to - start)?, capacity)));
+    let measured = parts.iter().filter_map(|&(start, series, capacity)| {
+        Some((series.mean_between(from - start, to - start)?, capacity))
+    });
     measured.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(used, capacity)| used / capacity)
 }
 
 pub fn write(job: &JobUsage, detail: Detail, page: &mut Page) {
     let mut rows = Page::default();
-    let limit = job.time_limit();
-    let limit_text = limit.map(|limit| limit.to_string()).or_else(|| job.request().map(|_| "no limit".into()));
-    Row { share: limit.and_then(|limit| job.elapsed.share_of(limit)), ..Row::new("Time", limit_text, job.elapsed.to_string()) }.write(&mut rows);
-    cpu_row(job).write(&mut rows);
-    memory_rows(job, &mut rows);
-    if job.nodes.len() > 1 && detail <= Detail::EachNode {
+    if !job.is_only_a_gpu_log() {
+        let limit = job.time_limit();
+        let limit_text = limit
+            .map(|limit| limit.to_string())
+            .or_else(|| job.request().filter(|request| request.unlimited).map(|_| "no limit".into()));
+        let share = limit.and_then(|limit| job.elapsed.share_of(limit));
+        Row { share, ..Row::new("Time", limit_text, job.elapsed.to_string()) }.write(&mut rows);
+        cpu_row(job).write(&mut rows);
+        memory_rows(job, &mut rows);
+    }
+    if job.nodes.len() > 1
+        && detail <= Detail::EachNode
+        && job.nodes.iter().any(|node| node.usage().is_some())
+    {
         gpu_rows::write_unmeasured(job, &mut rows);
         for node in &job.nodes {
             node_rows(job, node, detail, &mut rows);
@@ -83,11 +102,20 @@ pub fn write(job: &JobUsage, detail: Detail, page: &mut Page) {
     }
     gpu_rows::write_steps(job, &mut rows);
     if let Some(io) = job.io().filter(|io| io.read + io.written >= NOTABLE) {
-        Row::new("Storage", Some(String::new()), format!("read {}, wrote {}", io.read, io.written)).write(&mut rows);
+        Row::new("Storage", Some(String::new()), format!("read {}, wrote {}", io.read, io.written))
+            .write(&mut rows);
     }
 
-    let has_timeline = job.sampled_nodes().next().is_some();
-    page.line(format!("{:10}{:<15}{:<34}{}", "", "Requested", "Used", if has_timeline { "Over time" } else { "" }));
+    let has_timeline =
+        job.sampled_nodes().any(|(_, usage)| usage.cpu.value().is_some_and(|cpu| !cpu.levels.is_empty()))
+            || job.gpus().any(|(_, gpu)| gpu.utilization_series.values().len() > 0);
+    page.line(format!(
+        "{:10}{:<15}{:<34}{}",
+        "",
+        "Requested",
+        "Used",
+        if has_timeline { "Over time" } else { "" }
+    ));
     page.append(rows);
     if has_timeline {
         page.line(format!("{LEGEND:>80}"));
@@ -95,11 +123,16 @@ pub fn write(job: &JobUsage, detail: Detail, page: &mut Page) {
 }
 
 fn cores(mean: f64, peak: Option<f64>) -> String {
-    peak.map_or_else(|| format!("{mean:.1} cores"), |peak| format!("{mean:.1} cores, peak {:.1}", peak.max(mean)))
+    peak.map_or_else(
+        || format!("{mean:.1} cores"),
+        |peak| format!("{mean:.1} cores, peak {:.1}", peak.max(mean)),
+    )
 }
 
 fn cpu_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
-    let part = |node: &'a JobNode| Some((job.start_of(node), &node.usage()?.cpu.value()?.series, f64::from(node.cpus?)));
+    let part = |node: &'a JobNode| {
+        Some((job.start_of(node), &node.usage()?.cpu.value()?.series, f64::from(node.cpus?)))
+    };
     let parts: Vec<_> = nodes.filter_map(part).collect();
     over_time(job, |from, to| mean_share(&parts, from, to))
 }
@@ -107,19 +140,36 @@ fn cpu_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -
 fn cpu_row(job: &JobUsage) -> Row {
     let requested = job.allocation.cpus.map(|cpus| count(cpus, "core"));
     let Some(&cpu) = job.cpu().value() else { return Row::new("CPU", requested, unmeasured(job)) };
-    let used = if cpu.source == Source::Accounting { format!("{} (Slurm's figure)", cores(cpu.cores, None)) } else { cores(cpu.cores, cpu.peak_cores) };
-    Row { share: cpu.efficiency, over_time: cpu_over_time(job, job.nodes.iter()), ..Row::new("CPU", requested, used) }
+    let used = if cpu.source == Source::Accounting {
+        format!("{} (Slurm's figure)", cores(cpu.cores, None))
+    } else {
+        cores(cpu.cores, cpu.peak_cores)
+    };
+    Row {
+        share: cpu.efficiency,
+        over_time: cpu_over_time(job, job.nodes.iter()),
+        ..Row::new("CPU", requested, used)
+    }
 }
 
 fn unmeasured(job: &JobUsage) -> String {
-    if !job.nodes.is_empty() && job.nodes.iter().all(JobNode::ran_no_step) { "no step ran" } else { NOT_MEASURED }.into()
+    if !job.nodes.is_empty() && job.nodes.iter().all(JobNode::ran_no_step) {
+        "no step ran"
+    } else {
+        NOT_MEASURED
+    }
+    .into()
 }
 
 fn memory_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
-    let part = |node: &'a JobNode| Some((job.start_of(node), &node.usage()?.memory.value()?.series, job.memory_on(node)?.as_f64()));
+    let part = |node: &'a JobNode| {
+        Some((job.start_of(node), &node.usage()?.memory.value()?.series, job.memory_on(node)?.as_f64()))
+    };
     let parts: Vec<_> = nodes.filter_map(part).collect();
     let fullest = |from: Seconds, to: Seconds| {
-        let shares = parts.iter().filter_map(|&(start, series, limit)| Some(series.peak_between(from - start, to - start)? / limit));
+        let shares = parts.iter().filter_map(|&(start, series, limit)| {
+            Some(series.peak_between(from - start, to - start)? / limit)
+        });
         // Holding a little memory is not idleness.
         shares.reduce(f64::max).map(|share| if share > 0.0 { share.max(IDLE) } else { share })
     };
@@ -127,9 +177,15 @@ fn memory_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>
 }
 
 fn memory_rows(job: &JobUsage, page: &mut Page) {
-    let per_node = |memory: Bytes| if job.nodes.len() > 1 { format!("{memory}/node") } else { memory.to_string() };
+    let per_node =
+        |memory: Bytes| if job.nodes.len() > 1 { format!("{memory}/node") } else { memory.to_string() };
     let Some(&memory) = job.memory().value() else {
-        return Row::new("Memory", job.allocation.memory.map(|all| per_node(all.split(job.node_count()))), unmeasured(job)).write(page);
+        return Row::new(
+            "Memory",
+            job.allocation.memory.map(|all| per_node(all.split(job.node_count()))),
+            unmeasured(job),
+        )
+        .write(page);
     };
     let used = match memory.certainty {
         Certainty::Exact => format!("{} peak", memory.peak),
@@ -137,9 +193,15 @@ fn memory_rows(job: &JobUsage, page: &mut Page) {
         Certainty::Rough => format!("{} (Slurm's figure)", memory.peak),
     };
     let over_time = memory_over_time(job, job.nodes.iter());
-    Row { share: memory.share(), over_time, ..Row::new("Memory", memory.allocated.map(per_node), used) }.write(page);
+    Row {
+        share: memory.share().filter(|_| memory.is_known()),
+        over_time,
+        ..Row::new("Memory", memory.allocated.map(per_node), used)
+    }
+    .write(page);
     if let Some(cache) = memory.cache.filter(|&cache| cache >= NOTABLE && cache >= memory.peak * 0.1) {
-        Row::new("", Some(String::new()), format!("and {cache} of file cache, which is not counted")).write(page);
+        Row::new("", Some(String::new()), format!("and {cache} of file cache, which is not counted"))
+            .write(page);
     }
 }
 
@@ -153,12 +215,21 @@ fn node_rows(job: &JobUsage, node: &JobNode, detail: Detail, page: &mut Page) {
     page.line(format!("Node {}:", node.name));
     if let Some(cpu) = usage.cpu.value() {
         let mean = job.busy_cores(usage).unwrap_or(0.0);
-        let row = Row::new("  CPU", node.cpus.map(|cpus| count(cpus, "core")), cores(mean, Some(cpu.peak_cores.into())));
-        Row { share: node.cpus.map(|cpus| mean / f64::from(cpus)), over_time: cpu_over_time(job, [node].into_iter()), ..row }.write(page);
+        let row = Row::new("  CPU", node.cpus.map(|cpus| count(cpus, "core")), cores(mean, cpu.peak()));
+        Row {
+            share: node.cpus.map(|cpus| mean / f64::from(cpus)),
+            over_time: cpu_over_time(job, [node].into_iter()),
+            ..row
+        }
+        .write(page);
     }
     if let Some(memory) = usage.memory.value() {
         let allocated = job.memory_on(node);
-        let row = Row::new("  Memory", allocated.map(|allocated| allocated.to_string()), format!("{} peak", memory.peak));
+        let row = Row::new(
+            "  Memory",
+            allocated.map(|allocated| allocated.to_string()),
+            format!("{} peak", memory.peak),
+        );
         let share = allocated.and_then(|allocated| memory.peak.share_of(allocated));
         Row { share, over_time: memory_over_time(job, [node].into_iter()), ..row }.write(page);
     }
@@ -167,7 +238,11 @@ fn node_rows(job: &JobUsage, node: &JobNode, detail: Detail, page: &mut Page) {
 }
 
 /// "least 3% (a), median 80%, most 90% (b)".
-pub fn spread<T>(mut parts: Vec<(f64, T)>, figure: impl Fn(f64) -> String, name: impl Fn(&T) -> String) -> Option<String> {
+pub fn spread<T>(
+    mut parts: Vec<(f64, T)>,
+    figure: impl Fn(f64) -> String,
+    name: impl Fn(&T) -> String,
+) -> Option<String> {
     parts.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (least, most) = (parts.first()?, parts.last()?);
     let named = |part: &(f64, T)| format!("{} ({})", figure(part.0), name(&part.1));
@@ -175,11 +250,18 @@ pub fn spread<T>(mut parts: Vec<(f64, T)>, figure: impl Fn(f64) -> String, name:
 }
 
 fn node_spread(job: &JobUsage, page: &mut Page) {
-    let busy = job.sampled_nodes().filter_map(|(node, usage)| Some((job.busy_cores(usage)? / f64::from(node.cpus?), node)));
-    let peaks = job.sampled_nodes().filter_map(|(node, usage)| Some((usage.memory.value()?.peak.as_f64(), node)));
+    let busy = job
+        .sampled_nodes()
+        .filter_map(|(node, usage)| Some((job.busy_cores(usage)? / f64::from(node.cpus?), node)));
+    let peaks =
+        job.sampled_nodes().filter_map(|(node, usage)| Some((usage.memory.value()?.peak.as_f64(), node)));
     let name = |node: &&JobNode| node.name.clone();
-    let lines = [("CPU", spread(busy.collect(), percent, name)), ("memory", spread(peaks.collect(), |peak| Bytes(peak as u64).to_string(), name))];
-    for (index, (what, text)) in lines.into_iter().filter_map(|(what, text)| Some((what, text?))).enumerate() {
+    let lines = [
+        ("CPU", spread(busy.collect(), percent, name)),
+        ("memory", spread(peaks.collect(), |peak| Bytes(peak as u64).to_string(), name)),
+    ];
+    for (index, (what, text)) in lines.into_iter().filter_map(|(what, text)| Some((what, text?))).enumerate()
+    {
         page.paragraph(&format!("{:10}", if index == 0 { "Nodes" } else { "" }), format!("{what} {text}"));
     }
 }

@@ -27,7 +27,8 @@ fn a_wasteful_job() {
 
 #[test]
 fn two_nodes_of_which_one_lost_its_gpus() {
-    let job = Spec { nodes: 2, ..wasteful() }.run_with(|usage| usage.gpus = Measured::missing("the NVIDIA driver is not loaded"));
+    let job = Spec { nodes: 2, ..wasteful() }
+        .run_with(|usage| usage.gpus = Measured::missing("the NVIDIA driver is not loaded"));
     insta::assert_snapshot!(summary(&assessed(job)));
 }
 
@@ -41,7 +42,10 @@ fn five_hundred_and_twelve_gpus_fit_forty_lines() {
 
 #[test]
 fn the_rules_page_is_current() {
-    assert!(rules_page() == include_str!("../../docs/rules.md"), "run: rightsize explain --markdown >docs/rules.md");
+    assert!(
+        rules_page() == include_str!("../../docs/rules.md"),
+        "run: rightsize explain --markdown >docs/rules.md"
+    );
 }
 
 proptest! {

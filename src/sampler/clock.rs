@@ -16,7 +16,14 @@ pub struct RunClock {
 impl RunClock {
     pub fn start() -> Self {
         let origin = clock::uptime();
-        Self { started_at: clock::now(), origin, last_tick: origin, suspended: Seconds::ZERO, is_suspended: false, stopped_at: None }
+        Self {
+            started_at: clock::now(),
+            origin,
+            last_tick: origin,
+            suspended: Seconds::ZERO,
+            is_suspended: false,
+            stopped_at: None,
+        }
     }
 
     /// A tick that finds the job suspended counts the time since the last one as suspended.

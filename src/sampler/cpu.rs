@@ -74,7 +74,11 @@ impl CpuRecorder {
             source,
             time,
             peak_cores: self.peak_cores as f32,
-            levels: self.levels.iter().map(|(&cores, &(during, cpu_time))| CoreLevel { cores, during, cpu_time }).collect(),
+            levels: self
+                .levels
+                .iter()
+                .map(|(&cores, &(during, cpu_time))| CoreLevel { cores, during, cpu_time })
+                .collect(),
             threads: (!runnable.is_empty()).then_some(ThreadUsage { runnable, blocked: self.blocked }),
             series: self.timeline.series(),
         }

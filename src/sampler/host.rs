@@ -27,6 +27,8 @@ pub struct Host {
     pub slurm_cpu_time: Seconds,
     /// The process at the top of each running step, and the CPU time last seen below it.
     roots: BTreeMap<u32, Seconds>,
+    /// A process of ours below a root.
+    pub helper: Option<u32>,
     reaped: Option<ChildUsage>,
     memory_has_cgroup: bool,
     was_running: bool,
@@ -46,6 +48,7 @@ impl Host {
             present: None,
             slurm_cpu_time: Seconds::ZERO,
             roots: BTreeMap::new(),
+            helper: None,
             reaped: None,
             memory_has_cgroup: false,
             was_running: true,
@@ -65,7 +68,8 @@ impl Host {
             self.memory.new_incarnation();
             self.incarnation = first.incarnation;
         }
-        let shape = |reading: &Reading| (reading.incarnation, reading.cpu.is_some(), reading.memory.is_some());
+        let shape =
+            |reading: &Reading| (reading.incarnation, reading.cpu.is_some(), reading.memory.is_some());
         if self.cgroup.as_mut().is_none_or(|(_, counters)| shape(&counters.read()) != shape(first)) {
             let counters = Counters::open(cgroups);
             // If we are late, the path may already lead to a later incarnation.
@@ -130,7 +134,7 @@ impl Host {
     fn read_trees(&mut self) {
         let mut memory = Bytes::ZERO;
         for (&root, cpu_time) in &mut self.roots {
-            let tree = Tree::below(root);
+            let tree = Tree::below(root, self.helper);
             *cpu_time = cpu_time.max(tree.cpu_time(root));
             memory = memory + tree.memory();
         }
@@ -144,14 +148,21 @@ impl Host {
         if self.ticks_to_census == 0 {
             let threads = self.members(StepCgroups::job_threads, |tree| tree.threads);
             self.cpu.count_threads(processes::census(&threads), now - self.last_census);
-            self.ticks_to_census = threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8) * if now < CLOSE_WATCH { 1 } else { 8 };
+            self.ticks_to_census =
+                threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8) * if now < CLOSE_WATCH { 1 } else { 8 };
             self.last_census = now;
         }
     }
 
-    fn members(&self, of_cgroup: fn(&StepCgroups) -> Option<Vec<u32>>, of_tree: fn(Tree) -> Vec<u32>) -> Vec<u32> {
+    fn members(
+        &self,
+        of_cgroup: fn(&StepCgroups) -> Option<Vec<u32>>,
+        of_tree: fn(Tree) -> Vec<u32>,
+    ) -> Vec<u32> {
         let listed = self.cgroup.as_ref().and_then(|(cgroups, _)| of_cgroup(cgroups));
-        listed.unwrap_or_else(|| self.roots.keys().flat_map(|&root| of_tree(Tree::below(root))).collect())
+        listed.unwrap_or_else(|| {
+            self.roots.keys().flat_map(|&root| of_tree(Tree::below(root, self.helper))).collect()
+        })
     }
 
     pub fn processes(&self) -> Vec<u32> {
@@ -179,12 +190,20 @@ impl Host {
             return None;
         }
         let (cgroup, reaped) = (counted.io.unwrap_or_default(), self.reaped.unwrap_or_default());
-        Some(IoUsage { read: cgroup.read.max(reaped.read), written: cgroup.written.max(reaped.written), stalled: counted.io_stalled })
+        Some(IoUsage {
+            read: cgroup.read.max(reaped.read),
+            written: cgroup.written.max(reaped.written),
+            stalled: counted.io_stalled,
+        })
     }
 }
 
 fn add(a: CpuReading, b: CpuReading) -> CpuReading {
-    let io = |a: IoUsage, b: IoUsage| IoUsage { read: a.read + b.read, written: a.written + b.written, stalled: None };
+    let io = |a: IoUsage, b: IoUsage| IoUsage {
+        read: a.read + b.read,
+        written: a.written + b.written,
+        stalled: None,
+    };
     CpuReading {
         time: a.time + b.time,
         io: a.io.into_iter().chain(b.io).reduce(io),

@@ -16,7 +16,8 @@ use super::log::Logs;
 use super::steps::Steps;
 use super::upkeep::Upkeep;
 use crate::node::{
-    ChildUsage, Handover, JobDirectory, Message, Origin, Reports, SamplerSetup, StepStart, TasksEnd, decode, encode,
+    ChildUsage, Handover, JobDirectory, Message, Origin, Reports, SamplerSetup, StepStart, TasksEnd, decode,
+    encode,
 };
 use crate::sys::clock::Deadline;
 use crate::sys::{detach, socket};
@@ -77,7 +78,8 @@ impl Sampler {
             let sources = [Some(control.as_fd()), Some(self.peers.as_fd()), self.gpus.answers()];
             let mut fds: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
             wake.poll(&mut fds);
-            let [message, report, answer] = [0, 1, 2].map(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
+            let [message, report, answer] =
+                [0, 1, 2].map(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
 
             if answer {
                 self.take_gpu_answer();
@@ -137,7 +139,9 @@ impl Sampler {
         if let (Some(name), Some(file)) = (&start.log, fds.next()) {
             self.logs.open(name, file, &start.origin.owner);
         }
-        if start.origin.batch || self.origin.as_ref().is_none_or(|origin| origin.first_node.is_none() && !origin.batch) {
+        if start.origin.batch
+            || self.origin.as_ref().is_none_or(|origin| origin.first_node.is_none() && !origin.batch)
+        {
             self.origin = Some(start.origin.clone());
         }
         self.gpus.step_started(&start, self.clock.now());
@@ -172,7 +176,11 @@ impl Sampler {
         let usage = self.usage(self.clock.has_stopped());
         // With a full /run the epilogue still gets the figures over the socket.
         let _ = self.directory.save_checkpoint(&usage);
-        let first_node = self.origin.as_ref().filter(|origin| !origin.batch).and_then(|origin| origin.first_node.as_deref());
+        let first_node = self
+            .origin
+            .as_ref()
+            .filter(|origin| !origin.batch)
+            .and_then(|origin| origin.first_node.as_deref());
         self.upkeep.run(usage, first_node, self.steps.is_empty()) && self.directory.exists()
     }
 
@@ -199,9 +207,14 @@ impl Sampler {
         while self.gpus.await_answer() {
             self.take_gpu_answer();
         }
-        let fds: Vec<_> = [Some(&self.peers), self.output.as_ref()].into_iter().flatten().map(AsFd::as_fd).collect();
+        let fds: Vec<_> =
+            [Some(&self.peers), self.output.as_ref()].into_iter().flatten().map(AsFd::as_fd).collect();
         socket::send(&connection, b"\n", &fds)?;
-        let handover = Handover { usage: self.usage(true), origin: self.origin.take(), reports: std::mem::take(&mut self.reports) };
+        let handover = Handover {
+            usage: self.usage(true),
+            origin: self.origin.take(),
+            reports: std::mem::take(&mut self.reports),
+        };
         let mut connection = UnixStream::from(connection);
         connection.set_write_timeout(Some(MESSAGE_TIME))?;
         connection.write_all(&encode(&handover))?;

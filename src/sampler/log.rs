@@ -20,8 +20,7 @@ use crate::sys::identity::Identity;
 use crate::sys::{detach, socket};
 use crate::usage::Bytes;
 
-const HEADER: &str =
-    "timestamp, index, uuid, name, utilization.gpu [%], memory.used [MiB], memory.total [MiB], power.draw [W], temperature.gpu\n";
+const HEADER: &str = "timestamp, index, uuid, name, utilization.gpu [%], memory.used [MiB], memory.total [MiB], power.draw [W], temperature.gpu\n";
 const FULL: &str = "# rightsize: the log has reached the site's size limit and ends here\n";
 const MAX_LOGS: usize = 16;
 /// The task opens the file just before it runs.
@@ -55,10 +54,15 @@ impl Logs {
     pub fn open(&mut self, name: &str, file: OwnedFd, owner: &Identity) {
         if self.open.len() + self.closing.len() < MAX_LOGS && self.open.iter().all(|log| log.name != name) {
             let start = || -> io::Result<Log> {
-                let setup = serde_json::to_string(&WriterSetup { owner: owner.clone(), max_size: self.max_size })?;
+                let setup =
+                    serde_json::to_string(&WriterSetup { owner: owner.clone(), max_size: self.max_size })?;
                 let (reader, rows) = io::pipe()?;
                 rustix::io::ioctl_fionbio(&rows, true)?;
-                Ok(Log { name: name.into(), rows, writer: super::role("log").arg(setup).stdin(reader).stdout(file).spawn()? })
+                Ok(Log {
+                    name: name.into(),
+                    rows,
+                    writer: super::role("log").arg(setup).stdin(reader).stdout(file).spawn()?,
+                })
             };
             self.open.extend(start().ok());
         }

@@ -105,7 +105,14 @@ mod tests {
         let mut recorder = MemoryRecorder::new();
         for &(private, cache, mark) in readings {
             let [private, cache, mark] = [private, cache, mark].map(Bytes::mib);
-            let reading = MemoryReading { usage: private + cache, cache, private, mark: Some(mark), mark_is_recent, ..Default::default() };
+            let reading = MemoryReading {
+                usage: private + cache,
+                cache,
+                private,
+                mark: Some(mark),
+                mark_is_recent,
+                ..Default::default()
+            };
             recorder.record(&reading, true);
         }
         recorder.process_ended(Bytes::mib(largest_process));

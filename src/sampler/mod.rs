@@ -3,8 +3,11 @@
 //! - `job` reads the cgroup, keeps every total, and answers the plugin and the epilogue;
 //! - `gpu` alone loads NVML, so that a hang or a crash there costs only the GPU figures;
 //! - `log` writes `--gpu-sample-log` as the user.
+//!
+//! `rightsize run` does the same sampling for one command, without root.
 
 mod clock;
+mod command;
 mod cpu;
 mod gpu;
 mod host;
@@ -19,6 +22,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail};
+
+pub use command::measure;
 
 use crate::node::{SAMPLER, decode};
 

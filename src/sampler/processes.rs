@@ -53,14 +53,20 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn below(root: u32) -> Self {
+    /// Leaves out `except`, our own helper.
+    pub fn below(root: u32, except: Option<u32>) -> Self {
         let mut tree = Self::default();
         let mut parents = vec![root];
         while let Some(parent) = parents.pop() {
             let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
             for thread in threads {
                 let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-                parents.extend(children.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok()));
+                parents.extend(
+                    children
+                        .split_whitespace()
+                        .filter_map(|pid| pid.parse::<u32>().ok())
+                        .filter(|&pid| Some(pid) != except),
+                );
                 if parent != root {
                     tree.threads.extend(thread.file_name().to_str().and_then(|id| id.parse::<u32>().ok()));
                 }
@@ -76,7 +82,9 @@ impl Tree {
     pub fn cpu_time(&self, root: u32) -> Seconds {
         // utime and stime, then cutime and cstime.
         let ticks = |pid: u32, skip: usize, count: usize| -> u64 {
-            let sum = |fields: &str| Some(fields.split(' ').skip(skip).take(count).filter_map(|n| n.parse::<u64>().ok()).sum());
+            let sum = |fields: &str| {
+                Some(fields.split(' ').skip(skip).take(count).filter_map(|n| n.parse::<u64>().ok()).sum())
+            };
             stat(&format!("/proc/{pid}/stat"), sum).unwrap_or(0)
         };
         // Parents come first, so a child reaped meanwhile is missed for one sample and never counted twice.
@@ -89,7 +97,8 @@ impl Tree {
         let private = |pid: &u32| -> Bytes {
             let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
             let size = |line: &str| {
-                let value = ["RssAnon:", "RssShmem:", "VmSwap:"].iter().find_map(|key| line.strip_prefix(key))?;
+                let value =
+                    ["RssAnon:", "RssShmem:", "VmSwap:"].iter().find_map(|key| line.strip_prefix(key))?;
                 value.trim().trim_end_matches(" kB").parse().ok().map(Bytes::kib)
             };
             String::from_utf8_lossy(&status).lines().filter_map(size).sum()

@@ -44,13 +44,21 @@ impl Steps {
 
     /// Steps whose slurmstepd died without a word.
     pub fn lost(&self) -> Vec<StepId> {
-        self.running.values().filter(|start| processes::state(start.stepd).is_none()).map(|start| start.step).collect()
+        self.running
+            .values()
+            .filter(|start| processes::state(start.stepd).is_none())
+            .map(|start| start.step)
+            .collect()
     }
 
     /// The shortest interval that a running `srun` step wants; the job's own if none is running.
     pub fn gpu_interval(&self) -> Option<Duration> {
         let mut sruns = self.running.values().filter(|start| start.step < StepId::INTERACTIVE).peekable();
-        if sruns.peek().is_none() { self.jobs_interval } else { sruns.filter_map(|start| start.gpu_interval).min() }
+        if sruns.peek().is_none() {
+            self.jobs_interval
+        } else {
+            sruns.filter_map(|start| start.gpu_interval).min()
+        }
     }
 
     pub fn wants_log(&self, name: &str) -> bool {
@@ -60,7 +68,10 @@ impl Steps {
     /// Slurm suspends all of a job's steps together, so one tells.
     pub fn is_suspended(&self) -> bool {
         self.running.values().rfind(|start| start.step != StepId::EXTERN).is_some_and(|start| {
-            start.cgroups.is_frozen().unwrap_or_else(|| start.first_task.and_then(processes::state) == Some('T'))
+            start
+                .cgroups
+                .is_frozen()
+                .unwrap_or_else(|| start.first_task.and_then(processes::state) == Some('T'))
         })
     }
 }

@@ -68,7 +68,8 @@ impl Upkeep {
 
     fn share(&self, usage: NodeUsage, first_node: &str) -> io::Result<Child> {
         let mut reports = Reports { sent_at: clock::now(), ..Reports::default() };
-        let report = Report { as_of: reports.sent_at, last: false, content: NodeReport::Sampled(Box::new(usage)) };
+        let report =
+            Report { as_of: reports.sent_at, last: false, content: NodeReport::Sampled(Box::new(usage)) };
         reports.add(self.job, self.node.clone(), report);
         // Unlike a pipe, this cannot make us wait.
         let mut message = File::from(memfd_create("report", MemfdFlags::CLOEXEC)?);

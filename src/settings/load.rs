@@ -1,7 +1,6 @@
 //! Reads the settings file and the plugstack line. A wrong setting is reported and keeps its default.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 
@@ -9,9 +8,9 @@ use toml::de::{DeTable, DeValue};
 
 use super::Settings;
 use crate::advice::Setting;
+use crate::text::read_small;
 
 const DEFAULT_FILE: &str = "/etc/slurm/rightsize.toml";
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 impl Settings {
     /// `arguments` are the words after the plugin's path in `plugstack.conf`; they override the file.
@@ -20,15 +19,20 @@ impl Settings {
         let (mut settings, mut problems) = (Self::default(), Vec::new());
         let named = arguments.iter().rev().find_map(|argument| argument.strip_prefix("config="));
         let file = named.unwrap_or(DEFAULT_FILE);
-        match read_text(Path::new(file)) {
+        match read_small(Path::new(file)) {
             Ok(text) => problems = settings.apply_file(file, &text),
             Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {}
             Err(error) => problems.push(format!("{file}: {error}; the defaults apply")),
         }
         for argument in arguments.iter().filter(|argument| !argument.starts_with("config=")) {
-            let outcome = argument.split_once('=').ok_or_else(|| "expected key=value".to_owned()).and_then(|(key, value)| {
-                settings.set(&key.split('.').collect::<Vec<_>>(), &Setting::One(value.trim_matches('"').into()))
-            });
+            let outcome = argument.split_once('=').ok_or_else(|| "expected key=value".to_owned()).and_then(
+                |(key, value)| {
+                    settings.set(
+                        &key.split('.').collect::<Vec<_>>(),
+                        &Setting::One(value.trim_matches('"').into()),
+                    )
+                },
+            );
             if let Err(problem) = outcome {
                 problems.push(format!("plugstack.conf: {argument}: {problem}; it is ignored"));
             }
@@ -37,13 +41,15 @@ impl Settings {
     }
 
     fn apply_file(&mut self, file: &str, text: &str) -> Vec<String> {
-        let line_of = |span: Range<usize>| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+        let line_of =
+            |span: Range<usize>| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
         let (table, errors) = DeTable::parse_recoverable(text);
         let mut problems: Vec<(usize, String)> = Vec::new();
         for error in errors {
             let line = error.span().map_or(1, line_of);
             if problems.iter().all(|(reported, _)| *reported != line) {
-                let key = text.lines().nth(line - 1).and_then(|text| text.split('=').next()).unwrap_or_default();
+                let key =
+                    text.lines().nth(line - 1).and_then(|text| text.split('=').next()).unwrap_or_default();
                 problems.push((line, format!("{}: {}", key.trim().escape_debug(), error.message())));
             }
         }
@@ -59,7 +65,10 @@ impl Settings {
             }
         }
         problems.sort();
-        problems.into_iter().map(|(line, problem)| format!("{file}:{line}: {problem}; the default applies")).collect()
+        problems
+            .into_iter()
+            .map(|(line, problem)| format!("{file}:{line}: {problem}; the default applies"))
+            .collect()
     }
 }
 
@@ -89,26 +98,6 @@ fn setting(value: &DeValue<'_>) -> Setting {
     }
 }
 
-/// Reads a small text file as editors save it: UTF-8 with or without a mark, UTF-16, or a legacy code page.
-pub fn read_text(path: &Path) -> io::Result<String> {
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("larger than 1 MiB"));
-    }
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -122,7 +111,10 @@ mod tests {
         let mut arguments: Vec<String> = arguments.iter().map(|&word| word.into()).collect();
         arguments.push(format!("config={}", file.path().display()));
         let (settings, problems) = Settings::load(&arguments);
-        (settings, problems.iter().map(|problem| problem.replace(file.path().to_str().unwrap(), "FILE")).collect())
+        (
+            settings,
+            problems.iter().map(|problem| problem.replace(file.path().to_str().unwrap(), "FILE")).collect(),
+        )
     }
 
     #[test]
@@ -131,7 +123,12 @@ mod tests {
         let (settings, problems) = load(text, &[]);
         assert_eq!((settings.output, settings.enabled), (Destination::Stderr, false));
         assert_eq!((settings.interval, settings.deadline), (Duration::from_secs(1), Duration::from_secs(3)));
-        let starts = ["FILE:2: interval: \"often\"", "FILE:3: deadline: ", "FILE:4: colour: ", "FILE:7: rules.excess-time.below: "];
+        let starts = [
+            "FILE:2: interval: \"often\"",
+            "FILE:3: deadline: ",
+            "FILE:4: colour: ",
+            "FILE:7: rules.excess-time.below: ",
+        ];
         assert_eq!(problems.len(), starts.len(), "{problems:#?}");
         for (problem, start) in problems.iter().zip(starts) {
             assert!(problem.starts_with(start), "{problem}");
@@ -140,7 +137,8 @@ mod tests {
 
     #[test]
     fn the_plugstack_line_overrides_the_file() {
-        let (settings, problems) = load(b"interval = 5\npartitions = ['a']", &["interval=2s", "partitions=b,c", "nonsense"]);
+        let (settings, problems) =
+            load(b"interval = 5\npartitions = ['a']", &["interval=2s", "partitions=b,c", "nonsense"]);
         assert_eq!(settings.interval, Duration::from_secs(2));
         assert!(settings.covers(Some("c")) && !settings.covers(Some("a")));
         assert_eq!(problems, ["plugstack.conf: nonsense: expected key=value; it is ignored"]);
@@ -149,7 +147,8 @@ mod tests {
     #[test]
     fn files_from_other_editors_read_the_same() {
         let text = "# caf\u{e9}\r\ninterval = \"5s\"\r\n";
-        let utf16: Vec<u8> = "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> =
+            "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
         let latin1: Vec<u8> = text.chars().map(|c| c as u8).collect();
         for bytes in [format!("\u{feff}{text}").into_bytes(), utf16, latin1] {
             let (settings, problems) = load(&bytes, &[]);
@@ -165,7 +164,8 @@ mod tests {
 
     #[test]
     fn the_shipped_example_is_valid_with_every_line_switched_on() {
-        let example = include_str!("../../packaging/rightsize.toml").replace("\n# ", "\n## ").replace("\n#", "\n");
+        let example =
+            include_str!("../../packaging/rightsize.toml").replace("\n# ", "\n## ").replace("\n#", "\n");
         assert!(example.contains("\nenabled = true"));
         assert_eq!(load(example.as_bytes(), &[]).1, Vec::<String>::new());
     }

@@ -62,7 +62,8 @@ impl Settings {
     /// Whether jobs in `partition` are measured. An unknown partition passes.
     pub fn covers(&self, partition: Option<&str>) -> bool {
         self.enabled
-            && (self.partitions.is_empty() || partition.is_none_or(|name| self.partitions.iter().any(|listed| listed == name)))
+            && (self.partitions.is_empty()
+                || partition.is_none_or(|name| self.partitions.iter().any(|listed| listed == name)))
     }
 
     /// The interval that an option, or the lack of one, stands for. `None` is off.

@@ -21,7 +21,9 @@ impl FromStr for GpuSample {
             // Slurm passes a bare option on as either of the first two.
             "" | "(null)" | "on" => Ok(Self::On),
             "off" => Ok(Self::Off),
-            _ => Seconds::parse_between(text, "100ms", "10m").map(|time| Self::Every(time.duration())).map_err(|problem| format!("{problem}, or off")),
+            _ => Seconds::parse_between(text, "100ms", "10m")
+                .map(|time| Self::Every(time.duration()))
+                .map_err(|problem| format!("{problem}, or off")),
         }
     }
 }
@@ -71,7 +73,8 @@ impl LogPattern {
     /// With `several_nodes` and no `%N`, the node's name goes before the extension: a file has one writer.
     pub fn expand(&self, job: u32, node: &str, several_nodes: bool) -> String {
         let pieces = || self.0.split("%%");
-        let expanded: Vec<_> = pieces().map(|piece| piece.replace("%j", &job.to_string()).replace("%N", node)).collect();
+        let expanded: Vec<_> =
+            pieces().map(|piece| piece.replace("%j", &job.to_string()).replace("%N", node)).collect();
         let mut name = expanded.join("%");
         if several_nodes && !pieces().any(|piece| piece.contains("%N")) {
             let file = name.rfind('/').map_or(0, |slash| slash + 1);

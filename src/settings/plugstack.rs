@@ -3,16 +3,22 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::load::read_text;
+use crate::text::read_small;
 
 const MAX_INCLUDE_DEPTH: u32 = 8;
 
 /// The words after the plugin's path. `None` if the plugin is not configured on this host.
 pub fn plugin_arguments() -> Option<Vec<String>> {
-    let usual = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf"];
-    let mut candidates = env::var_os("SLURM_CONF").map(PathBuf::from).into_iter().chain(usual.map(PathBuf::from));
+    let usual = [
+        "/etc/slurm/slurm.conf",
+        "/run/slurm/conf/slurm.conf",
+        "/etc/slurm-llnl/slurm.conf",
+        "/usr/local/etc/slurm.conf",
+    ];
+    let mut candidates =
+        env::var_os("SLURM_CONF").map(PathBuf::from).into_iter().chain(usual.map(PathBuf::from));
     let slurm_conf = candidates.find(|path| path.is_file())?;
-    let configured = read_text(&slurm_conf).ok()?.lines().find_map(|line| {
+    let configured = read_small(&slurm_conf).ok()?.lines().find_map(|line| {
         let (key, value) = line.split('#').next()?.split_once('=')?;
         key.trim().eq_ignore_ascii_case("PlugStackConfig").then(|| value.trim().to_owned())
     });
@@ -20,7 +26,7 @@ pub fn plugin_arguments() -> Option<Vec<String>> {
 }
 
 fn search(file: &Path, depth: u32) -> Option<Vec<String>> {
-    read_text(file).ok()?.lines().find_map(|line| {
+    read_small(file).ok()?.lines().find_map(|line| {
         let mut words = line.split('#').next()?.split_whitespace();
         let (kind, path) = (words.next()?, words.next()?);
         if kind == "include" && depth < MAX_INCLUDE_DEPTH {
@@ -41,7 +47,11 @@ mod tests {
     fn follows_includes_and_skips_comments() {
         let directory = tempfile::tempdir().unwrap();
         let path = |name: &str| directory.path().join(name);
-        fs::write(path("plugstack.conf"), "#optional spank_rightsize.so a=1\nrequired other.so b=2\ninclude *.d\n").unwrap();
+        fs::write(
+            path("plugstack.conf"),
+            "#optional spank_rightsize.so a=1\nrequired other.so b=2\ninclude *.d\n",
+        )
+        .unwrap();
         fs::write(path("ours.d"), "optional /x/spank_rightsize.so  store_dir=none # why\r\n").unwrap();
         assert_eq!(search(&path("plugstack.conf"), 0).unwrap(), ["store_dir=none"]);
     }

@@ -1,13 +1,14 @@
 //! Runs Slurm's commands so that their output has one form, whatever the caller's environment.
 
+use std::io::Read;
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, io};
 
 use crate::sys::child;
-use crate::sys::clock::Deadline;
+use crate::sys::clock::{Deadline, Patience};
 
-const MAX_OUTPUT_BYTES: usize = 64 << 20;
+const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
 pub fn command(name: &str) -> io::Result<Command> {
     let built_against = option_env!("RIGHTSIZE_SLURM_PREFIX").map(|prefix| PathBuf::from(prefix).join("bin"));
@@ -17,10 +18,14 @@ pub fn command(name: &str) -> io::Result<Command> {
         None => built_against.into_iter().chain(["/usr/local/bin".into(), "/usr/bin".into()]).collect(),
     };
     let program = directories.iter().map(|directory| directory.join(name)).find(|program| program.is_file());
-    let missing = || io::Error::new(io::ErrorKind::NotFound, format!("{name} is not installed, or not on the PATH"));
+    let missing =
+        || io::Error::new(io::ErrorKind::NotFound, format!("{name} is not installed, or not on the PATH"));
     let mut command = Command::new(program.ok_or_else(missing)?);
     for (variable, _) in env::vars_os() {
-        if ["SACCT", "SCONTROL_", "SQUEUE_"].iter().any(|prefix| variable.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+        if ["SACCT", "SCONTROL_", "SQUEUE_"]
+            .iter()
+            .any(|prefix| variable.as_encoded_bytes().starts_with(prefix.as_bytes()))
+        {
             command.env_remove(variable);
         }
     }
@@ -29,6 +34,9 @@ pub fn command(name: &str) -> io::Result<Command> {
 }
 
 pub fn run(name: &str, arguments: &[&str], deadline: Deadline) -> io::Result<String> {
-    let output = child::output(command(name)?.args(arguments), MAX_OUTPUT_BYTES, deadline)?;
-    Ok(String::from_utf8_lossy(&output).into_owned())
+    let mut printed = Vec::new();
+    child::stream(command(name)?.args(arguments), Patience::Until(deadline), |output| {
+        output.take(MAX_OUTPUT_BYTES).read_to_end(&mut printed)
+    })?;
+    Ok(String::from_utf8_lossy(&printed).into_owned())
 }

@@ -3,7 +3,8 @@
 use super::tres::Tres;
 use super::{gres, hostlist};
 use crate::usage::{
-    Allocation, Bytes, Exit, GpuRequest, GpuScope, JobId, JobState, MemoryRequest, Request, Seconds, Submission, UnixTime,
+    Allocation, Bytes, Exit, GpuRequest, GpuScope, JobId, JobState, MemoryRequest, Request, Seconds,
+    Submission, UnixTime,
 };
 
 #[derive(Clone, Copy)]
@@ -52,7 +53,10 @@ impl<'a> JobRecord<'a> {
         self.state().filter(|state| state.has_ended())?;
         let (start, end) = (self.time("Start")?, self.time("End")?);
         let before = Seconds(self.number("SecsPreSuspend").unwrap_or(0.0));
-        Some((start, self.time("SuspendTime").map_or(end.since(start), |resumed| before + end.since(resumed))))
+        Some((
+            start,
+            self.time("SuspendTime").map_or(end.since(start), |resumed| before + end.since(resumed)),
+        ))
     }
 
     pub fn nodes(self) -> Option<Vec<String>> {
@@ -88,7 +92,9 @@ impl<'a> JobRecord<'a> {
         let held = gres::parse(self.text("GresTotal").unwrap_or_default());
         let gpus: Vec<_> = held.iter().filter(|gres| gres.name == "gpu").collect();
         if allocation.cpus.is_some() && (!gpus.is_empty() || self.gpu_request().is_none()) {
-            allocation.gpus = allocation.gpus.or(Some(gpus.iter().map(|gres| gres.count as u32).fold(0, u32::saturating_add)));
+            allocation.gpus = allocation
+                .gpus
+                .or(Some(gpus.iter().map(|gres| gres.count as u32).fold(0, u32::saturating_add)));
         }
         if let [only] = gpus.as_slice() {
             allocation.gpu_kind = allocation.gpu_kind.or(only.kind.map(str::to_owned));
@@ -99,7 +105,10 @@ impl<'a> JobRecord<'a> {
     }
 
     fn gpus_in(self, key: &str) -> Vec<gres::Gres<'a>> {
-        gres::parse(self.text(key).unwrap_or_default()).into_iter().filter(|gres| gres.name == "gpu" && gres.count > 0).collect()
+        gres::parse(self.text(key).unwrap_or_default())
+            .into_iter()
+            .filter(|gres| gres.name == "gpu" && gres.count > 0)
+            .collect()
     }
 
     /// `Some(None)` if GPUs were asked for in more ways than one option can replace.
@@ -112,7 +121,11 @@ impl<'a> JobRecord<'a> {
             ("TresPerSocket", GpuScope::PerSocket),
         ];
         let mut requests = scopes.into_iter().flat_map(|(key, scope)| {
-            self.gpus_in(key).into_iter().map(move |gres| GpuRequest { scope, kind: gres.kind.map(str::to_owned), count: gres.count as u32 })
+            self.gpus_in(key).into_iter().map(move |gres| GpuRequest {
+                scope,
+                kind: gres.kind.map(str::to_owned),
+                count: gres.count as u32,
+            })
         });
         let first = requests.next()?;
         Some(requests.next().is_none().then_some(first))
@@ -133,9 +146,12 @@ impl<'a> JobRecord<'a> {
             (Some(tasks), Some(per_node)) if tasks == nodes => Some(nodes.saturating_mul(per_node)),
             (tasks, _) => tasks.filter(|&tasks| tasks > 0),
         };
-        let other_gres = gres::parse(self.text("TresPerNode").unwrap_or_default()).into_iter().filter(|gres| gres.name != "gpu");
+        let other_gres = gres::parse(self.text("TresPerNode").unwrap_or_default())
+            .into_iter()
+            .filter(|gres| gres.name != "gpu");
         Request {
             time_limit: self.number("TimelimitMinutes").map(Seconds::minutes),
+            unlimited: self.text("TimelimitMinutes").is_none(),
             cpus: Tres(self.text("ReqTRES").unwrap_or_default()).count("cpu"),
             tasks,
             tasks_per_node,

@@ -28,7 +28,12 @@ fn parse_item(item: &str) -> Option<Gres<'_>> {
     let count = parts.last().and_then(|last| values::size(last, Bytes(1))).filter(|_| parts.len() > 1);
     parts.truncate(parts.len() - usize::from(count.is_some()));
     let name = parts.first().filter(|name| !name.is_empty())?;
-    Some(Gres { name, kind: parts.get(1).copied(), count: count.map_or(1, |count| count.0), text: item.replace('=', ":") })
+    Some(Gres {
+        name,
+        kind: parts.get(1).copied(),
+        count: count.map_or(1, |count| count.0),
+        text: item.replace('=', ":"),
+    })
 }
 
 #[cfg(test)]
@@ -37,10 +42,14 @@ mod tests {
 
     #[test]
     fn reads_each_releases_form() {
-        let read = |list| parse(list).iter().map(|gres| (gres.name, gres.kind, gres.count)).collect::<Vec<_>>();
+        let read =
+            |list| parse(list).iter().map(|gres| (gres.name, gres.kind, gres.count)).collect::<Vec<_>>();
         assert_eq!(read("gres:gpu:2"), [("gpu", None, 2)]);
         assert_eq!(read("gres/gpu:a100=2,gres/nvme"), [("gpu", Some("a100"), 2), ("nvme", None, 1)]);
-        assert_eq!(read("gpu:1g.10gb:7(S:0,1),gpu:2080:1,gpu:t4"), [("gpu", Some("1g.10gb"), 7), ("gpu", Some("2080"), 1), ("gpu", Some("t4"), 1)]);
+        assert_eq!(
+            read("gpu:1g.10gb:7(S:0,1),gpu:2080:1,gpu:t4"),
+            [("gpu", Some("1g.10gb"), 7), ("gpu", Some("2080"), 1), ("gpu", Some("t4"), 1)]
+        );
         assert_eq!(read("(null)"), []);
     }
 }

@@ -31,7 +31,9 @@ fn first(list: &str, limit: usize) -> Option<Vec<String>> {
 fn expand_item(mut name: String, rest: &str, limit: usize, nodes: &mut Vec<String>) -> Option<()> {
     let (literal, rest) = rest.split_once('[').map_or((rest, None), |(literal, rest)| (literal, Some(rest)));
     name.push_str(literal);
-    if name.len() > MAX_NAME_BYTES || !literal.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+    if name.len() > MAX_NAME_BYTES
+        || !literal.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    {
         return None;
     }
     let Some(rest) = rest else {
@@ -42,7 +44,11 @@ fn expand_item(mut name: String, rest: &str, limit: usize, nodes: &mut Vec<Strin
     for range in ranges.split(',') {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
         let width = low.len();
-        let (low, high) = low.parse::<u64>().ok().zip(high.parse().ok()).filter(|(low, high)| low <= high && width <= 20)?;
+        let (low, high) = low
+            .parse::<u64>()
+            .ok()
+            .zip(high.parse().ok())
+            .filter(|(low, high)| low <= high && width <= 20)?;
         for number in low..=high {
             if nodes.len() >= limit {
                 return Some(());
@@ -57,7 +63,8 @@ fn expand_item(mut name: String, rest: &str, limit: usize, nodes: &mut Vec<Strin
 pub fn expand_counts(list: &str) -> Option<Vec<u32>> {
     let mut counts = Vec::new();
     for item in list.split(',') {
-        let (count, times) = item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
+        let (count, times) =
+            item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
         let times = times.parse::<usize>().ok().filter(|&times| times <= MAX_NODES - counts.len())?;
         counts.resize(counts.len() + times, count.parse().ok()?);
     }
@@ -72,7 +79,10 @@ mod tests {
 
     #[test]
     fn keeps_padding_and_order() {
-        assert_eq!(expand("gpu-a[08-10,7],login").unwrap(), ["gpu-a08", "gpu-a09", "gpu-a10", "gpu-a7", "login"]);
+        assert_eq!(
+            expand("gpu-a[08-10,7],login").unwrap(),
+            ["gpu-a08", "gpu-a09", "gpu-a10", "gpu-a7", "login"]
+        );
         assert_eq!(expand("r[1-2]n[1,3]").unwrap(), ["r1n1", "r1n3", "r2n1", "r2n3"]);
         assert_eq!(expand_counts("16(x2),8").unwrap(), [16, 16, 8]);
     }

@@ -3,9 +3,11 @@
 
 mod command;
 pub mod controller;
+pub mod directives;
 mod gres;
 pub mod hostlist;
 pub mod inventory;
+mod jobstats;
 pub mod sacct;
 mod tres;
 mod values;

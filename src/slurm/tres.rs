@@ -34,7 +34,8 @@ impl<'a> Tres<'a> {
 
     /// The untyped count covers the typed ones. `None` proves nothing: a site may not track GPUs.
     pub fn gpus(self) -> Option<u32> {
-        self.count("gres/gpu").or_else(|| self.typed_gpus().map(|(_, count)| count).reduce(u32::saturating_add))
+        self.count("gres/gpu")
+            .or_else(|| self.typed_gpus().map(|(_, count)| count).reduce(u32::saturating_add))
     }
 
     pub fn allocation(self) -> Allocation {
@@ -44,7 +45,9 @@ impl<'a> Tres<'a> {
             memory: self.memory(),
             gpus: self.gpus(),
             gpu_kind: kinds.next().filter(|_| kinds.next().is_none()).map(str::to_owned),
-            shares_gpu: self.items().any(|(key, _)| key.starts_with("gres/shard") || key.starts_with("gres/mps")),
+            shares_gpu: self
+                .items()
+                .any(|(key, _)| key.starts_with("gres/shard") || key.starts_with("gres/mps")),
         }
     }
 }
@@ -55,7 +58,12 @@ mod tests {
 
     #[test]
     fn typed_gpus_are_counted_once() {
-        let lists = ["gres/gpu:a100=2", "gres/gpu:a100=2,gres/gpu=2", "gres/gpu:a100=1,gres/gpu:v100=2", "cpu=1,gres/gpumem=5"];
+        let lists = [
+            "gres/gpu:a100=2",
+            "gres/gpu:a100=2,gres/gpu=2",
+            "gres/gpu:a100=1,gres/gpu:v100=2",
+            "cpu=1,gres/gpumem=5",
+        ];
         assert_eq!(lists.map(|list| Tres(list).gpus()), [Some(2), Some(2), Some(3), None]);
     }
 }

@@ -4,10 +4,26 @@ use crate::usage::{Bytes, Seconds};
 
 /// A number with an optional unit, K to P. Without one it counts in `bare`.
 pub fn size(text: &str, bare: Bytes) -> Option<Bytes> {
-    let unit = "KMGTP".find(text.chars().last()?.to_ascii_uppercase());
-    let (number, unit) = unit.map_or((text, bare), |power| (&text[..text.len() - 1], Bytes(1024 << (10 * power))));
-    // Larger is one of Slurm's markers for "none".
-    Some(unit * decimal(number)?).filter(|&size| size < Bytes(1 << 60))
+    size_or_marker(text, bare)?
+}
+
+/// The inner `None` is a size so large that it is one of Slurm's markers for "none".
+#[allow(clippy::option_option)]
+pub fn size_or_marker(text: &str, bare: Bytes) -> Option<Option<Bytes>> {
+    let unit = "KMGTPE".find(text.chars().last()?.to_ascii_uppercase());
+    let (number, unit) =
+        unit.map_or((text, bare), |power| (text[..text.len() - 1].trim_end(), Bytes(1024 << (10 * power))));
+    Some(Some(unit * decimal(number)?).filter(|&size| size < Bytes(1 << 58)))
+}
+
+/// As `--time` takes it: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`. Slurm rounds it up to minutes.
+pub fn time_limit(text: &str) -> Option<Seconds> {
+    let padding = match (text.contains('-'), text.matches(':').count()) {
+        (true, 0) => ":0:0",
+        (true, 1) | (false, 0) => ":0",
+        _ => "",
+    };
+    Some(duration(&format!("{text}{padding}"))?.round_up_to(Seconds(60.0)))
 }
 
 /// `[D-][HH:]MM:SS[.mmm]`.
@@ -24,8 +40,12 @@ pub fn duration(text: &str) -> Option<Seconds> {
     }
 }
 
-fn decimal(text: &str) -> Option<f64> {
-    text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.').then(|| text.parse().ok()).flatten().filter(|&number| number < 1e19)
+pub fn decimal(text: &str) -> Option<f64> {
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'.')
+        .then(|| text.parse().ok())
+        .flatten()
+        .filter(|&number| number < 1e30)
 }
 
 #[cfg(test)]
@@ -36,12 +56,16 @@ mod tests {
     fn reads_sizes_and_refuses_markers() {
         assert_eq!(size("1.50G", Bytes(1)), Some(Bytes::mib(1536)));
         assert_eq!(size("500", Bytes::mib(1)), Some(Bytes::mib(500)));
-        assert_eq!(["", "G", "-1", "nan", "18446744073709551614"].map(|text| size(text, Bytes(1))), [None; 5]);
+        assert_eq!(
+            ["", "G", "-1", "nan", "18446744073709551614"].map(|text| size(text, Bytes(1))),
+            [None; 5]
+        );
     }
 
     #[test]
     fn reads_every_form_of_duration() {
-        let read = ["01:02.500", "01:02:03", "2-00:00:01", "UNLIMITED", "5"].map(|text| duration(text).map(|time| time.0));
+        let read = ["01:02.500", "01:02:03", "2-00:00:01", "UNLIMITED", "5"]
+            .map(|text| duration(text).map(|time| time.0));
         assert_eq!(read, [Some(62.5), Some(3723.0), Some(172_801.0), None, None]);
     }
 }

@@ -32,13 +32,18 @@ fn number<T: std::str::FromStr>(variable: &str) -> Option<T> {
 
 impl Client {
     pub fn new() -> Self {
-        Self { outer_job: number("SLURM_JOB_ID").or_else(|| number("SLURM_JOBID")), own_job: None, since: clock::now() }
+        Self {
+            outer_job: number("SLURM_JOB_ID").or_else(|| number("SLURM_JOBID")),
+            own_job: None,
+            since: clock::now(),
+        }
     }
 
     /// `srun` learns its job only here; for a heterogeneous job, once for each component.
     pub fn step_allocated(&mut self, spank: &Spank) {
         let own_words = env::args_os().len().saturating_sub(spank.command_length());
-        let joins_a_job = env::args_os().take(own_words).any(|word| word.as_encoded_bytes().starts_with(b"--jobi"));
+        let joins_a_job =
+            env::args_os().take(own_words).any(|word| word.as_encoded_bytes().starts_with(b"--jobi"));
         if self.outer_job.is_none() && self.own_job.is_none() && !joins_a_job {
             (self.own_job, self.since) = (spank.job_id(), clock::now());
         }
@@ -47,7 +52,10 @@ impl Client {
     pub fn exit(self, spank: &Spank, options: &Options) {
         // `salloc` puts its job into its own environment; `sbatch` does not.
         let allocated = || number("SLURM_JOB_ID").filter(|&job| Some(job) != self.outer_job);
-        let Some(job) = (if ffi::context() == Context::Allocator { allocated() } else { self.own_job }) else { return };
+        let Some(job) = (if ffi::context() == Context::Allocator { allocated() } else { self.own_job })
+        else {
+            return;
+        };
         let (settings, _) = Settings::load(&spank.arguments);
         let destination = match (options.destination, settings.output) {
             (Some(Destination::Off), _) | (None, Destination::Off) => return,
@@ -73,7 +81,9 @@ impl Client {
             }
             None
         });
-        if let Some(record) = record.flatten().filter(|record| record.parts.iter().any(|part| is_wanted(part.job.elapsed))) {
+        if let Some(record) =
+            record.flatten().filter(|record| record.parts.iter().any(|part| is_wanted(part.job.elapsed)))
+        {
             let summary = render::summary(&record.parts);
             let _ = if destination == Destination::Stdout {
                 io::stdout().write_all(summary.as_bytes()).and_then(|()| io::stdout().flush())

@@ -6,9 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{mem, ptr, slice};
 
-use crate::node::ChildUsage;
 use crate::sys::identity::Identity;
-use crate::usage::{Bytes, Seconds};
+use crate::usage::Bytes;
 
 #[allow(non_camel_case_types, non_upper_case_globals, dead_code, clippy::all, clippy::pedantic)]
 pub mod raw {
@@ -57,7 +56,8 @@ impl Spank {
     unsafe fn item<T: Default>(&self, item: raw::spank_item_t) -> Option<T> {
         let mut value = T::default();
         // SAFETY: the handle is live, and the caller vouches for the type.
-        (unsafe { raw::spank_get_item(self.handle, item, &raw mut value) } == raw::ESPANK_SUCCESS).then_some(value)
+        (unsafe { raw::spank_get_item(self.handle, item, &raw mut value) } == raw::ESPANK_SUCCESS)
+            .then_some(value)
     }
 
     pub fn job_id(&self) -> Option<u32> {
@@ -89,7 +89,9 @@ impl Spank {
     /// The job's memory on this node.
     pub fn memory_allocated(&self) -> Option<Bytes> {
         // SAFETY: a `uint64_t`.
-        unsafe { self.item::<u64>(raw::S_JOB_ALLOC_MEM) }.filter(|&mib| mib > 0 && mib < 1 << 40).map(Bytes::mib)
+        unsafe { self.item::<u64>(raw::S_JOB_ALLOC_MEM) }
+            .filter(|&mib| mib > 0 && mib < 1 << 40)
+            .map(Bytes::mib)
     }
 
     pub fn owner(&self) -> Option<Identity> {
@@ -97,7 +99,11 @@ impl Spank {
         // SAFETY: a `uid_t`, a `gid_t`, and a list of `gid_t` with its length, which Slurm keeps for the step.
         unsafe {
             raw::spank_get_item(self.handle, raw::S_JOB_SUPPLEMENTARY_GIDS, &raw mut groups, &raw mut count);
-            Some(Identity { uid: self.item(raw::S_JOB_UID)?, gid: self.item(raw::S_JOB_GID)?, groups: array(groups, count).to_vec() })
+            Some(Identity {
+                uid: self.item(raw::S_JOB_UID)?,
+                gid: self.item(raw::S_JOB_GID)?,
+                groups: array(groups, count).to_vec(),
+            })
         }
     }
 
@@ -115,7 +121,14 @@ impl Spank {
         [256, MAX_VARIABLE_BYTES].into_iter().find_map(|size| {
             let mut value = vec![0_u8; size];
             // SAFETY: Slurm writes at most the length given.
-            let status = unsafe { raw::spank_getenv(self.handle, name.as_ptr(), value.as_mut_ptr().cast(), size.try_into().ok()?) };
+            let status = unsafe {
+                raw::spank_getenv(
+                    self.handle,
+                    name.as_ptr(),
+                    value.as_mut_ptr().cast(),
+                    size.try_into().ok()?,
+                )
+            };
             let value = CStr::from_bytes_until_nul(&value).ok().filter(|_| status == raw::ESPANK_SUCCESS)?;
             Some(value.to_string_lossy().into_owned())
         })
@@ -128,7 +141,12 @@ impl Spank {
         }
     }
 
-    pub fn register(&self, option: &super::options::Declaration, index: c_int, callback: raw::spank_opt_cb_f) {
+    pub fn register(
+        &self,
+        option: &super::options::Declaration,
+        index: c_int,
+        callback: raw::spank_opt_cb_f,
+    ) {
         let mut option = raw::spank_option {
             name: option.name.as_ptr().cast_mut(),
             arginfo: option.value.as_ptr().cast_mut(),
@@ -151,17 +169,26 @@ unsafe fn array<'a, T>(first: *const T, count: c_int) -> &'a [T] {
 /// `pointer` must be null or a string that ends in NUL.
 pub unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: as the caller promises.
-    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+    }
 }
 
 fn line(message: &str) -> CString {
     CString::new(format!("rightsize: {}", message.replace(char::is_control, " "))).unwrap_or_default()
 }
 
-/// Goes to slurmd's log and never to the job's output.
+/// Goes to slurmd's log and never to the job's output; a client shows it only with `--verbose`.
 pub fn log(message: &str) {
+    let print = if matches!(context(), Context::Srun | Context::Allocator) {
+        raw::slurm_verbose
+    } else {
+        raw::slurm_info
+    };
     // SAFETY: the format takes one string.
-    unsafe { raw::slurm_info(c"%s".as_ptr(), line(message).as_ptr()) };
+    unsafe { print(c"%s".as_ptr(), line(message).as_ptr()) };
 }
 
 /// Goes to the user's stderr in a client or a running step, and to slurmd's log elsewhere.
@@ -186,23 +213,8 @@ pub fn plugin_path() -> Option<PathBuf> {
     // SAFETY: all zeros is a valid `Dl_info`; on success its name is a string that lives as long as the library.
     unsafe {
         let mut info: libc::Dl_info = mem::zeroed();
-        let found = libc::dladdr(plugin_path as *const c_void, &raw mut info) != 0 && !info.dli_fname.is_null();
+        let found =
+            libc::dladdr(plugin_path as *const c_void, &raw mut info) != 0 && !info.dli_fname.is_null();
         found.then(|| std::ffi::OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
-    }
-}
-
-pub fn child_usage() -> ChildUsage {
-    // SAFETY: all zeros is a valid `rusage`, which the call fills.
-    let usage = unsafe {
-        let mut usage: libc::rusage = mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
-        usage
-    };
-    let seconds = |time: libc::timeval| Seconds(time.tv_sec as f64 + time.tv_usec as f64 / 1e6);
-    ChildUsage {
-        cpu_time: seconds(usage.ru_utime) + seconds(usage.ru_stime),
-        largest_process: Bytes::kib(usage.ru_maxrss as u64),
-        read: Bytes(usage.ru_inblock as u64).times(512),
-        written: Bytes(usage.ru_oublock as u64).times(512),
     }
 }

@@ -30,7 +30,9 @@ struct Plugin {
 
 static PLUGIN: Lazy<Mutex<Plugin>> = Lazy::new(|| {
     // The default hook would print into the job's output. This library has its own copy of std.
-    panic::set_hook(Box::new(|panic| ffi::log(&format!("{panic}; the plugin is off for the rest of this process"))));
+    panic::set_hook(Box::new(|panic| {
+        ffi::log(&format!("{panic}; the plugin is off for the rest of this process"))
+    }));
     Mutex::default()
 });
 static PANICKED: AtomicBool = AtomicBool::new(false);

@@ -1,7 +1,6 @@
 //! The plugin. It has no threads and no NVML, waits for nothing without a bound, and fails no remote hook.
 
 mod client;
-mod devices;
 mod ffi;
 mod helpers;
 mod hooks;

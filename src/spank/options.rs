@@ -66,7 +66,9 @@ impl Options {
         let given = [self.gpu_sample.is_some(), self.log.is_some(), self.destination.is_some()];
         for ((index, option), _) in (0..).zip(&DECLARATIONS).zip(given).filter(|(_, given)| !given) {
             let name = option.name.to_string_lossy().replace('-', "_");
-            if let Some(text) = spank.job_variable(&format!("SLURM_SPANK__SLURM_SPANK_OPTION_rightsize_{name}")) {
+            if let Some(text) =
+                spank.job_variable(&format!("SLURM_SPANK__SLURM_SPANK_OPTION_rightsize_{name}"))
+            {
                 let _ = self.set(index, &text);
             }
         }

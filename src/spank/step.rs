@@ -8,11 +8,14 @@ use std::env;
 use std::time::Duration;
 
 use super::ffi::{self, Spank};
+use super::helpers;
 use super::options::Options;
 use super::task::TaskFiles;
-use super::{devices, helpers};
 use crate::cgroup::{Counters, Membership, StepCgroups};
-use crate::node::{JobDirectory, Message, Origin, SAMPLER, SamplerSetup, StepEnd, StepStart, TasksEnd};
+use crate::node::{
+    ChildUsage, JobDirectory, Message, Origin, SAMPLER, SamplerSetup, StepEnd, StepStart, TasksEnd,
+    gpu_access,
+};
 use crate::settings::Settings;
 use crate::slurm::hostlist;
 use crate::usage::StepId;
@@ -44,7 +47,8 @@ impl Step {
             return None;
         }
         let node = env::var("SLURMD_NODENAME").ok()?;
-        let (interval, checkpoint, log_max_size) = (settings.interval, settings.checkpoint, settings.sample_log_max_size);
+        let (interval, checkpoint, log_max_size) =
+            (settings.interval, settings.checkpoint, settings.sample_log_max_size);
         let setup = SamplerSetup { job, node: node.clone(), interval, checkpoint, log_max_size };
         if let Err(error) = directory.create().and_then(|()| helpers::ensure_sampler(&directory, &setup)) {
             let reason = format!("{SAMPLER} could not be started: {error}");
@@ -98,7 +102,7 @@ impl Step {
             cgroups: cgroups.clone(),
             memory_allocated: spank.memory_allocated(),
             origin: self.origin.clone(),
-            gpus: devices::gpu_access(spank, self.id),
+            gpus: gpu_access(|name| spank.job_variable(name), self.id),
             gpu_interval: self.gpu_interval,
             own_interval: self.own_interval,
             log: self.files.log_name().map(str::to_owned),
@@ -123,16 +127,26 @@ impl Step {
     }
 
     pub fn end(mut self, spank: &Spank) {
-        let _ = self.directory.tell(&Message::StepEnded(StepEnd { step: self.id, children: ffi::child_usage() }), &[]);
+        let _ = self
+            .directory
+            .tell(&Message::StepEnded(StepEnd { step: self.id, children: ChildUsage::so_far() }), &[]);
         if self.id == StepId::BATCH {
             self.origin.output = self.files.output_mark();
             let _ = self.directory.save_origin(&self.origin);
         }
         if self.id == StepId::EXTERN && ffi::epilog_runs_in_job() {
             let owner = &self.origin.owner;
-            let numbers = [("SLURM_JOB_ID", self.job), ("SLURM_JOB_UID", owner.uid), ("SLURM_JOB_GID", owner.gid)];
-            let environment = numbers.map(|(name, number)| (name, number.to_string())).into_iter().chain([("SLURMD_NODENAME", self.node)]);
-            helpers::run_epilogue(self.job, &spank.arguments, environment.map(|(name, value)| (name.into(), value.into())).collect());
+            let numbers =
+                [("SLURM_JOB_ID", self.job), ("SLURM_JOB_UID", owner.uid), ("SLURM_JOB_GID", owner.gid)];
+            let environment = numbers
+                .map(|(name, number)| (name, number.to_string()))
+                .into_iter()
+                .chain([("SLURMD_NODENAME", self.node)]);
+            helpers::run_epilogue(
+                self.job,
+                &spank.arguments,
+                environment.map(|(name, value)| (name.into(), value.into())).collect(),
+            );
         }
     }
 }

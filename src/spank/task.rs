@@ -45,7 +45,8 @@ impl TaskFiles {
     }
 
     pub fn receivers(&self) -> Vec<BorrowedFd<'_>> {
-        let (output, log) = (self.output.as_ref().map(|slot| &slot.receiver), self.log.as_ref().map(|slot| &slot.receiver));
+        let (output, log) =
+            (self.output.as_ref().map(|slot| &slot.receiver), self.log.as_ref().map(|slot| &slot.receiver));
         output.into_iter().chain(log).map(AsFd::as_fd).collect()
     }
 
@@ -76,12 +77,17 @@ fn send_output(sender: &OwnedFd, output: BorrowedFd<'_>) -> io::Result<()> {
         return Ok(());
     }
     let path = fs::read_link(format!("/proc/self/fd/{}", output.as_raw_fd())).unwrap_or_default();
-    let mark = FileMark { path: path.into_os_string().into_vec(), device: status.st_dev, inode: status.st_ino };
+    let mark =
+        FileMark { path: path.into_os_string().into_vec(), device: status.st_dev, inode: status.st_ino };
     socket::send(sender, &encode(&mark), &[output])
 }
 
 fn send_log(sender: &OwnedFd, name: &str) -> io::Result<()> {
-    let file = File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(name)?;
+    let file = File::options()
+        .append(true)
+        .create(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(name)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }

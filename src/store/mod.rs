@@ -38,7 +38,10 @@ struct StoredFile {
 impl Store {
     /// `None` if the site stores nothing.
     pub fn of(account: &Account, settings: &StoreSettings) -> Option<Self> {
-        Some(Self { directory: settings.directory_of(&account.name, &account.home)?, settings: settings.clone() })
+        Some(Self {
+            directory: settings.directory_of(&account.name, &account.home)?,
+            settings: settings.clone(),
+        })
     }
 
     /// Call it as the user, on `node`.
@@ -47,11 +50,18 @@ impl Store {
         let month = jiff::Timestamp::now().strftime("%Y-%m");
         let path = self.directory.join(format!("{month}.{node}.jsonl"));
         let mut options = File::options();
-        options.read(true).append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        options
+            .read(true)
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
         let mut file = options.open(&path)?;
         let status = file.metadata()?;
         // Under a shared parent, someone else could have made the directory or the file first.
-        if !status.is_file() || std::os::unix::fs::MetadataExt::uid(&status) != rustix::process::geteuid().as_raw() {
+        if !status.is_file()
+            || std::os::unix::fs::MetadataExt::uid(&status) != rustix::process::geteuid().as_raw()
+        {
             return Err(io::Error::other(format!("{} is not the user's own file", path.display())));
         }
         let mut last = [b'\n'];
@@ -85,7 +95,12 @@ impl Store {
     }
 
     /// Passes on each record whose key is wanted. What cannot be read is reported to `warn` and skipped.
-    pub fn scan(&self, wanted: impl Fn(Key) -> bool, mut found: impl FnMut(Record), mut warn: impl FnMut(String)) {
+    pub fn scan(
+        &self,
+        wanted: impl Fn(Key) -> bool,
+        mut found: impl FnMut(Record),
+        mut warn: impl FnMut(String),
+    ) {
         let files = self.files().unwrap_or_else(|error| {
             warn(format!("{}: {error}", self.directory.display()));
             Vec::new()
@@ -108,7 +123,10 @@ impl Store {
         self.files().ok()?.into_iter().rev().take_while(is_recent).find_map(|file| {
             let mut found = None;
             let offset = file.size.saturating_sub(TAIL_BYTES);
-            lines(&file.path, offset, |_, line| found = Record::parse(line, is_wanted).ok().flatten().or(found.take())).ok()?;
+            lines(&file.path, offset, |_, line| {
+                found = Record::parse(line, is_wanted).ok().flatten().or(found.take())
+            })
+            .ok()?;
             found
         })
     }

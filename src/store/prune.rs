@@ -27,7 +27,9 @@ pub fn after_append(store: &Store, file: &Path, before: u64, after: u64) {
     let mut total: u64 = files.iter().map(|file| file.size).sum();
     // The newest file holds the record just written.
     for old in files.iter().take(files.len().saturating_sub(1)) {
-        if total > store.settings.max_size.0 || old.modified.elapsed().is_ok_and(|age| age > store.settings.max_age) {
+        if total > store.settings.max_size.0
+            || old.modified.elapsed().is_ok_and(|age| age > store.settings.max_age)
+        {
             let _ = fs::remove_file(&old.path);
             total -= old.size;
         }

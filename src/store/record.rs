@@ -45,7 +45,8 @@ impl Record {
     pub(super) fn parse(line: &[u8], wanted: impl Fn(Key) -> bool) -> Result<Option<Self>, String> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let head_end = line.windows(9).take(256).position(|window| window == b",\"parts\":");
-        let quick = head_end.and_then(|end| serde_json::from_slice::<Head>(&[&line[..end], b"}"].concat()).ok());
+        let quick =
+            head_end.and_then(|end| serde_json::from_slice::<Head>(&[&line[..end], b"}"].concat()).ok());
         let unreadable = |_| "it is torn, or not one of rightsize's records".to_owned();
         let head = quick.map_or_else(|| serde_json::from_slice::<Head>(line), Ok).map_err(unreadable)?;
         if head.format > FORMAT {

@@ -11,7 +11,11 @@ fn store_in(directory: &Path) -> Store {
 }
 
 fn record(job: u32) -> Record {
-    Record::new(vec![Assessment::of(JobUsage { id: JobId::plain(job), ..Spec::with_gpus(2, &[0.5]).run() }, &inventory(), &Policy::default())])
+    Record::new(vec![Assessment::of(
+        JobUsage { id: JobId::plain(job), ..Spec::with_gpus(2, &[0.5]).run() },
+        &inventory(),
+        &Policy::default(),
+    )])
 }
 
 fn read(store: &Store) -> (Vec<u32>, Vec<String>) {
@@ -25,8 +29,12 @@ fn read(store: &Store) -> (Vec<u32>, Vec<String>) {
 fn format_1_opens_with_nothing_lost() {
     fn assert_within(stored: &serde_json::Value, reread: &serde_json::Value, path: &str) {
         match stored {
-            serde_json::Value::Object(fields) => fields.iter().for_each(|(key, value)| assert_within(value, &reread[key], &format!("{path}.{key}"))),
-            serde_json::Value::Array(items) => items.iter().enumerate().for_each(|(index, item)| assert_within(item, &reread[index], path)),
+            serde_json::Value::Object(fields) => fields
+                .iter()
+                .for_each(|(key, value)| assert_within(value, &reread[key], &format!("{path}.{key}"))),
+            serde_json::Value::Array(items) => {
+                items.iter().enumerate().for_each(|(index, item)| assert_within(item, &reread[index], path))
+            }
             _ => assert_eq!(stored, reread, "{path}"),
         }
     }
@@ -52,7 +60,10 @@ fn torn_and_foreign_lines_lose_nothing_else() {
     let (jobs, warnings) = read(&store);
     assert_eq!(jobs, [1, 3]);
     let expected = [":2: skipped: it is torn", ":4: skipped: it is in format 2", ":5: skipped: it is torn"];
-    assert!(warnings.len() == 3 && warnings.iter().zip(expected).all(|(warning, part)| warning.contains(part)), "{warnings:?}");
+    assert!(
+        warnings.len() == 3 && warnings.iter().zip(expected).all(|(warning, part)| warning.contains(part)),
+        "{warnings:?}"
+    );
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Child processes that cannot make us wait for ever.
 
-use std::io;
+use std::io::{self, Read};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use super::clock::Deadline;
+use super::clock::{Deadline, Patience, Timed};
 
 /// Gives `child` until `deadline` to end by itself, then kills it. One stuck in the kernel is left to init.
 pub fn end_by(child: &mut Child, deadline: Deadline) -> Option<ExitStatus> {
@@ -20,18 +20,28 @@ pub fn end_by(child: &mut Child, deadline: Deadline) -> Option<ExitStatus> {
     }
 }
 
-/// Runs `command` and returns what it printed. If it fails, the error is the last line that it wrote to stderr.
-pub fn output(command: &mut Command, limit: usize, deadline: Deadline) -> io::Result<Vec<u8>> {
+/// Runs `command` while `read` takes its output. If it fails, the error is the last line that it wrote to stderr.
+pub fn stream<T>(
+    command: &mut Command,
+    patience: Patience,
+    read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+) -> io::Result<T> {
     let complaints = rustix::fs::memfd_create("stderr", rustix::fs::MemfdFlags::CLOEXEC)?;
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(complaints.try_clone()?).spawn()?;
-    let mut printed = Vec::new();
-    let read = child.stdout.take().map_or(Ok(()), |stdout| deadline.read_to_end(stdout, limit, &mut printed));
-    let status = end_by(&mut child, if read.is_ok() { deadline } else { Deadline::after(Duration::ZERO) });
-    read?;
-    match status {
-        Some(status) if status.success() => Ok(printed),
-        Some(status) => Err(io::Error::other(last_line(&complaints).unwrap_or_else(|| status.to_string()))),
-        None => Err(io::ErrorKind::TimedOut.into()),
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(complaints.try_clone()?).spawn()?;
+    let outcome = read(&mut Timed(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?, patience));
+    // Output that cannot be read is most often that of a command that is just failing.
+    let wait = match &outcome {
+        Ok(_) => patience.deadline(),
+        Err(_) => patience.deadline().min(Deadline::after(Duration::from_millis(200))),
+    };
+    match (end_by(&mut child, wait), outcome) {
+        (Some(status), _) if status.code().is_some_and(|code| code != 0) => {
+            Err(io::Error::other(last_line(&complaints).unwrap_or_else(|| status.to_string())))
+        }
+        (Some(status), Ok(_)) if !status.success() => Err(io::Error::other(status.to_string())),
+        (None, Ok(_)) => Err(io::ErrorKind::TimedOut.into()),
+        (_, outcome) => outcome,
     }
 }
 

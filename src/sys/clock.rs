@@ -50,7 +50,11 @@ impl Deadline {
     }
 
     pub fn until_readable(self, fd: impl AsFd) -> io::Result<()> {
-        if self.poll(&mut [PollFd::new(&fd, PollFlags::IN)]) { Ok(()) } else { Err(io::ErrorKind::TimedOut.into()) }
+        if self.poll(&mut [PollFd::new(&fd, PollFlags::IN)]) {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::TimedOut.into())
+        }
     }
 
     /// Reads into `bytes` until the other end closes. What arrived stays there on an error.
@@ -74,5 +78,31 @@ impl Deadline {
         let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::Builder::new().spawn(move || sender.send(call())).ok()?;
         receiver.recv_timeout(self.left()).ok()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Until(Deadline),
+    /// However long it all takes, no single wait is longer than this.
+    Between(Duration),
+}
+
+impl Patience {
+    pub fn deadline(self) -> Deadline {
+        match self {
+            Self::Until(deadline) => deadline,
+            Self::Between(wait) => Deadline::after(wait),
+        }
+    }
+}
+
+/// A reader that fails with `TimedOut` when its patience runs out.
+pub struct Timed<F>(pub F, pub Patience);
+
+impl<F: AsFd> io::Read for Timed<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1.deadline().until_readable(&self.0)?;
+        Ok(rustix::io::read(&self.0, buffer)?)
     }
 }

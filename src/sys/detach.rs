@@ -43,24 +43,34 @@ struct Prepared {
 impl Helper<'_> {
     /// Returns once the program is running, has failed to start, or `deadline` has passed.
     pub fn start(self, deadline: Deadline) -> io::Result<()> {
-        let words = [self.program.as_os_str().as_bytes().to_vec()].into_iter().chain(self.arguments.into_iter().map(String::into_bytes));
+        let words = [self.program.as_os_str().as_bytes().to_vec()]
+            .into_iter()
+            .chain(self.arguments.into_iter().map(String::into_bytes));
         let words = words.map(CString::new).collect::<Result<Vec<_>, _>>()?;
         let inherited = INHERITED.iter().filter_map(|&name| Some((name.into(), env::var_os(name)?)));
-        let variables = inherited.chain(self.environment).map(|(name, value)| {
-            CString::new([name.into_vec(), value.into_vec()].join(&b'='))
-        });
+        let variables = inherited
+            .chain(self.environment)
+            .map(|(name, value)| CString::new([name.into_vec(), value.into_vec()].join(&b'=')));
         let variables = variables.collect::<Result<Vec<_>, _>>()?;
-        let pointers = |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
+        let pointers =
+            |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
 
         let open = |path: &Path, flags| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty());
         let null = open(Path::new("/dev/null"), OFlags::RDWR)?;
         let (outcome, report) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
         // Above the numbers that they will be copied to, so that no copy overwrites a later source.
-        let lifted = |fd: Option<BorrowedFd<'_>>| fcntl_dupfd_cloexec(fd.unwrap_or(std::os::fd::AsFd::as_fd(&null)), REPORT_FD + 1);
+        let lifted = |fd: Option<BorrowedFd<'_>>| {
+            fcntl_dupfd_cloexec(fd.unwrap_or(std::os::fd::AsFd::as_fd(&null)), REPORT_FD + 1)
+        };
         let prepared = Prepared {
             argv: pointers(&words),
             envp: pointers(&variables),
-            fds: [lifted(self.stdin)?, lifted(None)?, lifted(self.stderr)?, fcntl_dupfd_cloexec(&report, REPORT_FD + 1)?],
+            fds: [
+                lifted(self.stdin)?,
+                lifted(None)?,
+                lifted(self.stderr)?,
+                fcntl_dupfd_cloexec(&report, REPORT_FD + 1)?,
+            ],
             cgroups: self.cgroups.iter().map(|path| open(path, OFlags::WRONLY)).collect::<Result<_, _>>()?,
         };
         drop(report);
@@ -69,7 +79,9 @@ impl Helper<'_> {
 
         let mut errno = Vec::new();
         deadline.read_to_end(outcome, size_of::<c_int>(), &mut errno)?;
-        errno.try_into().map_or(Ok(()), |errno| Err(io::Error::from_raw_os_error(c_int::from_ne_bytes(errno))))
+        errno
+            .try_into()
+            .map_or(Ok(()), |errno| Err(io::Error::from_raw_os_error(c_int::from_ne_bytes(errno))))
     }
 }
 
@@ -85,7 +97,9 @@ fn fork_twice(prepared: &Prepared) -> io::Result<()> {
             },
             child => {
                 // The child exits at once. If slurmstepd reaped it first, this fails harmlessly.
-                while libc::waitpid(child, ptr::null_mut(), 0) == -1 && *libc::__errno_location() == libc::EINTR {}
+                while libc::waitpid(child, ptr::null_mut(), 0) == -1
+                    && *libc::__errno_location() == libc::EINTR
+                {}
                 Ok(())
             }
         }

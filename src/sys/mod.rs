@@ -3,5 +3,6 @@
 pub mod child;
 pub mod clock;
 pub mod detach;
+pub mod files;
 pub mod identity;
 pub mod socket;

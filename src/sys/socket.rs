@@ -6,8 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
 const MAX_FDS: usize = 2;
@@ -34,7 +34,9 @@ pub fn connect(path: &Path) -> io::Result<OwnedFd> {
 pub fn accept(listener: impl AsFd) -> Option<OwnedFd> {
     loop {
         let connection = rustix::net::accept_with(&listener, SocketFlags::CLOEXEC).ok()?;
-        if rustix::net::sockopt::socket_peercred(&connection).is_ok_and(|peer| peer.uid == rustix::process::geteuid()) {
+        if rustix::net::sockopt::socket_peercred(&connection)
+            .is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+        {
             return Some(connection);
         }
     }
@@ -52,7 +54,12 @@ pub fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Resu
     if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
         return Err(io::Error::other("too many descriptors"));
     }
-    let sent = rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)?;
+    let sent = rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(bytes)],
+        &mut control,
+        SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
+    )?;
     if sent == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
 }
 

@@ -36,6 +36,9 @@ pub struct StepRecord {
     pub largest_task: Option<Bytes>,
     /// The sum of the tasks' peaks.
     pub all_tasks: Option<Bytes>,
+    /// `gres/gpuutil` and `gres/gpumem`: peaks, not means, and summed over the GPUs.
+    pub gpu_percent: Option<u32>,
+    pub gpu_memory: Option<Bytes>,
 }
 
 impl StepRecord {
@@ -51,7 +54,8 @@ impl StepRecord {
 
     fn node_memory(&self) -> Option<Bytes> {
         let (all, nodes) = (self.memory()?, self.nodes.unwrap_or(1).max(1));
-        let crowded = self.largest_task.zip(self.task_count()).map(|(task, tasks)| task.times(tasks.div_ceil(nodes)));
+        let crowded =
+            self.largest_task.zip(self.task_count()).map(|(task, tasks)| task.times(tasks.div_ceil(nodes)));
         Some(crowded.map_or(all, |crowded| crowded.min(all)))
     }
 }
@@ -60,7 +64,9 @@ impl Accounting {
     pub fn from_steps(mut steps: Vec<StepRecord>) -> Self {
         let mut accounting = Self {
             settled: !steps.is_empty()
-                && steps.iter().all(|step| step.step == StepId::EXTERN || step.state.is_none_or(JobState::has_ended)),
+                && steps
+                    .iter()
+                    .all(|step| step.step == StepId::EXTERN || step.state.is_none_or(JobState::has_ended)),
             cpu_time: steps.iter().filter_map(|step| step.cpu_time).reduce(|a, b| a + b),
             memory: simultaneous_peak(&steps, StepRecord::memory),
             node_memory: simultaneous_peak(&steps, StepRecord::node_memory),

@@ -86,8 +86,14 @@ impl Spec {
                 source: Source::Cgroup,
                 time: self.phases().map(|(length, cores)| length * cores).sum(),
                 peak_cores: self.phases().map(|(_, cores)| cores as f32).fold(0.0, f32::max),
-                threads: Some(ThreadUsage { runnable: self.phases().map(|(length, cores)| (cores.floor() as u16, length)).collect(), blocked: Seconds::ZERO }),
-                levels: levels.into_iter().map(|(cores, (during, cpu_time))| CoreLevel { cores, during, cpu_time }).collect(),
+                threads: Some(ThreadUsage {
+                    runnable: self.phases().map(|(length, cores)| (cores.floor() as u16, length)).collect(),
+                    blocked: Seconds::ZERO,
+                }),
+                levels: levels
+                    .into_iter()
+                    .map(|(cores, (during, cpu_time))| CoreLevel { cores, during, cpu_time })
+                    .collect(),
                 series: series(self.phases()),
             }),
             memory: Measured::Value(MemoryUsage {
@@ -98,21 +104,36 @@ impl Spec {
                 reread_cache: Bytes::ZERO,
                 largest_process: self.peak,
                 oom_kills: 0,
-                series: series([(elapsed * 0.1, self.peak.as_f64() / 2.0), (elapsed * 0.9, self.peak.as_f64())]),
+                series: series([
+                    (elapsed * 0.1, self.peak.as_f64() / 2.0),
+                    (elapsed * 0.9, self.peak.as_f64()),
+                ]),
             }),
             io: None,
-            gpus: Measured::Value((0..self.gpus_per_node).map(|index| gpu(index, self.gpu_loads.get(index as usize).copied(), elapsed)).collect()),
+            gpus: Measured::Value(
+                (0..self.gpus_per_node)
+                    .map(|index| gpu(index, self.gpu_loads.get(index as usize).copied(), elapsed))
+                    .collect(),
+            ),
             sampled_steps: Vec::new(),
         }
     }
 
     pub fn run(&self) -> JobUsage {
         let usage = self.node_usage();
-        let node = |number| JobNode { name: format!("gpu-a{number:02}"), cpus: Some(self.cpus_per_node()), report: NodeReport::Sampled(Box::new(usage.clone())) };
+        let node = |number| JobNode {
+            name: format!("gpu-a{number:02}"),
+            cpus: Some(self.cpus_per_node()),
+            report: NodeReport::Sampled(Box::new(usage.clone())),
+        };
         let (cpus, has_gpus) = (Some(self.nodes * self.cpus_per_node()), self.gpus_per_node > 0);
         JobUsage {
             id: JobId::plain(81_422),
-            submission: Submission { name: Some("train".into()), partition: Some("main".into()), ..Submission::default() },
+            submission: Submission {
+                name: Some("train".into()),
+                partition: Some("main".into()),
+                ..Submission::default()
+            },
             state: self.state,
             exit: None,
             started_at: usage.started_at,
@@ -124,7 +145,11 @@ impl Spec {
                 cpus_per_task: Some(self.cpus_per_task),
                 memory: Some(self.memory),
                 default_memory: self.default_memory,
-                gpus: has_gpus.then(|| GpuRequest { scope: GpuScope::Gres, kind: Some("a100".into()), count: self.gpus_per_node }),
+                gpus: has_gpus.then(|| GpuRequest {
+                    scope: GpuScope::Gres,
+                    kind: Some("a100".into()),
+                    count: self.gpus_per_node,
+                }),
                 ..Request::default()
             }),
             allocation: Allocation {
@@ -197,7 +222,20 @@ fn gpu(index: u32, load: Option<f32>, elapsed: Seconds) -> GpuUsage {
 
 /// One partition of large GPU nodes.
 pub fn inventory() -> Inventory {
-    let shape = NodeShape { count: 8192, cpus: 128, threads_per_core: 1, memory: Bytes::mib(500_000), gpus: vec![("a100".into(), 8)], features: Vec::new() };
-    let partition = Partition { name: "main".into(), open_to_all: true, max_time: Some(HOUR * 48.0), shapes: vec![shape], ..Partition::default() };
+    let shape = NodeShape {
+        count: 8192,
+        cpus: 128,
+        threads_per_core: 1,
+        memory: Bytes::mib(500_000),
+        gpus: vec![("a100".into(), 8)],
+        features: Vec::new(),
+    };
+    let partition = Partition {
+        name: "main".into(),
+        open_to_all: true,
+        max_time: Some(HOUR * 48.0),
+        shapes: vec![shape],
+        ..Partition::default()
+    };
     Inventory { partitions: vec![partition], qos: Vec::new() }
 }

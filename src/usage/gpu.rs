@@ -7,7 +7,8 @@ use super::{Bytes, Measured, Seconds, Series, StepId};
 /// An idle MIG slice shows up to 26 MiB in use; a CUDA context takes far more than this.
 const IDLE_MEMORY: Bytes = Bytes::mib(64);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The UUID and the name are empty where another tool's figures lack them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GpuIdentity {
     pub uuid: String,
     pub name: String,
@@ -56,6 +57,28 @@ pub struct GpuUsage {
 }
 
 impl GpuUsage {
+    /// With nothing measured, for other sources to fill in.
+    pub fn blank(identity: GpuIdentity, reason: &str) -> Self {
+        Self {
+            identity,
+            sharing: GpuSharing::Exclusive,
+            utilization: Measured::missing(reason),
+            sampled: Seconds::ZERO,
+            observed: Seconds::ZERO,
+            memory_peak: Measured::missing(reason),
+            had_process: false,
+            power_w: None,
+            energy_j: None,
+            sm_activity: None,
+            tensor_activity: None,
+            health: GpuHealth::default(),
+            interrupted: None,
+            utilization_series: Series::default(),
+            memory_series: Series::default(),
+            power_series: Series::default(),
+        }
+    }
+
     pub fn busy(&self) -> Option<f64> {
         self.utilization.value().map(|&share| share.into())
     }
@@ -63,7 +86,10 @@ impl GpuUsage {
     /// Whether work, a process or memory was ever seen on it. `None` if too little was measured to say.
     pub fn was_used(&self) -> Option<bool> {
         let memory = self.memory_peak.value();
-        if self.had_process || self.busy().is_some_and(|busy| busy > 0.0) || memory.is_some_and(|&peak| peak > IDLE_MEMORY) {
+        if self.had_process
+            || self.busy().is_some_and(|busy| busy > 0.0)
+            || memory.is_some_and(|&peak| peak > IDLE_MEMORY)
+        {
             return Some(true);
         }
         (self.busy().is_some() && memory.is_some()).then_some(false)
@@ -85,6 +111,18 @@ pub struct GpuHealth {
     pub uncorrected_ecc_errors: Option<u64>,
     pub xids: Vec<u64>,
     pub lost: bool,
+}
+
+impl GpuHealth {
+    pub fn record_temperature(&mut self, celsius: u32, length: Seconds) {
+        self.peak_celsius = self.peak_celsius.max(Some(celsius));
+        let step = celsius.min(150) / 5 * 5;
+        match self.warm.binary_search_by_key(&step, |&(from, _)| from) {
+            Ok(index) => self.warm[index].1 += length,
+            Err(index) if step >= 60 => self.warm.insert(index, (step, length)),
+            Err(_) => {}
+        }
+    }
 }
 
 /// The GPUs of one step, on one node.

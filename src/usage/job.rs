@@ -26,7 +26,7 @@ pub struct JobUsage {
     pub accounting: Option<Measured<Accounting>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobId {
     pub raw: u32,
     /// The array's id and this task's index.
@@ -36,6 +36,23 @@ pub struct JobId {
 }
 
 impl JobId {
+    /// Of something that was not a Slurm job.
+    pub const NONE: Self = Self { raw: 0, array: None, het: None };
+
+    /// Reads `123`, `123_7` or `123+1`. An array task's raw id cannot be told, and is left at the array's.
+    pub fn parse(text: &str) -> Option<Self> {
+        let number = |digits: &str| digits.parse::<u32>().ok().filter(|_| !digits.starts_with('+'));
+        let (id, part) = text.split_at(text.find(['_', '+']).unwrap_or(text.len()));
+        let id = number(id).filter(|&id| id > 0)?;
+        Some(match part.split_at_checked(1) {
+            None => Self::plain(id),
+            Some(("_", task)) => Self { array: Some((id, number(task)?)), ..Self::plain(id) },
+            Some((_, offset)) => {
+                Self { raw: id.checked_add(number(offset)?)?, array: None, het: Some((id, number(offset)?)) }
+            }
+        })
+    }
+
     pub fn plain(raw: u32) -> Self {
         Self { raw, array: None, het: None }
     }
@@ -51,6 +68,7 @@ impl fmt::Display for JobId {
         out.pad(&match (self.array, self.het) {
             (Some((id, task)), _) => format!("{id}_{task}"),
             (_, Some((id, offset))) => format!("{id}+{offset}"),
+            _ if *self == Self::NONE => "-".into(),
             _ => self.raw.to_string(),
         })
     }
@@ -68,8 +86,23 @@ pub struct Submission {
     pub qos: Option<String>,
     pub script: Option<String>,
     pub work_dir: Option<String>,
+    /// These two come only from accounting.
+    pub comment: Option<String>,
+    pub command_line: Option<String>,
     /// Started by `srun` or `salloc`, so there is no script and no output file.
     pub interactive: bool,
+}
+
+impl Submission {
+    /// The script's path, made absolute and without `.` where the working directory is known.
+    pub fn script_path(&self) -> Option<String> {
+        let script = self.script.as_deref().filter(|_| !self.interactive)?;
+        let path: std::path::PathBuf = std::path::Path::new(self.work_dir.as_deref().unwrap_or_default())
+            .join(script)
+            .components()
+            .collect();
+        Some(path.to_string_lossy().into_owned())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -111,10 +144,21 @@ impl JobState {
         (Self::Ended, "ENDED"),
     ];
 
-    /// Reads Slurm's name for a state, such as `CANCELLED by 4242`.
+    /// Reads Slurm's name for a state, also as `CANCELLED by 4242` or cut short as `OUT_OF_ME+`.
     pub fn parse(text: &str) -> Option<Self> {
+        let others = [
+            (Self::Running, "COMPLETING"),
+            (Self::Running, "CONFIGURING"),
+            (Self::Requeued, "RESIZING"),
+            (Self::Cancelled, "REVOKED"),
+            (Self::Ended, "SPECIAL_EXIT"),
+        ];
         let word = text.split_whitespace().next()?;
-        Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(word)).map(|&(state, _)| state)
+        let is_named = |name: &str| match word.strip_suffix('+').filter(|start| start.len() > 3) {
+            Some(start) => name.get(..start.len()).is_some_and(|name| name.eq_ignore_ascii_case(start)),
+            None => name.eq_ignore_ascii_case(word),
+        };
+        Self::NAMES.iter().chain(&others).find(|(_, name)| is_named(name)).map(|&(state, _)| state)
     }
 
     pub fn has_ended(self) -> bool {
@@ -174,7 +218,37 @@ pub enum NodeReport {
     Missing(String),
 }
 
+impl JobUsage {
+    pub fn has_run(&self) -> bool {
+        !self.nodes.is_empty()
+    }
+
+    pub fn is_only_a_gpu_log(&self) -> bool {
+        self.id == JobId::NONE && self.cpu().value().is_none()
+    }
+
+    /// Where Slurm did not say how the cores were spread, they are taken to be even if they can be.
+    pub fn spread_cpus_evenly(&mut self) {
+        let even = self
+            .allocation
+            .cpus
+            .filter(|cpus| cpus.is_multiple_of(self.node_count()))
+            .map(|cpus| cpus / self.node_count());
+        for node in &mut self.nodes {
+            node.cpus = node.cpus.or(even);
+        }
+        self.allocation.cpus = self.allocation.cpus.or_else(|| {
+            self.nodes.iter().map(|node| node.cpus).sum::<Option<u32>>().filter(|&cpus| cpus > 0)
+        });
+    }
+}
+
 impl JobNode {
+    /// Where accounting gave only a count, nodes are called "node 1" and so on, which no real one can be.
+    pub fn is_named(&self) -> bool {
+        !self.name.is_empty() && !self.name.contains(' ')
+    }
+
     pub fn usage(&self) -> Option<&NodeUsage> {
         match &self.report {
             NodeReport::Sampled(usage) => Some(usage),
@@ -193,7 +267,14 @@ impl JobNode {
     /// Whether one of the node's GPUs was seen, with no gap, from the first step to the end.
     pub fn watched(&self, gpu: &GpuUsage) -> bool {
         let span = self.usage().map(|usage| usage.watched - usage.first_step);
-        gpu.interrupted.is_none() && span.is_some_and(|span| gpu.observed + NVML_START >= span * WATCHED_SHARE)
+        gpu.interrupted.is_none()
+            && span.is_some_and(|span| gpu.observed + NVML_START >= span * WATCHED_SHARE)
+    }
+
+    /// Whether its samples span that time, even if they are too far apart to rule out a brief use.
+    pub fn sampled(&self, gpu: &GpuUsage) -> bool {
+        let span = self.usage().filter(|usage| usage.complete).map(|usage| usage.watched - usage.first_step);
+        gpu.interrupted.is_none() && span.is_some_and(|span| gpu.sampled + NVML_START >= span * WATCHED_SHARE)
     }
 
     /// Whether the node's figures cover the whole run.

@@ -48,11 +48,14 @@ pub enum Source {
     Cgroup,
     /// The process tree, which misses processes that detach themselves.
     Processes,
+    /// Another tool's samples, of which only the totals are known.
+    Imported,
     Accounting,
 }
 
 /// How a memory peak relates to the true one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Certainty {
     Exact,
     /// The true peak may be higher.

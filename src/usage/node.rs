@@ -27,6 +27,26 @@ pub struct NodeUsage {
     pub sampled_steps: Vec<StepGpuUsage>,
 }
 
+impl NodeUsage {
+    /// A node that we did not sample, for other sources to fill in.
+    pub fn unsampled(started_at: UnixTime, length: Seconds, reason: &str) -> Self {
+        Self {
+            started_at,
+            watched: length,
+            suspended: Seconds::ZERO,
+            complete: true,
+            steps: 1,
+            first_step: Seconds::ZERO,
+            memory_allocated: None,
+            cpu: Measured::missing(reason),
+            memory: Measured::missing(reason),
+            io: None,
+            gpus: Measured::Value(Vec::new()),
+            sampled_steps: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CpuUsage {
     pub source: Source,
@@ -37,6 +57,17 @@ pub struct CpuUsage {
     pub threads: Option<ThreadUsage>,
     /// Busy cores.
     pub series: Series,
+}
+
+impl CpuUsage {
+    pub fn total(source: Source, time: Seconds) -> Self {
+        Self { source, time, peak_cores: 0.0, levels: Vec::new(), threads: None, series: Series::default() }
+    }
+
+    /// `None` if only the total is known.
+    pub fn peak(&self) -> Option<f64> {
+        (self.source != Source::Imported).then_some(self.peak_cores.into())
+    }
 }
 
 /// The samples in which the busy cores, rounded up, numbered `cores`.
@@ -63,7 +94,8 @@ impl ThreadUsage {
 
     /// The time-weighted mean of `figure`, which takes a number of runnable threads.
     pub fn mean(&self, figure: impl Fn(f64) -> f64) -> f64 {
-        let weighted: Seconds = self.runnable.iter().map(|&(count, during)| during * figure(count.into())).sum();
+        let weighted: Seconds =
+            self.runnable.iter().map(|&(count, during)| during * figure(count.into())).sum();
         weighted.share_of(self.watched()).unwrap_or(0.0)
     }
 }
@@ -81,6 +113,22 @@ pub struct MemoryUsage {
     pub oom_kills: u32,
     /// Bytes, as peaks.
     pub series: Series,
+}
+
+impl MemoryUsage {
+    pub fn peak(source: Source, peak: Bytes) -> Self {
+        let (reread_cache, series) = (Bytes::ZERO, Series::default());
+        Self {
+            source,
+            peak,
+            peak_with_cache: None,
+            cache_peak: None,
+            reread_cache,
+            largest_process: peak,
+            oom_kills: 0,
+            series,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

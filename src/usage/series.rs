@@ -51,7 +51,8 @@ impl Timeline {
         let start = (end - length).0;
         for index in (start / self.width) as usize..(end.0 / self.width).ceil() as usize {
             let overlap = end.0.min((index + 1) as f64 * self.width) - start.max(index as f64 * self.width);
-            self.buckets[index] = self.merge(self.buckets[index], Bucket { seconds: overlap as f32, value: value as f32 });
+            self.buckets[index] =
+                self.merge(self.buckets[index], Bucket { seconds: overlap as f32, value: value as f32 });
         }
     }
 
@@ -109,7 +110,8 @@ impl Series {
     }
 
     pub fn mean_between(&self, from: Seconds, to: Seconds) -> Option<f64> {
-        let (sum, count) = self.between(from, to).fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+        let (sum, count) =
+            self.between(from, to).fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
         (count > 0.0).then(|| sum / count)
     }
 
@@ -155,7 +157,8 @@ mod tests {
         let mut timeline = Timeline::of_means();
         timeline.add(Seconds(2.0), Seconds(2.0), 1.0);
         timeline.add(Seconds(8.0), Seconds(2.0), 0.0);
-        let series: Series = serde_json::from_str(&serde_json::to_string(&timeline.series()).unwrap()).unwrap();
+        let series: Series =
+            serde_json::from_str(&serde_json::to_string(&timeline.series()).unwrap()).unwrap();
         assert_eq!(series.mean_between(Seconds(3.0), Seconds(5.0)), None);
         assert_eq!(series.mean_between(Seconds(6.0), Seconds(8.0)), Some(0.0));
     }

@@ -1,12 +1,14 @@
 //! A job's figures over all its nodes, from the best source there is.
 
 use super::{
-    Accounting, Bytes, Certainty, GpuUsage, IoUsage, JobNode, JobState, JobUsage, Measured, NodeReport, NodeUsage,
-    Request, Seconds, Source,
+    Accounting, Bytes, Certainty, GpuUsage, IoUsage, JobNode, JobState, JobUsage, Measured, NodeReport,
+    NodeUsage, Request, Seconds, Source,
 };
 
 /// From this share of the limit up, the kernel was evicting cache, which can hide a spike.
 const AT_LIMIT: f64 = 0.97;
+/// Accounting that shows the cores busier than this is wrong, or the job was not confined to them.
+const IMPOSSIBLE: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CpuTotal {
@@ -36,7 +38,18 @@ pub struct MemoryTotal {
     pub reread_cache: Bytes,
 }
 
+impl CpuTotal {
+    pub fn is_suspect(&self) -> bool {
+        self.source == Source::Accounting && !self.complete
+    }
+}
+
 impl MemoryTotal {
+    /// False if accounting gave one task's peak but not how many tasks there were.
+    pub fn is_known(&self) -> bool {
+        self.source != Source::Accounting || self.certainty != Certainty::AtLeast
+    }
+
     pub fn share(&self) -> Option<f64> {
         self.peak.share_of(self.allocated?)
     }
@@ -64,13 +77,14 @@ impl JobUsage {
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = (&JobNode, &GpuUsage)> {
-        self.sampled_nodes().flat_map(|(node, usage)| usage.gpus.value().into_iter().flatten().map(move |gpu| (node, gpu)))
+        self.sampled_nodes()
+            .flat_map(|(node, usage)| usage.gpus.value().into_iter().flatten().map(move |gpu| (node, gpu)))
     }
 
     /// "GPU 0", counting the job's own GPUs as its programs do; with the node's name if the job has several.
     pub fn gpu_name(&self, node: &JobNode, gpu: &GpuUsage) -> String {
         let on_node = node.usage().and_then(|usage| usage.gpus.value()).into_iter().flatten();
-        let number = on_node.take_while(|other| other.identity.uuid != gpu.identity.uuid).count();
+        let number = on_node.take_while(|other| !std::ptr::eq(*other, gpu)).count();
         if self.nodes.len() > 1 { format!("GPU {number} on {}", node.name) } else { format!("GPU {number}") }
     }
 
@@ -91,7 +105,11 @@ impl JobUsage {
     /// A node's mean, over the whole run or as much of it as was sampled.
     pub fn busy_cores(&self, usage: &NodeUsage) -> Option<f64> {
         // Slurm's elapsed time is in whole seconds, so it wins only by more than that.
-        let span = if usage.complete && self.elapsed > usage.watched + Seconds(1.5) { self.elapsed } else { usage.watched };
+        let span = if usage.complete && self.elapsed > usage.watched + Seconds(1.5) {
+            self.elapsed
+        } else {
+            usage.watched
+        };
         usage.cpu.value()?.time.share_of(span)
     }
 
@@ -106,14 +124,22 @@ impl JobUsage {
     }
 
     pub fn ran_out_of_memory(&self) -> bool {
-        self.state == JobState::OutOfMemory || self.oom_kills() > 0 || self.accounting().is_some_and(|rows| rows.out_of_memory)
+        self.state == JobState::OutOfMemory
+            || self.oom_kills() > 0
+            || self.accounting().is_some_and(|rows| rows.out_of_memory)
     }
 
     /// The nodes that have a figure, and whether they and the idle nodes make up the whole run.
-    fn collect<'a, T: 'a>(&'a self, figure: fn(&NodeUsage) -> &Measured<T>) -> (Vec<(&'a JobNode, &'a NodeUsage, &'a T)>, bool) {
-        let found: Vec<_> =
-            self.sampled_nodes().filter_map(|(node, usage)| Some((node, usage, figure(usage).value()?))).collect();
-        let complete = found.len() == self.sampled_nodes().count() && self.nodes.iter().all(JobNode::is_complete);
+    fn collect<'a, T: 'a>(
+        &'a self,
+        figure: fn(&NodeUsage) -> &Measured<T>,
+    ) -> (Vec<(&'a JobNode, &'a NodeUsage, &'a T)>, bool) {
+        let found: Vec<_> = self
+            .sampled_nodes()
+            .filter_map(|(node, usage)| Some((node, usage, figure(usage).value()?)))
+            .collect();
+        let complete =
+            found.len() == self.sampled_nodes().count() && self.nodes.iter().all(JobNode::is_complete);
         (found, complete && !self.nodes.is_empty())
     }
 
@@ -136,9 +162,11 @@ impl JobUsage {
         let accounted = self.accounting().filter(|rows| rows.settled).and_then(|rows| rows.cpu_time);
         if let Some(time) = accounted.filter(|_| !complete || found.is_empty()) {
             let cores = time.share_of(self.elapsed).unwrap_or(0.0);
-            let efficiency = self.allocation.cpus.filter(|&cpus| cpus > 0).map(|cpus| cores / f64::from(cpus));
-            let source = Source::Accounting;
-            return Measured::Value(CpuTotal { time, source, complete: true, cores, efficiency, peak_cores: None });
+            let efficiency =
+                self.allocation.cpus.filter(|&cpus| cpus > 0).map(|cpus| cores / f64::from(cpus));
+            let (source, complete) =
+                (Source::Accounting, !efficiency.is_some_and(|share| share > IMPOSSIBLE));
+            return Measured::Value(CpuTotal { time, source, complete, cores, efficiency, peak_cores: None });
         }
         let Some(source) = found.iter().map(|(_, _, cpu)| cpu.source).max() else {
             return self.missing(|usage| &usage.cpu);
@@ -153,17 +181,26 @@ impl JobUsage {
             complete,
             cores,
             efficiency: allocated.filter(|&cpus| cpus > 0.0).map(|cpus| cores / cpus),
-            peak_cores: Some(found.iter().map(|(_, _, cpu)| f64::from(cpu.peak_cores)).sum::<f64>().max(cores)),
+            peak_cores: found
+                .iter()
+                .map(|(_, _, cpu)| cpu.peak())
+                .sum::<Option<f64>>()
+                .map(|peak| peak.max(cores)),
         })
     }
 
     pub fn memory(&self) -> Measured<MemoryTotal> {
         let (found, complete) = self.collect(|usage| &usage.memory);
         let fullness = |&(node, _, memory): &(&JobNode, &NodeUsage, &super::MemoryUsage)| {
-            self.memory_on(node).and_then(|allocated| memory.peak.share_of(allocated)).unwrap_or(memory.peak.as_f64())
+            self.memory_on(node)
+                .and_then(|allocated| memory.peak.share_of(allocated))
+                .unwrap_or(memory.peak.as_f64())
         };
-        let Some(&(node, _, fullest)) = found.iter().max_by(|a, b| fullness(a).total_cmp(&fullness(b))) else {
-            return self.accounted_memory().map_or_else(|| self.missing(|usage| &usage.memory), Measured::Value);
+        let Some(&(node, _, fullest)) = found.iter().max_by(|a, b| fullness(a).total_cmp(&fullness(b)))
+        else {
+            return self
+                .accounted_memory()
+                .map_or_else(|| self.missing(|usage| &usage.memory), Measured::Value);
         };
         let cache_filled_limit = found.iter().any(|&(node, _, memory)| {
             let limit = self.memory_on(node).map(|allocated| allocated * AT_LIMIT);
@@ -186,7 +223,10 @@ impl JobUsage {
     fn accounted_memory(&self) -> Option<MemoryTotal> {
         let rows = self.accounting()?;
         let tasks_known = rows.steps.iter().all(|step| {
-            step.memory().is_none() || step.all_tasks.is_some() || step.tasks.is_some() || step.step >= super::StepId::INTERACTIVE
+            step.memory().is_none()
+                || step.all_tasks.is_some()
+                || step.tasks.is_some()
+                || step.step >= super::StepId::INTERACTIVE
         });
         Some(MemoryTotal {
             peak: rows.node_memory?,
@@ -198,6 +238,19 @@ impl JobUsage {
             cache: None,
             reread_cache: Bytes::ZERO,
         })
+    }
+
+    /// Slurm's own peaks for each GPU, on average: utilisation and memory.
+    pub fn accounted_gpu_peaks(&self) -> (Option<f64>, Option<Bytes>) {
+        let (Some(rows), Some(gpus @ 1..)) = (self.accounting(), self.allocation.gpus) else {
+            return (None, None);
+        };
+        let percent = rows.steps.iter().filter_map(|step| step.gpu_percent).max();
+        let memory = rows.steps.iter().filter_map(|step| step.gpu_memory).max();
+        (
+            percent.map(|percent| (f64::from(percent) / 100.0 / f64::from(gpus)).min(1.0)),
+            memory.map(|memory| memory.split(gpus)),
+        )
     }
 
     pub fn io(&self) -> Option<IoUsage> {

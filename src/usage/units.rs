@@ -28,7 +28,9 @@ impl Bytes {
     /// A size as people type it: `500M`, `2 GiB`. Units are binary, and one is required.
     pub fn parse(text: &str) -> Option<Self> {
         let (number, unit) = number_and_unit(text)?;
-        let power = ["k", "m", "g", "t"].iter().position(|&prefix| matches!(unit.strip_prefix(prefix), Some("" | "b" | "ib")))?;
+        let power = ["k", "m", "g", "t"]
+            .iter()
+            .position(|&prefix| matches!(unit.strip_prefix(prefix), Some("" | "b" | "ib")))?;
         Some(Self(1024 << (10 * power)) * number)
     }
 
@@ -126,7 +128,8 @@ impl Seconds {
 
     pub fn parse_between(text: &str, low: &str, high: &str) -> Result<Self, String> {
         let time = Self::parse(text);
-        time.filter(|_| Self::parse(low) <= time && time <= Self::parse(high)).ok_or_else(|| format!("{text:?} is not a time from {low} to {high}"))
+        time.filter(|_| Self::parse(low) <= time && time <= Self::parse(high))
+            .ok_or_else(|| format!("{text:?} is not a time from {low} to {high}"))
     }
 
     pub fn duration(self) -> Duration {
@@ -228,7 +231,8 @@ impl UnixTime {
 
 fn number_and_unit(text: &str) -> Option<(f64, String)> {
     let text = text.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     Some((number.parse().ok().filter(|&number| number < 1e12)?, unit.trim_start().to_ascii_lowercase()))
 }
 
@@ -243,21 +247,36 @@ mod tests {
 
     #[test]
     fn sizes_take_the_unit_that_reads_best() {
-        let written = [Bytes(0), Bytes::kib(300), Bytes::mib(500), Bytes::mib(1024), Bytes::mib(21_914), Bytes::gib(2048)];
-        assert_eq!(written.map(|size| size.to_string()), ["0 MiB", "0.3 MiB", "500 MiB", "1 GiB", "21.4 GiB", "2 TiB"]);
+        let written = [
+            Bytes(0),
+            Bytes::kib(300),
+            Bytes::mib(500),
+            Bytes::mib(1024),
+            Bytes::mib(21_914),
+            Bytes::gib(2048),
+        ];
+        assert_eq!(
+            written.map(|size| size.to_string()),
+            ["0 MiB", "0.3 MiB", "500 MiB", "1 GiB", "21.4 GiB", "2 TiB"]
+        );
     }
 
     #[test]
     fn typed_times_and_sizes_are_read_or_refused() {
-        for (text, seconds) in [("2", 2.0), ("500ms", 0.5), ("1.5s", 1.5), (" 1 M ", 60.0), ("1d", 86_400.0)] {
+        for (text, seconds) in [("2", 2.0), ("500ms", 0.5), ("1.5s", 1.5), (" 1 M ", 60.0), ("1d", 86_400.0)]
+        {
             assert_eq!(Seconds::parse(text), Some(Seconds(seconds)), "{text}");
         }
         for text in ["", "-1", "fast", "1e9", "1..2", "inf", "2 fortnights", "99999999999999999999999d"] {
             assert_eq!(Seconds::parse(text), None, "{text}");
         }
-        let accepted = ["99ms", "100ms", "0.1", "10m", "601"].map(|text| Seconds::parse_between(text, "100ms", "10m").is_ok());
+        let accepted = ["99ms", "100ms", "0.1", "10m", "601"]
+            .map(|text| Seconds::parse_between(text, "100ms", "10m").is_ok());
         assert_eq!(accepted, [false, true, true, true, false]);
-        assert_eq!(["2 GiB", "500m", "500", "1Gx"].map(Bytes::parse), [Some(Bytes::gib(2)), Some(Bytes::mib(500)), None, None]);
+        assert_eq!(
+            ["2 GiB", "500m", "500", "1Gx"].map(Bytes::parse),
+            [Some(Bytes::gib(2)), Some(Bytes::mib(500)), None, None]
+        );
     }
 
     #[test]

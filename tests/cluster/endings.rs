@@ -8,23 +8,39 @@ const WASTEFUL: &str = "-c 8 --mem=8G --time=2:00:00";
 fn core_completed() {
     let cluster = Cluster::shared();
     let summary = cluster.sbatch(WASTEFUL, "workload hold=100 sleep=4").summary();
-    assert_eq!(summary.says("COMPLETED after 0:00:").findings(), ["excess-cpus", "excess-memory", "excess-time"]);
+    assert_eq!(
+        summary.says("COMPLETED after 0:00:").findings(),
+        ["excess-cpus", "excess-memory", "excess-time"]
+    );
     assert_eq!(summary.next_request(), ["--cpus-per-task=1", "--mem=200M", "--time=00:10:00"]);
 }
 
 #[test]
 fn well_sized_and_short_jobs_get_figures_and_one_line() {
     let cluster = Cluster::shared();
-    cluster.sbatch("--mem=300M --time=10", "workload hold=180 sleep=3").summary().says("well sized").lacks("Next time");
+    cluster
+        .sbatch("--mem=300M --time=10", "workload hold=180 sleep=3")
+        .summary()
+        .says("well sized")
+        .lacks("Next time");
     cluster.settings("min_runtime = '60s'");
-    cluster.sbatch(WASTEFUL, "workload hold=180 sleep=3").summary().says("MiB peak").says("Too short a run").lacks("Next time");
+    cluster
+        .sbatch(WASTEFUL, "workload hold=180 sleep=3")
+        .summary()
+        .says("MiB peak")
+        .says("Too short a run")
+        .lacks("Next time");
 }
 
 #[test]
 fn failed() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch(WASTEFUL, "workload hold=100 sleep=3; exit 3");
-    job.summary().says("FAILED (exit code 3) after").says("MiB peak").says("only a run that completes").lacks("Next time");
+    job.summary()
+        .says("FAILED (exit code 3) after")
+        .says("MiB peak")
+        .says("only a run that completes")
+        .lacks("Next time");
     assert_eq!(job.outcome(), "FAILED 3:0");
 }
 
@@ -41,9 +57,14 @@ fn core_cancelled() {
 fn a_timeout_doubles_the_limit_unless_the_job_hung_or_the_partition_forbids_it() {
     let cluster = Cluster::with_site("echo 'PartitionName=short Nodes=ALL MaxTime=1' >>slurm.conf");
     let cases = [("", "gpu-load 90 600"), ("", "gpu-load 90 10; sleep 600"), ("-p short", "gpu-load 90 600")];
-    let [busy, hung, capped] = cases.map(|(options, script)| cluster.sbatch(&format!("--gres=gpu:1 --mem=8G --time=1 {options}"), script));
+    let [busy, hung, capped] = cases.map(|(options, script)| {
+        cluster.sbatch(&format!("--gres=gpu:1 --mem=8G --time=1 {options}"), script)
+    });
     let summary = busy.summary();
-    assert_eq!((summary.says("TIMEOUT after 0:01:").findings(), summary.next_request()), (vec!["timeout"], vec!["--time=00:05:00"]));
+    assert_eq!(
+        (summary.says("TIMEOUT after 0:01:").findings(), summary.next_request()),
+        (vec!["timeout"], vec!["--time=00:05:00"])
+    );
     hung.summary().says("It had probably hung").lacks("Next time");
     capped.summary().says("the longest allowed here").lacks("Next time");
 }
@@ -53,7 +74,10 @@ fn core_out_of_memory() {
     let cluster = Cluster::shared();
     cluster.settings("min_runtime = '60s'");
     let summary = cluster.sbatch("-c 4 --mem=200M", "exec workload hold=400").summary();
-    assert_eq!((summary.says("OUT_OF_MEMORY after").findings(), summary.next_request()), (vec!["out-of-memory"], vec!["--mem=400M"]));
+    assert_eq!(
+        (summary.says("OUT_OF_MEMORY after").findings(), summary.next_request()),
+        (vec!["out-of-memory"], vec!["--mem=400M"])
+    );
 }
 
 #[test]

@@ -39,10 +39,18 @@ fn core_nvml_hangs_at_init() {
 #[test]
 fn nvml_hangs_crashes_or_loses_the_gpu_mid_run() {
     let cluster = Cluster::shared();
-    for (fault, reason) in [("fault=hang", "NVML stopped answering"), ("fault=crash", "NVML crashed (signal 11)"), ("lost=1", "the driver lost the GPU")] {
+    for (fault, reason) in [
+        ("fault=hang", "NVML stopped answering"),
+        ("fault=crash", "NVML crashed (signal 11)"),
+        ("lost=1", "the driver lost the GPU"),
+    ] {
         cluster.node("n1", "gpu-sim reset");
         let summary = summary_after(&cluster, &format!("gpu-sim {fault}; sleep 4"));
-        summary.says(&format!("GPU sampling ended early: {reason}")).says("MiB peak").lacks("or more").lacks("gpu-waiting");
+        summary
+            .says(&format!("GPU sampling ended early: {reason}"))
+            .says("MiB peak")
+            .lacks("or more")
+            .lacks("gpu-waiting");
         assert!(summary.percent("GPU 0") > 60.0);
     }
 }
@@ -53,14 +61,21 @@ fn core_the_sampler_is_killed_or_stopped() {
     cluster.settings("checkpoint = '500ms'");
     for signal in ["KILL", "STOP"] {
         let summary = summary_after(&cluster, &format!("kill -{signal} {THE_SAMPLER}; sleep 2"));
-        summary.says("Only the first 0:00:").says("the sampler or its node stopped early").says("peak or more").says("% busy");
+        summary
+            .says("Only the first 0:00:")
+            .says("the sampler or its node stopped early")
+            .says("peak or more")
+            .says("% busy");
     }
 }
 
 #[test]
 fn a_lost_sampler_never_leads_to_a_cut() {
     let cluster = Cluster::shared();
-    let job = cluster.sbatch("-w n1 --mem=8G -c 4 --gres=gpu:2", "sleep 3; echo working; until [ -e go ]; do sleep 0.1; done");
+    let job = cluster.sbatch(
+        "-w n1 --mem=8G -c 4 --gres=gpu:2",
+        "sleep 3; echo working; until [ -e go ]; do sleep 0.1; done",
+    );
     job.wait_for("working");
     cluster.node("n1", &format!("kill -KILL {THE_SAMPLER}; sleep 3; touch /home/alice/go"));
     job.summary().says("COMPLETED").lacks("Next time").lacks("well sized").lacks("never used");
@@ -69,7 +84,9 @@ fn a_lost_sampler_never_leads_to_a_cut() {
 #[test]
 fn the_checkpoint_is_corrupt() {
     let cluster = Cluster::shared();
-    let fault = format!("kill -KILL {THE_SAMPLER}; head -c 300 /dev/urandom >$(echo /run/rightsize/job-*)/checkpoint");
+    let fault = format!(
+        "kill -KILL {THE_SAMPLER}; head -c 300 /dev/urandom >$(echo /run/rightsize/job-*)/checkpoint"
+    );
     summary_after(&cluster, &fault).says("left a corrupt checkpoint").says("GPU 1 x a100 not measured");
 }
 
@@ -109,9 +126,13 @@ fn slurmd_restarts() {
 #[test]
 fn slurmdbd_is_down_or_frozen() {
     let cluster = Cluster::with_site("");
-    summary_after(&cluster, "daemon freeze slurmdbd").says("slurmdbd did not answer in time").says("MiB peak");
+    summary_after(&cluster, "daemon freeze slurmdbd")
+        .says("slurmdbd did not answer in time")
+        .says("MiB peak");
     summary_after(&cluster, "true").says("slurmdbd has been slow, so it was not asked");
-    summary_after(&cluster, "daemon kill slurmdbd; rm /run/rightsize/slurmdbd-was-slow").says("slurmdbd is not running").says("% busy");
+    summary_after(&cluster, "daemon kill slurmdbd; rm /run/rightsize/slurmdbd-was-slow")
+        .says("slurmdbd is not running")
+        .says("% busy");
     cluster.complaints("n1");
 }
 
@@ -123,11 +144,21 @@ fn slurmctld_is_down_or_frozen() {
         let job = start(&cluster, "");
         cluster.alice("touch go");
         job.wait_for("end rightsize");
-        cluster.wait_until("! pgrep -f 'slurmstepd spank epilog'");
-        let held: f64 = cluster.root("echo $(($(date +%s) - $(cut -d. -f1 /home/alice/ended)))").trim().parse().unwrap();
+        cluster.wait_until("! pgrep -f '[s]lurmstepd spank epilog'");
+        let held: f64 =
+            cluster.root("echo $(($(date +%s) - $(cut -d. -f1 /home/alice/ended)))").trim().parse().unwrap();
         assert!(held <= crate::harness::deadline() + 2.0, "{held}");
-        cluster.root(&format!("rm /home/alice/ended; mv {EPILOG}.real {EPILOG}; daemon {recovery} slurmctld; await sinfo"));
-        assert_eq!(job.summary().says("The request is unknown: the controller").says("% busy").lacks("Next time").before, "working\nresult\n");
+        cluster.root(&format!(
+            "rm /home/alice/ended; mv {EPILOG}.real {EPILOG}; daemon {recovery} slurmctld; await sinfo"
+        ));
+        assert_eq!(
+            job.summary()
+                .says("The request is unknown: the controller")
+                .says("% busy")
+                .lacks("Next time")
+                .before,
+            "working\nresult\n"
+        );
         assert_eq!(job.outcome(), "FAILED 5:0");
     }
     cluster.complaints("n1");
@@ -137,7 +168,9 @@ fn slurmctld_is_down_or_frozen() {
 fn the_other_nodes_slurmd_is_dead_or_frozen() {
     let cluster = Cluster::with_site("");
     // Sharing every 18 checkpoints, the second node has left its figures with the first by the time that it is cut off.
-    for (checkpoint, fault, recovery, truth) in [("1h", "kill", "start", "1 of 2 nodes measured"), ("100ms", "freeze", "thaw", "was sampled on n2")] {
+    for (checkpoint, fault, recovery, truth) in
+        [("1h", "kill", "start", "1 of 2 nodes measured"), ("100ms", "freeze", "thaw", "was sampled on n2")]
+    {
         cluster.settings(&format!("checkpoint = '{checkpoint}'"));
         let job = start(&cluster, "-N2");
         cluster.root(&format!("sleep 2; daemon {fault} n2; touch /home/alice/go"));
@@ -173,7 +206,9 @@ fn the_outputs_and_the_stores_file_system_is_full() {
     // Room for the job's own last line, but only for part of a summary.
     let job = cluster.sbatch("-w n1", "date >ended; head -c 3900 /dev/zero | tr '\\0' x; echo; cat /dev/zero >filler 2>/dev/null; date +%s.%N 1<>ended; exit 5");
     assert_eq!((job.outcome(), job.output()), ("FAILED 5:0".into(), "x".repeat(3900) + "\n"));
-    assert!(cluster.complaints("n1").contains("no summary was written: the output file's file system is full"));
+    assert!(
+        cluster.complaints("n1").contains("no summary was written: the output file's file system is full")
+    );
     cluster.alice("rm filler ended");
     // The record that did not fit is not in the way of the next.
     cluster.sbatch("", "true").records(1);
@@ -181,7 +216,9 @@ fn the_outputs_and_the_stores_file_system_is_full() {
 
 #[test]
 fn the_outputs_or_the_stores_file_system_hangs() {
-    let cluster = Cluster::with_site("chmod 666 /dev/fuse; install -d -o alice /home/real /home/slow; bindfs /home/real /home/slow");
+    let cluster = Cluster::with_site(
+        "chmod 666 /dev/fuse; install -d -o alice /home/real /home/slow; bindfs /home/real /home/slow",
+    );
     cluster.before_epilogue("pkill -STOP -x bindfs");
     cluster.settings("store_dir = '/home/slow/%u'");
     summary_after(&cluster, "true").says("% busy");
@@ -198,8 +235,14 @@ fn the_outputs_or_the_stores_file_system_hangs() {
 fn the_program_is_upgraded_under_a_running_job() {
     let cluster = Cluster::with_site("");
     // As packaging/install does it. The job's GPU probe starts only afterwards.
-    let job = cluster.sbatch("--gres=gpu:1 --gpu-sample=off", "echo working; until [ -e go ]; do sleep 0.1; done; srun --gpu-sample gpu-load 80 4; echo result");
+    let job = cluster.sbatch(
+        "--gres=gpu:1 --gpu-sample=off",
+        "echo working; until [ -e go ]; do sleep 0.1; done; srun --gpu-sample gpu-load 80 4; echo result",
+    );
     job.wait_for("working");
     cluster.root(&format!("for f in {SAMPLER} {EPILOG} /usr/local/lib/slurm/*.so; do cp -p $f $f.new; echo new >>$f.new; mv $f.new $f; done; touch /home/alice/go"));
-    assert_eq!(job.summary().says("COMPLETED").says("% busy").lacks("stopped early").before, "working\nresult\n");
+    assert_eq!(
+        job.summary().says("COMPLETED").says("% busy").lacks("stopped early").before,
+        "working\nresult\n"
+    );
 }

@@ -5,15 +5,23 @@ use crate::harness::{Cluster, Summary};
 #[test]
 fn srun_prints_the_summary_on_stderr_with_the_request_as_flags() {
     let cluster = Cluster::shared();
-    let run = cluster.user("alice", "srun --gres=gpu:2 --mem=4G --gpu-sample=200ms sh -c 'gpu-load 80 4; echo result'");
+    let run = cluster
+        .user("alice", "srun --gres=gpu:2 --mem=4G --gpu-sample=200ms sh -c 'gpu-load 80 4; echo result'");
     assert_eq!((run.status, run.stdout.as_str()), (0, "result\n"));
-    Summary::at_end_of(&run.stderr).says("COMPLETED").says("--gres=gpu:1 --mem=100M --time=00:10:00").lacks("#SBATCH").lacks("Step");
+    Summary::at_end_of(&run.stderr)
+        .says("COMPLETED")
+        .says("--gres=gpu:1 --mem=100M --time=00:10:00")
+        .lacks("#SBATCH")
+        .lacks("Step");
 }
 
 #[test]
 fn salloc_prints_one_summary_and_an_inner_srun_none() {
     let cluster = Cluster::shared();
-    let run = cluster.user("alice", "salloc -Q -N2 sh -c 'srun --gpu-sample sleep 3; srun -N1 -n1 -w n2 echo result; exit 7'");
+    let run = cluster.user(
+        "alice",
+        "salloc -Q -N2 sh -c 'srun --gpu-sample sleep 3; srun -N1 -n1 -w n2 echo result; exit 7'",
+    );
     assert_eq!((run.status, run.stdout.as_str()), (7, "result\n"));
     Summary::at_end_of(&run.stderr).says("on n1 and n2").lacks("not measured");
 }
@@ -32,7 +40,12 @@ fn an_srun_that_joins_a_job_prints_nothing() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch("", "echo started; until [ -e go ]; do sleep 0.1; done");
     job.wait_for("started");
-    assert_eq!(cluster.user("alice", &format!("srun --jobid={} --overlap --rightsize=stderr sleep 2; touch go", job.id)).stderr, "");
+    assert_eq!(
+        cluster
+            .user("alice", &format!("srun --jobid={} --overlap --rightsize=stderr sleep 2; touch go", job.id))
+            .stderr,
+        ""
+    );
     job.summary();
 }
 

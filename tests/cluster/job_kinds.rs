@@ -12,7 +12,11 @@ fn core_array_tasks_get_their_own_figures_and_no_request() {
         let peak = run["nodes"][0]["report"]["sampled"]["memory"]["value"]["peak"].as_f64().unwrap();
         assert_near("a task's peak", peak / crate::harness::MIB, task * 100.0, 10.0);
         let summary = Summary::at_end_of(&job.file(&format!("slurm-{}_{task}.out", job.id)));
-        summary.says(&format!("job {}_{task} ", job.id)).says("[excess-memory]").says(&format!("rightsize {}", job.id)).lacks("#SBATCH");
+        summary
+            .says(&format!("job {}_{task} ", job.id))
+            .says("[excess-memory]")
+            .says(&format!("rightsize {}", job.id))
+            .lacks("#SBATCH");
     }
 }
 
@@ -21,7 +25,9 @@ fn an_array_with_one_output_file_gets_whole_summaries() {
     let cluster = Cluster::shared();
     let output = cluster.sbatch("--array=1-12 -o all.out --open-mode=append", "sleep 1").file("all.out");
     assert_eq!(Summary::count_in(&output), 12);
-    for block in output.split_inclusive("==== end rightsize =============================================================\n") {
+    for block in output
+        .split_inclusive("==== end rightsize =============================================================\n")
+    {
         Summary::at_end_of(block);
     }
 }
@@ -35,7 +41,11 @@ fn core_a_heterogeneous_job_gets_one_summary_with_a_part_for_each_component() {
     let summary = job.summary();
     let (first, second) = summary.text.split_once(&format!("---- component {}+1 ", job.id)).unwrap();
     assert!(first.contains("COMPLETED after") && first.contains("--mem=200M") && !first.contains("GPU"));
-    assert!(second.contains("COMPLETED after") && second.contains("--mem=500M") && second.contains("--gres=gpu:1"));
+    assert!(
+        second.contains("COMPLETED after")
+            && second.contains("--mem=500M")
+            && second.contains("--gres=gpu:1")
+    );
     job.records(1);
 }
 
@@ -59,14 +69,19 @@ fn preempted_runs_say_so() {
         "printf 'PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\nPartitionName=urgent Nodes=ALL PriorityTier=9\nPartitionName=again Nodes=ALL PreemptMode=REQUEUE\n' >>slurm.conf",
     );
     let script = "[ -n \"$SLURM_RESTART_COUNT\" ] || { sleep 3; echo waiting; sleep 600; }";
-    let jobs = ["main", "again"].map(|partition| cluster.sbatch(&format!("-w n1 -c 8 --open-mode=append -p {partition}"), script));
+    let jobs = ["main", "again"]
+        .map(|partition| cluster.sbatch(&format!("-w n1 -c 8 --open-mode=append -p {partition}"), script));
     for job in &jobs {
         job.wait_for("waiting");
     }
     cluster.sbatch_as("bob", "-w n1 -c 16 -p urgent", "true").wait();
     jobs[0].summary().says("PREEMPTED after").lacks("Next time");
-    let states: Vec<_> = jobs[1].records(2).iter().map(|record| record["parts"][0]["job"]["state"].to_string()).collect();
-    assert!(["\"PREEMPTED\"", "\"REQUEUED\""].contains(&states[0].as_str()) && states[1] == "\"COMPLETED\"", "{states:?}");
+    let states: Vec<_> =
+        jobs[1].records(2).iter().map(|record| record["parts"][0]["job"]["state"].to_string()).collect();
+    assert!(
+        ["\"PREEMPTED\"", "\"REQUEUED\""].contains(&states[0].as_str()) && states[1] == "\"COMPLETED\"",
+        "{states:?}"
+    );
 }
 
 pub fn check_suspension(cluster: &Cluster) {
@@ -74,7 +89,12 @@ pub fn check_suspension(cluster: &Cluster) {
     job.wait_for("started");
     cluster.root(&format!("sleep 3; scontrol suspend {0}; sleep 15; scontrol resume {0}", job.id));
     let summary = job.summary();
-    assert_near("utilisation with a suspension", summary.says("suspended").lacks("gpu-idle-phase").percent("GPU 0"), 90.0, 10.0);
+    assert_near(
+        "utilisation with a suspension",
+        summary.says("suspended").lacks("gpu-idle-phase").percent("GPU 0"),
+        90.0,
+        10.0,
+    );
     assert_near("suspended time", job.usage()[0]["suspended"].as_f64().unwrap(), 14.0, 4.0);
 }
 
@@ -86,7 +106,8 @@ fn core_suspended_time_is_not_idleness() {
 #[test]
 fn core_whole_nodes_and_all_their_memory() {
     let cluster = Cluster::shared();
-    let [exclusive, all_memory] = ["-w n1 --exclusive", "-w n2 --mem=0"].map(|options| cluster.sbatch(options, "workload hold=100 sleep=3"));
+    let [exclusive, all_memory] = ["-w n1 --exclusive", "-w n2 --mem=0"]
+        .map(|options| cluster.sbatch(options, "workload hold=100 sleep=3"));
     exclusive.summary().says("CPU 16 cores").says("without --exclusive").lacks("--cpus-per-task");
     all_memory.summary().says("Memory 62.5 GiB").says("--mem=200M");
 }
@@ -95,8 +116,12 @@ fn core_whole_nodes_and_all_their_memory() {
 fn a_thousand_short_steps_leave_the_sampler_its_size() {
     let cluster = Cluster::shared();
     let sizes = "grep -h VmRSS /proc/$(pgrep -f \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\")/status | tr -dc '0-9\\n'";
-    let steps = |count: u32| format!("seq {count} | xargs -P4 -I. srun -n1 --exact --gres=none workload cpu=0.005");
-    let job = cluster.sbatch("-N1 -n4 --gres=gpu:1", &format!("{} 2>/dev/null; {sizes}; {} 2>/dev/null; {sizes}", steps(100), steps(900)));
+    let steps =
+        |count: u32| format!("seq {count} | xargs -P4 -I. srun -n1 --exact --gres=none workload cpu=0.005");
+    let job = cluster.sbatch(
+        "-N1 -n4 --gres=gpu:1",
+        &format!("{} 2>/dev/null; {sizes}; {} 2>/dev/null; {sizes}", steps(100), steps(900)),
+    );
     cluster.wait_until(&format!("sacct -nj {}.500 | grep -q '\\.500'", job.id));
     let kib: Vec<f64> = job.summary().before.lines().map(|line| line.parse().unwrap()).collect();
     assert_near("the sampler's growth over 900 steps, KiB", kib[1] - kib[0], 0.0, 400.0);
@@ -114,7 +139,13 @@ fn five_hundred_mixed_jobs_give_five_hundred_summaries() {
     for left in ["300", "150", "0"] {
         cluster.wait_until(&format!("test $(squeue -h | wc -l) -le {left}"));
     }
-    assert_eq!(cluster.alice("grep -hc '^==== rightsize: job' slurm-*.out | sort | uniq -c | xargs"), "500 1\n");
+    assert_eq!(
+        cluster.alice("grep -hc '^==== rightsize: job' slurm-*.out | sort | uniq -c | xargs"),
+        "500 1\n"
+    );
     cluster.wait_until("test $(cat /home/alice/.local/state/rightsize/* | wc -l) = 500");
-    assert_eq!(cluster.alice("grep -lE 'nodes measured|Nothing was sampled|stopped early' slurm-*.out || true"), "");
+    assert_eq!(
+        cluster.alice("grep -lE 'nodes measured|Nothing was sampled|stopped early' slurm-*.out || true"),
+        ""
+    );
 }

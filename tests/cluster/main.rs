@@ -1,6 +1,7 @@
 //! The product's behaviour on real Slurm. Tests named `core_*` also run on the other releases and on cgroup v2.
 
 mod accuracy;
+mod command;
 mod endings;
 mod faults;
 mod gpu_kinds;

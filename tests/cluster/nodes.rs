@@ -10,8 +10,15 @@ fn core_one_summary_has_every_nodes_figures() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch("-N2 --gres=gpu:2 --mem=4G", UNEVEN);
     let summary = job.summary();
-    summary.says("on n1 and n2").says("2 of your 4 GPUs were never used").says("on the fullest node").lacks("nodes measured");
-    assert_eq!(summary.next_request(), ["--gres=gpu:1", "--mem=500M", "--ntasks-per-node=1", "--time=00:10:00"]);
+    summary
+        .says("on n1 and n2")
+        .says("2 of your 4 GPUs were never used")
+        .says("on the fullest node")
+        .lacks("nodes measured");
+    assert_eq!(
+        summary.next_request(),
+        ["--gres=gpu:1", "--mem=500M", "--ntasks-per-node=1", "--time=00:10:00"]
+    );
     assert_near("the fullest node's peak", job.peak_mib(), 300.0, 30.0);
     let busy: Vec<f64> = job.gpus().iter().map(|gpu| gpu["utilization"]["value"].as_f64().unwrap()).collect();
     assert!(busy[0] > busy[2] && busy[2] > 0.0 && busy[1] + busy[3] == 0.0, "{busy:?}");
@@ -24,7 +31,11 @@ fn core_one_summary_has_every_nodes_figures() {
 fn core_a_node_where_no_step_ran_is_named() {
     let cluster = Cluster::shared();
     let summary = cluster.sbatch("-N2 -c4", "workload hold=100 sleep=3").summary();
-    summary.says("n2: no step ran").says("Nothing was started on n2 (1 of 2 nodes)").says("[unused-nodes]").lacks("excess-cpus");
+    summary
+        .says("n2: no step ran")
+        .says("Nothing was started on n2 (1 of 2 nodes)")
+        .says("[unused-nodes]")
+        .lacks("excess-cpus");
 }
 
 #[test]
@@ -36,7 +47,9 @@ fn a_gpu_that_no_step_was_given_is_still_watched() {
 
 #[test]
 fn the_batch_host_need_not_be_first_and_slurm_is_asked_once() {
-    let cluster = Cluster::with_site(r#"mv /usr/bin/sacct /usr/bin/sacct.real; printf '#!/bin/sh\necho >>/home/sacct-calls\nexec /usr/bin/sacct.real "$@"' >/usr/bin/sacct; chmod +x /usr/bin/sacct"#);
+    let cluster = Cluster::with_site(
+        r#"mv /usr/bin/sacct /usr/bin/sacct.real; printf '#!/bin/sh\necho >>/home/sacct-calls\nexec /usr/bin/sacct.real "$@"' >/usr/bin/sacct; chmod +x /usr/bin/sacct"#,
+    );
     for (options, script, expected) in [
         ("", "srun sleep 3", "n1\n"),
         ("-C 'first|second' --batch=second", "srun sleep 3", "n2\n"),

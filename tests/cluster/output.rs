@@ -13,7 +13,9 @@ fn core_it_ends_the_right_file_whatever_its_name() {
         ("-o 'my logs/with spaces.out'", "", "my logs/with spaces.out"),
         ("-o before.out", "mv before.out work/after.out; echo decoy >before.out", "work/after.out"),
     ];
-    let jobs = cases.map(|(options, script, _)| cluster.sbatch(&format!("-w n1 {options}"), &format!("echo hello; {script}")));
+    let jobs = cases.map(|(options, script, _)| {
+        cluster.sbatch(&format!("-w n1 {options}"), &format!("echo hello; {script}"))
+    });
     for (job, (.., name)) in jobs.iter().zip(cases) {
         let summary = Summary::at_end_of(&job.file(&name.replace("ID", &job.id.to_string())));
         assert_eq!(summary.says(&format!("job {}", job.id)).before, "hello\n");
@@ -24,7 +26,10 @@ fn core_it_ends_the_right_file_whatever_its_name() {
 #[test]
 fn an_unfinished_last_line_is_ended_first() {
     let cluster = Cluster::shared();
-    assert_eq!(cluster.sbatch("", r"printf '\e[32m50%%\rcaf\xe9'").summary().before, "\x1b[32m50%\rcaf\u{fffd}\n");
+    assert_eq!(
+        cluster.sbatch("", r"printf '\e[32m50%%\rcaf\xe9'").summary().before,
+        "\x1b[32m50%\rcaf\u{fffd}\n"
+    );
 }
 
 #[test]
@@ -44,7 +49,10 @@ fn core_what_is_not_the_jobs_text_file_is_left_alone() {
         job.records(1);
     }
     cluster.wait_until("test -e /home/alice/pipe-closed");
-    assert_eq!(cluster.alice("cat from-pipe victim; zcat binary.out; test ! -e deleted.out -a -c /dev/null"), "hello\nprecious\nhello\n");
+    assert_eq!(
+        cluster.alice("cat from-pipe victim; zcat binary.out; test ! -e deleted.out -a -c /dev/null"),
+        "hello\nprecious\nhello\n"
+    );
     cluster.alice("echo hello | gzip | cmp - binary.out");
     let log = cluster.complaints("n?");
     assert_eq!((log.matches("was deleted").count(), log.matches("is not text").count()), (2, 1), "{log}");

@@ -13,14 +13,29 @@ fn a_name_cannot_put_control_characters_or_markers_into_a_summary() {
 fn the_log_and_the_store_are_written_with_the_users_rights_alone() {
     let cluster = Cluster::shared();
     cluster.root("install -d -m 755 /home/alice/roots; echo precious >/home/alice/roots/file; install -d -m 770 -g lab /home/alice/group");
-    cluster.alice("ln -s roots/file link; mkfifo pipe; mkdir -p .local/state; ln -s ~/roots .local/state/rightsize");
-    for (log, complaint) in [("roots/file", "Permission denied"), ("link", "Permission denied"), ("roots/new", "Permission denied"), ("pipe", "cannot write pipe")] {
-        let summary = cluster.sbatch(&format!("--gres=gpu:1 --gpu-sample-log={log}"), "gpu-load 50 1").summary();
+    cluster.alice(
+        "ln -s roots/file link; mkfifo pipe; mkdir -p .local/state; ln -s ~/roots .local/state/rightsize",
+    );
+    for (log, complaint) in [
+        ("roots/file", "Permission denied"),
+        ("link", "Permission denied"),
+        ("roots/new", "Permission denied"),
+        ("pipe", "cannot write pipe"),
+    ] {
+        let summary =
+            cluster.sbatch(&format!("--gres=gpu:1 --gpu-sample-log={log}"), "gpu-load 50 1").summary();
         assert!(summary.before.contains(complaint), "{log}");
     }
     // A supplementary group counts, as it does for the job itself.
-    Summary::at_end_of(&cluster.sbatch("--gres=gpu:1 --gpu-sample-log=group/log -o group/out", "gpu-load 50 2").file("group/out"));
-    assert_eq!(cluster.root("cd /home/alice; ls roots; cat roots/file; grep -c -m1 '50 %' group/log"), "file\nprecious\n1\n");
+    Summary::at_end_of(
+        &cluster
+            .sbatch("--gres=gpu:1 --gpu-sample-log=group/log -o group/out", "gpu-load 50 2")
+            .file("group/out"),
+    );
+    assert_eq!(
+        cluster.root("cd /home/alice; ls roots; cat roots/file; grep -c -m1 '50 %' group/log"),
+        "file\nprecious\n1\n"
+    );
     cluster.complaints("n?");
 }
 
@@ -29,7 +44,10 @@ fn without_the_sampler_a_swapped_output_is_not_followed() {
     let cluster = Cluster::shared();
     cluster.alice("echo precious >victim");
     for swap in ["ln -s victim out", "ln victim out", "mkfifo out"] {
-        let job = cluster.sbatch("-w n1 -o out", &format!("sleep 1; mv out moved; {swap}; touch swapped; until [ -e go ]; do sleep 0.1; done"));
+        let job = cluster.sbatch(
+            "-w n1 -o out",
+            &format!("sleep 1; mv out moved; {swap}; touch swapped; until [ -e go ]; do sleep 0.1; done"),
+        );
         cluster.wait_until("test -e /home/alice/swapped");
         cluster.node("n1", "pkill -KILL -f '^[^ ]*rightsize-sampler job'; touch /home/alice/go");
         assert_eq!((job.outcome(), job.file("victim")), ("COMPLETED 0:0".into(), "precious\n".into()));
@@ -58,7 +76,8 @@ fn a_forged_environment_shows_nothing_of_another_job() {
          SLURMD_NODENAME=../x LD_PRELOAD=/home/alice/none.so SLURM_RIGHTSIZE_GPU_SAMPLE=1ms SPANK_SLURM_JOB_ID={0} SPANK_SLURM_JOB_UID=0",
         neighbour.id
     );
-    let script = format!("env {forged} srun --gpu-sample-log=log sleep 3 2>/dev/null; grep -c A100 log; true");
+    let script =
+        format!("env {forged} srun --gpu-sample-log=log sleep 3 2>/dev/null; grep -c A100 log; true");
     let summary = cluster.sbatch("-w n1", &script).summary();
     assert_eq!(summary.lacks("GPU").lacks("77%").before, "0\n");
     cluster.root(&format!("scancel {}", neighbour.id));

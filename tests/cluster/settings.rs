@@ -18,7 +18,15 @@ fn the_kill_switch_needs_no_restart_and_reaches_running_jobs() {
     let running = cluster.sbatch("", "echo started; until [ -e go ]; do sleep 0.1; done");
     running.wait_for("started");
     cluster.settings("enabled = false");
-    assert_eq!(cluster.sbatch("--gpu-sample", "touch go; pgrep -fc \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\"; true").output(), "0\n");
+    assert_eq!(
+        cluster
+            .sbatch(
+                "--gpu-sample",
+                "touch go; pgrep -fc \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\"; true"
+            )
+            .output(),
+        "0\n"
+    );
     assert_eq!(running.output(), "started\n");
     cluster.alice("test ! -e .local");
 }
@@ -35,6 +43,9 @@ fn the_plugstack_line_names_a_file_and_limits_partitions() {
     let job = cluster.sbatch("-p trial --mem=4G --time=10:00:00", "sleep 2");
     job.summary().says("See the wiki. [excess-memory]").lacks("excess-time");
     cluster.wait_until("test -s /home/store/alice/*.jsonl");
-    assert_eq!(cluster.root("stat -c '%U %a' /home/store/alice /home/store/alice/*"), "alice 700\nalice 600\n");
+    assert_eq!(
+        cluster.root("stat -c '%U %a' /home/store/alice /home/store/alice/*"),
+        "alice 700\nalice 600\n"
+    );
     assert!(cluster.alice(&format!("rightsize {}", job.id)).contains("[excess-memory]"));
 }

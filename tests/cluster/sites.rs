@@ -4,13 +4,13 @@ use crate::harness::{Cluster, EPILOG, Summary, assert_near, is_emulated};
 
 /// Two nodes, steps with gaps between them, and a GPU.
 fn check_a_job(cluster: &Cluster) -> Summary {
-    let script = "srun workload hold=200 cpu=1.5; sleep 1; srun bash -c 'workload hold=100 cpu=1.5 sleep=2 & gpu-load 90 3; wait'";
+    let script = "srun workload hold=200 until=1.5; sleep 1; srun bash -c 'workload hold=100 until=1.5 sleep=2 & gpu-load 90 3; wait'";
     let job = cluster.sbatch("-N2 --gres=gpu:2 --mem=4G", script);
     let summary = job.summary();
     assert_eq!(summary.says("COMPLETED").says("--gres=gpu:1").lacks("not measured").before, "");
     assert_near("peak", job.peak_mib(), 200.0, 20.0);
-    // Touching the memory, and srun itself, are on top of the work.
-    assert_near("CPU time", job.cpu_seconds(), 6.3, if is_emulated() { 8.0 } else { 0.6 });
+    // srun itself, and giving the memory back, are on top of the work.
+    assert_near("CPU time", job.cpu_seconds(), 6.0, if is_emulated() { 8.0 } else { 0.4 });
     summary
 }
 
@@ -26,12 +26,15 @@ fn an_allocation_whose_first_node_runs_no_step() {
     let cluster = Cluster::with_site("sed -i /^PrologFlags/d slurm.conf");
     let run = cluster.user("alice", "salloc -Q -N2 srun -N1 -n1 -w n2 workload hold=100 sleep=3");
     Summary::at_end_of(&run.stderr).says("n1: no step ran").says("MiB peak");
-    Summary::at_end_of(&cluster.user("alice", "salloc -Q --gres=gpu:1 sleep 3").stderr).says("Nothing was started on n");
+    Summary::at_end_of(&cluster.user("alice", "salloc -Q --gres=gpu:1 sleep 3").stderr)
+        .says("Nothing was started on n");
 }
 
 #[test]
 fn without_cgroups() {
-    let cluster = Cluster::with_site("sed -i '/^PrologFlags/d; s|proctrack/cgroup|proctrack/linuxproc|; s|task/cgroup|task/none|; s|gather/cgroup|gather/linux|' slurm.conf");
+    let cluster = Cluster::with_site(
+        "sed -i '/^PrologFlags/d; s|proctrack/cgroup|proctrack/linuxproc|; s|task/cgroup|task/none|; s|gather/cgroup|gather/linux|' slurm.conf",
+    );
     check_a_job(&cluster).says("No cgroup counts memory here").says("peak or more");
     crate::job_kinds::check_suspension(&cluster);
 }
@@ -56,7 +59,10 @@ fn with_a_private_tmp_for_each_job() {
     // Root has a file of the same name in the node's own /tmp.
     cluster.node("n1", "echo precious >/tmp/out; chmod 666 /tmp/out");
     let job = cluster.sbatch("-w n1 -o /tmp/out", "echo hello");
-    assert_eq!((job.outcome(), cluster.node("n1", "cat /tmp/out")), ("COMPLETED 0:0".into(), "precious\n".into()));
+    assert_eq!(
+        (job.outcome(), cluster.node("n1", "cat /tmp/out")),
+        ("COMPLETED 0:0".into(), "precious\n".into())
+    );
     cluster.complaints("n1");
 }
 
@@ -73,7 +79,9 @@ fn beside_the_sites_epilog_which_finds_nvml_closed() {
 #[test]
 fn as_an_epilog_program_when_the_hook_does_not_run() {
     // slurmd looks for the hook when it starts, and finds none.
-    let cluster = Cluster::with_site(&format!("echo Epilog={EPILOG} >>slurm.conf; mv plugstack.conf later; : >plugstack.conf"));
+    let cluster = Cluster::with_site(&format!(
+        "echo Epilog={EPILOG} >>slurm.conf; mv plugstack.conf later; : >plugstack.conf"
+    ));
     cluster.root("cp /etc/slurm/later /etc/slurm/plugstack.conf");
     check_a_job(&cluster);
 }

@@ -18,7 +18,15 @@ impl Cluster {
     }
 
     pub fn sbatch_as<'a>(&'a self, user: &'a str, options: &str, script: &str) -> Job<'a> {
-        self.job(user, &self.user(user, &format!("sbatch --parsable {options} <<'END-OF-JOB'\n#!/bin/bash\n{script}\nEND-OF-JOB")).ok())
+        self.job(
+            user,
+            &self
+                .user(
+                    user,
+                    &format!("sbatch --parsable {options} <<'END-OF-JOB'\n#!/bin/bash\n{script}\nEND-OF-JOB"),
+                )
+                .ok(),
+        )
     }
 
     pub fn job<'a>(&'a self, user: &'a str, id: &str) -> Job<'a> {
@@ -53,16 +61,25 @@ impl Job<'_> {
 
     /// Slurm's own state and exit code for the job.
     pub fn outcome(&self) -> String {
-        let fields = format!("scontrol show job {} | grep -oE '\\b(JobState|ExitCode)=[^ ]+' | cut -d= -f2 | xargs", self.id);
+        let fields = format!(
+            "scontrol show job {} | grep -oE '\\b(JobState|ExitCode)=[^ ]+' | cut -d= -f2 | xargs",
+            self.id
+        );
         self.wait().cluster.root(&fields).trim().to_owned()
     }
 
     /// The stored records of the job's runs and tasks, once there are `count`.
     pub fn records(&self, count: usize) -> Vec<Value> {
-        let read = format!("grep -h '\"submitted\":{},' /home/{}/.local/state/rightsize/*.jsonl || true", self.id, self.user);
+        let read = format!(
+            "grep -h '\"submitted\":{},' /home/{}/.local/state/rightsize/*.jsonl || true",
+            self.id, self.user
+        );
         self.wait();
         let end = Instant::now() + Duration::from_secs_f64(deadline() + 10.0);
-        let lines = eventually("the job's record", || Some(self.cluster.root(&read)).filter(|lines| lines.lines().count() >= count || Instant::now() > end));
+        let lines = eventually("the job's record", || {
+            Some(self.cluster.root(&read))
+                .filter(|lines| lines.lines().count() >= count || Instant::now() > end)
+        });
         assert_eq!(lines.lines().count(), count, "records of job {}", self.id);
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
@@ -78,18 +95,26 @@ impl Job<'_> {
     }
 
     pub fn peak_mib(&self) -> f64 {
-        self.usage().iter().filter_map(|node| node["memory"]["value"]["peak"].as_f64()).fold(f64::NAN, f64::max) / super::MIB
+        self.usage()
+            .iter()
+            .filter_map(|node| node["memory"]["value"]["peak"].as_f64())
+            .fold(f64::NAN, f64::max)
+            / super::MIB
     }
 
     pub fn gpus(&self) -> Vec<Value> {
-        self.usage().iter().flat_map(|node| node["gpus"]["value"].as_array().cloned().unwrap_or_default()).collect()
+        self.usage()
+            .iter()
+            .flat_map(|node| node["gpus"]["value"].as_array().cloned().unwrap_or_default())
+            .collect()
     }
 
     /// The first promise. The job must end with `date +%s.%N >ended`, and be waited for from before then.
     pub fn assert_nodes_released_in_time(&self, nodes: &str) {
         self.cluster.wait_until(&format!("test -s /home/alice/ended && ! squeue -h -w {nodes} | grep ."));
         let released = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-        let held = released - self.cluster.root("cat /home/alice/ended; rm /home/alice/ended").trim().parse::<f64>().unwrap();
+        let held = released
+            - self.cluster.root("cat /home/alice/ended; rm /home/alice/ended").trim().parse::<f64>().unwrap();
         eprintln!("the node was held for {held:.1} s");
         assert!(held <= deadline() + 2.0, "the node was held for {held:.1} s");
     }

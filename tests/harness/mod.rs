@@ -1,7 +1,7 @@
 //! Drives the throw-away cluster of `ci/cluster`. Run these tests through `ci/test`, which builds what they need.
 //!
 //! A test has a cluster to itself. When it is done, the cluster must be idle with nothing of ours left on it.
-#![allow(dead_code, reason = "each test program uses a part")]
+#![allow(dead_code, unused_imports, reason = "each test program uses a part")]
 
 mod job;
 mod summary;
@@ -73,9 +73,12 @@ impl Machine {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let is_ready = BufReader::new(process.stdout.take().unwrap()).lines().any(|line| line.unwrap() == "ready");
+        let is_ready =
+            BufReader::new(process.stdout.take().unwrap()).lines().any(|line| line.unwrap() == "ready");
         assert!(is_ready, "the cluster did not boot");
-        let child_of = |pid: &str| fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().to_owned();
+        let child_of = |pid: &str| {
+            fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().to_owned()
+        };
         Self { init: child_of(&child_of(&process.id().to_string())), process }
     }
 }
@@ -111,7 +114,11 @@ impl Cluster {
     /// The default site. The test may change the settings, the simulated GPUs and the homes, and nothing else.
     pub fn shared() -> Self {
         let spare = SPARE.lock().unwrap().pop();
-        let cluster = Self { machine: Some(spare.unwrap_or_else(|| Machine::boot(""))), is_shared: true, expects_complaints: Cell::new(false) };
+        let cluster = Self {
+            machine: Some(spare.unwrap_or_else(|| Machine::boot(""))),
+            is_shared: true,
+            expects_complaints: Cell::new(false),
+        };
         cluster.root("find /home/alice /home/bob -mindepth 1 -delete; truncate -s0 /var/log/slurm/n?.log; on n1 gpu-sim reset; on n2 gpu-sim reset");
         cluster.settings("");
         cluster
@@ -119,7 +126,11 @@ impl Cluster {
 
     /// A cluster to change or break. `site` runs in `/etc/slurm` before the daemons start.
     pub fn with_site(site: &str) -> Self {
-        let cluster = Self { machine: Some(Machine::boot(site)), is_shared: false, expects_complaints: Cell::new(false) };
+        let cluster = Self {
+            machine: Some(Machine::boot(site)),
+            is_shared: false,
+            expects_complaints: Cell::new(false),
+        };
         cluster.settings("");
         cluster
     }
@@ -127,14 +138,35 @@ impl Cluster {
     /// Replaces the settings. Unless they say otherwise, two seconds are long enough for advice.
     pub fn settings(&self, lines: &str) {
         let defaults = [("min_runtime", 2.0), ("deadline", deadline())];
-        let defaults = defaults.iter().filter(|(key, _)| !lines.contains(key)).map(|(key, value)| format!("{key} = {value}\n"));
-        self.root(&format!("cat >/etc/slurm/rightsize.toml <<'END'\n{}{lines}\nEND", defaults.collect::<Vec<_>>().concat()));
+        let defaults = defaults
+            .iter()
+            .filter(|(key, _)| !lines.contains(key))
+            .map(|(key, value)| format!("{key} = {value}\n"));
+        self.root(&format!(
+            "cat >/etc/slurm/rightsize.toml <<'END'\n{}{lines}\nEND",
+            defaults.collect::<Vec<_>>().concat()
+        ));
     }
 
     pub fn command(&self, prefix: &[&str], script: &str) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", "900", "nsenter", "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--target"]);
-        command.arg(&self.machine.as_ref().unwrap().init).args(["env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/cluster"]);
+        command.args([
+            "--kill-after=5",
+            "900",
+            "nsenter",
+            "--mount",
+            "--uts",
+            "--ipc",
+            "--net",
+            "--pid",
+            "--cgroup",
+            "--target",
+        ]);
+        command.arg(&self.machine.as_ref().unwrap().init).args([
+            "env",
+            "-i",
+            "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/cluster",
+        ]);
         command.args(prefix).args(["bash", "-ec", script]).stdin(Stdio::null());
         command
     }
@@ -142,7 +174,11 @@ impl Cluster {
     fn run(&self, prefix: &[&str], script: &str) -> Run {
         let output = self.command(prefix, script).output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Run { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Run {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// On the login host.
@@ -158,13 +194,45 @@ impl Cluster {
 
     pub fn user(&self, user: &str, script: &str) -> Run {
         let run = self.run(&["as-user", user], script);
-        eprintln!("{user}$ {script}\n{}{}", run.stdout, run.stderr);
+        // The test harness shows this only for a test that fails; a benchmark has no such harness.
+        if thread::current().name() != Some("main") {
+            eprintln!("{user}$ {script}\n{}{}", run.stdout, run.stderr);
+        }
         run
     }
 
     #[track_caller]
     pub fn alice(&self, script: &str) -> String {
         self.user("alice", script).ok()
+    }
+
+    /// Runs one of the Python tools from `ci/requirements.txt`, with the cluster's commands on its PATH as alice's.
+    pub fn python_tool(&self, tool: &str, arguments: &[&str]) -> String {
+        let commands = tempfile::tempdir().unwrap();
+        for name in ["sacct", "scontrol", "sinfo", "squeue", "sstat", "sacctmgr"] {
+            let init = &self.machine.as_ref().unwrap().init;
+            let wrapper = format!(
+                "#!/bin/sh\nexec nsenter -muinpC -t {init} /cluster/as-user alice env \"SLURM_TIME_FORMAT=${{SLURM_TIME_FORMAT:-standard}}\" {name} \"$@\""
+            );
+            fs::write(commands.path().join(name), wrapper).unwrap();
+            fs::set_permissions(
+                commands.path().join(name),
+                std::os::unix::fs::PermissionsExt::from_mode(0o755),
+            )
+            .unwrap();
+        }
+        let mut command = Command::new("timeout");
+        command
+            .args(["60", &format!("{}/{tool}", env::var("RIGHTSIZE_TEST_PYTHON").unwrap())])
+            .args(arguments)
+            .stdin(Stdio::null());
+        let output = command
+            .env("PATH", format!("{}:/usr/bin:/bin", commands.path().display()))
+            .env("HOME", commands.path())
+            .output()
+            .unwrap();
+        eprint!("{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     pub fn holds(&self, test: &str) -> bool {
@@ -183,7 +251,9 @@ impl Cluster {
 
     /// Runs `commands` on n1 at each job's end, after its steps have ended and before our epilogue.
     pub fn before_epilogue(&self, commands: &str) {
-        let wrapper = format!("#!/bin/bash\nif [[ $1 = work && $SLURMD_NODENAME = n1 ]]; then (PATH=/usr/local/bin:/usr/bin:/cluster\n{commands}\n) >/dev/null 2>&1; fi\nexec {EPILOG}.real \"$@\"");
+        let wrapper = format!(
+            "#!/bin/bash\nif [[ $1 = work && $SLURMD_NODENAME = n1 ]]; then (PATH=/usr/local/bin:/usr/bin:/cluster\n{commands}\n) >/dev/null 2>&1; fi\nexec {EPILOG}.real \"$@\""
+        );
         self.root(&format!("[ -e {EPILOG}.real ] || mv {EPILOG} {EPILOG}.real\ncat >{EPILOG} <<'END'\n{wrapper}\nEND\nchmod 755 {EPILOG}"));
     }
 
@@ -194,7 +264,9 @@ impl Cluster {
             for n in n1 n2; do on $n sh -c 'ls -d /run/rightsize/job-* 2>/dev/null; find /sys/fs/cgroup/ -name \"job_*\" -o -name \"step_*\" -o -name rightsize'; done";
         // The record is stored just after the node is released.
         let end = Instant::now() + Duration::from_secs_f64(deadline() + 10.0);
-        let left = eventually("leftovers", || Some(self.root(leftovers)).filter(|left| left.is_empty() || Instant::now() > end));
+        let left = eventually("leftovers", || {
+            Some(self.root(leftovers)).filter(|left| left.is_empty() || Instant::now() > end)
+        });
         assert_eq!(left, "", "something was left behind");
         if !self.expects_complaints.get() {
             assert_eq!(self.complaints("n?"), "");

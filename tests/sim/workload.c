@@ -3,6 +3,7 @@
  *   hold=MIB     takes memory and keeps it         spike=MIB   takes memory for 0.3 s
  *   threads=N    sets the threads of what follows  sleep=S
  *   cpu=S        burns S CPU seconds in all        spin=S      computes for S seconds of wall time
+ *   until=S      computes until it has used S CPU seconds since it started
  *   write=MIB    writes a file and leaves it       sync=S      makes small synchronous writes for S seconds */
 #include <fcntl.h>
 #include <pthread.h>
@@ -121,6 +122,8 @@ int main(int argc, char **argv)
 			nap(number * SECOND);
 		} else if (!strcmp(action, "cpu")) {
 			burn_on(threads, (struct burn){ CLOCK_THREAD_CPUTIME_ID, number / threads });
+		} else if (!strcmp(action, "until")) {
+			burn(&(struct burn){ CLOCK_PROCESS_CPUTIME_ID, number - seconds_on(CLOCK_PROCESS_CPUTIME_ID) });
 		} else if (!strcmp(action, "spin")) {
 			burn_on(threads, (struct burn){ CLOCK_MONOTONIC, number });
 		} else if (!strcmp(action, "write")) {

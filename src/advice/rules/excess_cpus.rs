@@ -1,9 +1,12 @@
 use super::prelude::*;
 
 const NAME: &str = "excess-cpus";
-pub const BELOW: Threshold = Threshold::new(NAME, "below", Share(0.5), "Fires when less than this share of the cores was busy");
-pub const WASTE_BELOW: Threshold = Threshold::new(NAME, "waste_below", Share(0.1), "Under this share it is waste, not a tip");
-pub const SLOWDOWN: Threshold = Threshold::new(NAME, "slowdown", Share(0.05), "How much longer the run may take on fewer cores");
+pub const BELOW: Threshold =
+    Threshold::new(NAME, "below", Share(0.5), "Fires when less than this share of the cores was busy");
+pub const WASTE_BELOW: Threshold =
+    Threshold::new(NAME, "waste_below", Share(0.1), "Under this share it is waste, not a tip");
+pub const SLOWDOWN: Threshold =
+    Threshold::new(NAME, "slowdown", Share(0.05), "How much longer the run may take on fewer cores");
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -18,21 +21,28 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let change = case.fewer_cores();
+    let change = case.has_idle_cores().then(|| case.fewer_cores())?;
     if change.is_none() && (!case.could_try_fewer_cores() || case.fired("imbalance")) {
         return None;
     }
     let (cpu, cores) = (case.cpu?, case.physical_cores()?);
     let used = match cpu.peak_cores.map(|peak| (peak - 0.1).ceil().max(1.0)) {
-        Some(peak) if peak <= f64::from(cores) / 2.0 => format!("The job kept at most {peak} of its {cores} cores busy."),
+        Some(peak) if peak <= f64::from(cores) / 2.0 => {
+            format!("The job kept at most {peak} of its {cores} cores busy.")
+        }
         _ => format!("The job kept {:.1} of its {cores} cores busy on average.", cpu.cores),
     };
     let advice = match case.layout {
         _ if change.is_some() => "",
         _ if case.has_whole_nodes() => " It held whole nodes: try it without --exclusive.",
-        Some(layout) if layout.tasks_per_node > 1 => " Fewer tasks are worth trying, unless it was meant to start them with srun.",
+        Some(layout) if layout.tasks_per_node > 1 => {
+            " Fewer tasks are worth trying, unless it was meant to start them with srun."
+        }
         _ => " Fewer are worth trying, unless it needs them all in bursts.",
     };
     let severity = case.waste_if(case.core_efficiency()?, &WASTE_BELOW);
-    Some(Verdict::new(severity, case.cost_of_idle_cores(), format!("{used}{advice}")).asking(change.unwrap_or_default()))
+    Some(
+        Verdict::new(severity, case.cost_of_idle_cores(), format!("{used}{advice}"))
+            .asking(change.unwrap_or_default()),
+    )
 }

@@ -2,8 +2,10 @@ use super::prelude::*;
 use crate::advice::next_request::round_time;
 
 const NAME: &str = "excess-time";
-const BELOW: Threshold = Threshold::new(NAME, "below", Share(0.5), "Fires when the run took under this share of its limit");
-const HEADROOM: Threshold = Threshold::new(NAME, "headroom", Factor(1.5), "The request is this many times the run");
+const BELOW: Threshold =
+    Threshold::new(NAME, "below", Share(0.5), "Fires when the run took under this share of its limit");
+const HEADROOM: Threshold =
+    Threshold::new(NAME, "headroom", Factor(1.5), "The request is this many times the run");
 const MIN_LIMIT: Threshold = Threshold::new(NAME, "min_limit", Time(600.0), "and never less than this");
 
 pub static RULE: Rule = Rule {
@@ -30,6 +32,10 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     if !case.can_cut() || !case.is_worthwhile_cut(limit.0, need(case, elapsed * NOISE).0) {
         return None;
     }
-    let message = format!("It finished in {} of its time limit. A shorter limit starts sooner.", percent(share));
-    Some(Verdict::new(Severity::Tip, 0.0, message).asking(Plan { time: Some(need(case, elapsed)), ..Plan::default() }))
+    let message =
+        format!("It finished in {} of its time limit. A shorter limit starts sooner.", percent(share));
+    Some(
+        Verdict::new(Severity::Tip, 0.0, message)
+            .asking(Plan { time: Some(need(case, elapsed)), ..Plan::default() }),
+    )
 }

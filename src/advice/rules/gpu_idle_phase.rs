@@ -2,7 +2,12 @@ use super::prelude::*;
 use crate::usage::{GpuUsage, JobNode};
 
 const NAME: &str = "gpu-idle-phase";
-const ABOVE: Threshold = Threshold::new(NAME, "above", Share(0.2), "Fires when the stretch is over this share of the run, and at least min_runtime long");
+const ABOVE: Threshold = Threshold::new(
+    NAME,
+    "above",
+    Share(0.2),
+    "Fires when the stretch is over this share of the run, and at least min_runtime long",
+);
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -34,7 +39,11 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     let stretch = idle.chunk_by(|a, b| a + 1 == *b).max_by_key(|stretch| stretch.len())?;
     let (share, length) = (stretch.len() as f64 / f64::from(SLOTS), slot * stretch.len() as f64);
     // If the GPUs hardly worked in the rest of the run either, the phase is not the cause.
-    if share <= case.get(&ABOVE) || length < case.policy.min_runtime || busy <= 0.0 || busy < case.policy.busy_gpu * (1.0 - share) {
+    if share <= case.get(&ABOVE)
+        || length < case.policy.min_runtime
+        || busy <= 0.0
+        || busy < case.policy.busy_gpu * (1.0 - share)
+    {
         return None;
     }
     let margin = SLOTS / 10;
@@ -44,6 +53,9 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         (first, _) => format!("for {length}, from {} into the run", slot * f64::from(first)),
     };
     let subject = if case.used_gpus.len() == 1 { "The GPU" } else { "The GPUs" };
-    let message = format!("{subject} stood idle {when} ({} of the job). Move that part to a job without GPUs.", percent(share));
+    let message = format!(
+        "{subject} stood idle {when} ({} of the job). Move that part to a job without GPUs.",
+        percent(share)
+    );
     Some(Verdict::new(Severity::Waste, case.cost_of_idle_gpus(share), message))
 }

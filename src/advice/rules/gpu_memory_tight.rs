@@ -1,7 +1,12 @@
 use super::prelude::*;
 
 const NAME: &str = "gpu-memory-tight";
-const ABOVE: Threshold = Threshold::new(NAME, "above", Share(0.95), "Fires when the peak is over this share of the GPU's usable memory");
+const ABOVE: Threshold = Threshold::new(
+    NAME,
+    "above",
+    Share(0.95),
+    "Fires when the peak is over this share of the GPU's usable memory",
+);
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -16,11 +21,16 @@ pub static RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
     let shares = case.used_gpus.iter().filter_map(|&(_, gpu)| Some((gpu.memory_share()?, gpu)));
-    let (share, gpu) = shares.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(share, _)| share > case.get(&ABOVE))?;
+    let (share, gpu) =
+        shares.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(share, _)| share > case.get(&ABOVE))?;
     let advice = if super::gpu_preallocated::is_flat(gpu) {
         "TensorFlow takes it all unless TF_FORCE_GPU_ALLOW_GROWTH=true; otherwise more work needs a larger GPU."
     } else {
         "More work needs a larger GPU, or smaller batches."
     };
-    Some(Verdict::new(Severity::Tip, 0.0, format!("GPU memory was {} full. {advice}", percent(share.min(1.0)))))
+    Some(Verdict::new(
+        Severity::Tip,
+        0.0,
+        format!("GPU memory was {} full. {advice}", percent(share.min(1.0))),
+    ))
 }

@@ -2,7 +2,8 @@ use super::prelude::*;
 use crate::usage::GpuUsage;
 
 const NAME: &str = "gpu-preallocated";
-const TOLERANCE: Threshold = Threshold::new(NAME, "tolerance", Share(0.015), "How far above the framework's share the peak may be");
+const TOLERANCE: Threshold =
+    Threshold::new(NAME, "tolerance", Share(0.015), "How far above the framework's share the peak may be");
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -35,8 +36,13 @@ pub fn is_flat(gpu: &GpuUsage) -> bool {
 fn check(case: &Case<'_>) -> Option<Verdict> {
     case.used_gpus.iter().filter(|(_, gpu)| is_flat(gpu)).find_map(|(_, gpu)| {
         let share = gpu.memory_peak.value()?.share_of(gpu.identity.memory_total?)?;
-        let (.., framework, remedy) = DEFAULTS.iter().find(|(low, high, ..)| (low - RESERVED..=high + case.get(&TOLERANCE)).contains(&share))?;
-        let message = format!("GPU memory sat at {}, which {framework} takes by default. To see what the job needs, {remedy}.", percent(share));
+        let (.., framework, remedy) = DEFAULTS
+            .iter()
+            .find(|(low, high, ..)| (low - RESERVED..=high + case.get(&TOLERANCE)).contains(&share))?;
+        let message = format!(
+            "GPU memory sat at {}, which {framework} takes by default. To see what the job needs, {remedy}.",
+            percent(share)
+        );
         Some(Verdict::new(Severity::Tip, 0.0, message))
     })
 }

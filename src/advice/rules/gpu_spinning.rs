@@ -4,7 +4,12 @@ use crate::usage::GpuUsage;
 const NAME: &str = "gpu-spinning";
 const BUSY: Threshold = Threshold::new(NAME, "busy", Share(0.95), "Fires when a GPU was at least this busy");
 const POWER: Threshold = Threshold::new(NAME, "power", Share(0.25), "below this share of its power limit");
-const SM_ACTIVITY: Threshold = Threshold::new(NAME, "sm_activity", Share(0.1), "or with less than this share of its multiprocessors active");
+const SM_ACTIVITY: Threshold = Threshold::new(
+    NAME,
+    "sm_activity",
+    Share(0.1),
+    "or with less than this share of its multiprocessors active",
+);
 const DURING: Threshold = Threshold::new(NAME, "during", Share(0.3), "for this share of the run");
 
 pub static RULE: Rule = Rule {
@@ -21,14 +26,23 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let spinning: Vec<_> = case.used_gpus.iter().filter_map(|&(node, gpu)| Some((node, gpu, spinning_share(case, gpu)?))).collect();
+    let spinning: Vec<_> = case
+        .used_gpus
+        .iter()
+        .filter_map(|&(node, gpu)| Some((node, gpu, spinning_share(case, gpu)?)))
+        .collect();
     let &(node, gpu, share) = spinning.first()?;
-    let subject = if spinning.len() == 1 { case.job.gpu_name(node, gpu) } else { count(spinning.len(), "GPU") };
+    let subject =
+        if spinning.len() == 1 { case.job.gpu_name(node, gpu) } else { count(spinning.len(), "GPU") };
     let message = format!(
         "{subject} looked busy but did almost no work for {} of the run: likely waiting for other GPUs, or hung. py-spy dump shows where.",
         percent(share)
     );
-    Some(Verdict::new(Severity::Problem, case.cost_of_gpus(spinning.iter().map(|&(.., share)| share).sum()), message))
+    Some(Verdict::new(
+        Severity::Problem,
+        case.cost_of_gpus(spinning.iter().map(|&(.., share)| share).sum()),
+        message,
+    ))
 }
 
 fn spinning_share(case: &Case<'_>, gpu: &GpuUsage) -> Option<f64> {
@@ -37,11 +51,13 @@ fn spinning_share(case: &Case<'_>, gpu: &GpuUsage) -> Option<f64> {
         let (steps, step) = (gpu.utilization_series.values(), gpu.utilization_series.step());
         let is_spinning = |&(index, utilization): &(usize, Option<f64>)| {
             let power = gpu.power_series.mean_between(step * index as f64, step * (index + 1) as f64);
-            utilization >= Some(busy) && power.is_some_and(|watts| watts < f64::from(limit) * case.get(&POWER))
+            utilization >= Some(busy)
+                && power.is_some_and(|watts| watts < f64::from(limit) * case.get(&POWER))
         };
         let all = steps.len().max(1);
         steps.enumerate().filter(is_spinning).count() as f64 / all as f64
     });
-    let is_narrow = gpu.busy() >= Some(busy) && gpu.sm_activity.is_some_and(|active| f64::from(active) < case.get(&SM_ACTIVITY));
+    let is_narrow = gpu.busy() >= Some(busy)
+        && gpu.sm_activity.is_some_and(|active| f64::from(active) < case.get(&SM_ACTIVITY));
     by_power.filter(|&share| share >= during).or(gpu.busy().filter(|_| is_narrow))
 }

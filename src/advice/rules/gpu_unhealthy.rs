@@ -2,8 +2,10 @@ use super::prelude::*;
 use crate::usage::GpuUsage;
 
 const NAME: &str = "gpu-unhealthy";
-const SLOWED: Threshold = Threshold::new(NAME, "slowed", Share(0.05), "Fires when a GPU was slowed for this share of the run");
-const CELSIUS: Threshold = Threshold::new(NAME, "celsius", Count(80.0), "or was this hot, rounded up to 5 degrees,");
+const SLOWED: Threshold =
+    Threshold::new(NAME, "slowed", Share(0.05), "Fires when a GPU was slowed for this share of the run");
+const CELSIUS: Threshold =
+    Threshold::new(NAME, "celsius", Count(80.0), "or was this hot, rounded up to 5 degrees,");
 const HOT: Threshold = Threshold::new(NAME, "hot", Share(0.5), "for this share of the run");
 
 pub static RULE: Rule = Rule {
@@ -23,27 +25,44 @@ pub static RULE: Rule = Rule {
 const PROGRAMS_XIDS: [u64; 4] = [13, 31, 43, 45];
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let faulty: Vec<_> = case.job.gpus().filter_map(|(node, gpu)| Some((node, gpu, fault(case, gpu)?))).collect();
+    let faulty: Vec<_> =
+        case.job.gpus().filter_map(|(node, gpu)| Some((node, gpu, fault(case, gpu)?))).collect();
     let message = if let Some((node, gpu, fault)) = faulty.first() {
-        let others = if faulty.len() > 1 { format!(", and {} had trouble too", count(faulty.len() - 1, "other")) } else { String::new() };
-        format!("GPU {} on {} {fault}{others}. Please tell the administrators.", gpu.identity.index, node.name)
+        let others = if faulty.len() > 1 {
+            format!(", and {} had trouble too", count(faulty.len() - 1, "other"))
+        } else {
+            String::new()
+        };
+        format!(
+            "GPU {} on {} {fault}{others}. Please tell the administrators.",
+            gpu.identity.index, node.name
+        )
     } else {
         // 45 alone only says that a process was ended while it used the GPU.
         let xid = case.job.gpus().flat_map(|(_, gpu)| &gpu.health.xids).find(|&&xid| xid != 45)?;
-        format!("The GPU reported Xid {xid}, which nearly always means a bug in the program, such as a bad memory access.")
+        format!(
+            "The GPU reported Xid {xid}, which nearly always means a bug in the program, such as a bad memory access."
+        )
     };
     Some(Verdict::new(Severity::Problem, case.cost_of_run(), message))
 }
 
 fn fault(case: &Case<'_>, gpu: &GpuUsage) -> Option<String> {
     let (health, celsius) = (&gpu.health, case.get(&CELSIUS));
-    let lasted = |time: Seconds, threshold| time.share_of(gpu.sampled).filter(|&share| share > 0.0 && share >= case.get(threshold));
-    let hot: Seconds = health.warm.iter().filter(|&&(from, _)| f64::from(from) >= celsius).map(|&(_, during)| during).sum();
+    let lasted = |time: Seconds, threshold| {
+        time.share_of(gpu.sampled).filter(|&share| share > 0.0 && share >= case.get(threshold))
+    };
+    let hot: Seconds =
+        health.warm.iter().filter(|&&(from, _)| f64::from(from) >= celsius).map(|&(_, during)| during).sum();
     let faults = [
         health.lost.then(|| "was lost by its driver".to_owned()),
-        health.uncorrected_ecc_errors.filter(|&errors| errors > 0).map(|errors| format!("had {}", count(errors, "uncorrected memory error"))),
+        health
+            .uncorrected_ecc_errors
+            .filter(|&errors| errors > 0)
+            .map(|errors| format!("had {}", count(errors, "uncorrected memory error"))),
         health.xids.iter().find(|xid| !PROGRAMS_XIDS.contains(xid)).map(|xid| format!("reported Xid {xid}")),
-        lasted(health.slowed, &SLOWED).map(|share| format!("slowed itself down for {} of the run", percent(share.min(1.0)))),
+        lasted(health.slowed, &SLOWED)
+            .map(|share| format!("slowed itself down for {} of the run", percent(share.min(1.0)))),
         lasted(hot, &HOT).and(health.peak_celsius).map(|peak| format!("ran hot, up to {peak} C")),
     ];
     faults.into_iter().flatten().next()

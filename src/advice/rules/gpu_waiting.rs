@@ -1,9 +1,12 @@
 use super::prelude::*;
 
 const NAME: &str = "gpu-waiting";
-const BELOW: Threshold = Threshold::new(NAME, "below", Share(0.3), "Fires when the used GPUs were less busy than this");
-const WASTE_BELOW: Threshold = Threshold::new(NAME, "waste_below", Share(0.1), "Under this it is waste, not a tip");
-const LOADED: Threshold = Threshold::new(NAME, "loaded", Share(0.3), "From this share of GPU memory on, a model counts as loaded");
+const BELOW: Threshold =
+    Threshold::new(NAME, "below", Share(0.3), "Fires when the used GPUs were less busy than this");
+const WASTE_BELOW: Threshold =
+    Threshold::new(NAME, "waste_below", Share(0.1), "Under this it is waste, not a tip");
+const LOADED: Threshold =
+    Threshold::new(NAME, "loaded", Share(0.3), "From this share of GPU memory on, a model counts as loaded");
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -20,7 +23,9 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     let busy = case.gpu_utilization().filter(|&busy| busy < case.get(&BELOW))?;
     let subject = if case.used_gpus.len() == 1 { "The GPU was" } else { "The GPUs were" };
     let cause = match case.used_gpus.iter().filter_map(|(_, gpu)| gpu.memory_share()).reduce(f64::max) {
-        Some(share) if share >= case.get(&LOADED) => "A model was loaded but mostly waited: for input, for requests, or for you.",
+        Some(share) if share >= case.get(&LOADED) => {
+            "A model was loaded but mostly waited: for input, for requests, or for you."
+        }
         Some(_) => "With so little in GPU memory, look at the input pipeline and try larger batches.",
         None => "Find out what the program waits for.",
     };

@@ -2,7 +2,8 @@ use super::prelude::*;
 use crate::usage::{Certainty, JobState, MemoryRequest};
 
 const NAME: &str = "out-of-memory";
-const GROWTH: Threshold = Threshold::new(NAME, "growth", Factor(2.0), "The request is this many times the old limit");
+const GROWTH: Threshold =
+    Threshold::new(NAME, "growth", Factor(2.0), "The request is this many times the old limit");
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -28,22 +29,36 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         0 | 1 => "A process was".to_owned(),
         kills => format!("{kills} processes were"),
     };
-    let outcome = if case.job.state == JobState::Completed { ", though the job went on: check its results." } else { "." };
+    let outcome = if case.job.state == JobState::Completed {
+        ", though the job went on: check its results."
+    } else {
+        "."
+    };
     let verdict = |advice: &str| {
-        Verdict::new(Severity::Problem, case.cost_of_run(), format!("{killed} killed for lack of memory{outcome} {advice}"))
+        Verdict::new(
+            Severity::Problem,
+            case.cost_of_run(),
+            format!("{killed} killed for lack of memory{outcome} {advice}"),
+        )
     };
     // With memory per core, a step's own limit grows with the job's.
-    let is_per_node = matches!(case.request().and_then(|request| request.memory), Some(MemoryRequest::PerNode(_) | MemoryRequest::WholeNode));
-    let had_room = case.memory.is_some_and(|memory| memory.certainty == Certainty::Exact && memory.share().is_some_and(|share| share < FAR_FROM_LIMIT));
+    let is_per_node = matches!(
+        case.request().and_then(|request| request.memory),
+        Some(MemoryRequest::PerNode(_) | MemoryRequest::WholeNode)
+    );
+    let had_room = case.memory.is_some_and(|memory| {
+        memory.certainty == Certainty::Exact && memory.share().is_some_and(|share| share < FAR_FROM_LIMIT)
+    });
     if is_per_node && had_room {
         return Some(verdict("The job as a whole had room, so look for a smaller --mem on an srun line."));
     }
     let Some(allocated) = case.memory_allocated() else { return Some(verdict("Ask for more.")) };
     let need = allocated * case.get(&GROWTH);
     Some(match case.memory_option(&case.plan, need, true) {
-        Some(option) if option.per_node() <= allocated => {
-            verdict(&format!("{allocated} is the most that a node here can give: try another partition, or more nodes."))
-        }
-        _ => verdict(&format!("It needs more than {allocated}; how much more is unknown.")).asking(Plan { memory: Some(need), ..Plan::default() }),
+        Some(option) if option.per_node() <= allocated => verdict(&format!(
+            "{allocated} is the most that a node here can give: try another partition, or more nodes."
+        )),
+        _ => verdict(&format!("It needs more than {allocated}; how much more is unknown."))
+            .asking(Plan { memory: Some(need), ..Plan::default() }),
     })
 }

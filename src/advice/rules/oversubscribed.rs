@@ -1,7 +1,12 @@
 use super::prelude::*;
 
 const NAME: &str = "oversubscribed";
-const THREADS_PER_CORE: Threshold = Threshold::new(NAME, "threads_per_core", Factor(2.5), "Fires from this many runnable threads for each core, on average");
+const THREADS_PER_CORE: Threshold = Threshold::new(
+    NAME,
+    "threads_per_core",
+    Factor(2.5),
+    "Fires from this many runnable threads for each core, on average",
+);
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -20,7 +25,9 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         let (threads, cpus) = (usage.cpu.value()?.threads.as_ref()?.mean(|runnable| runnable), node.cpus?);
         Some((threads / f64::from(cpus), threads, cpus))
     });
-    let (_, threads, cpus) = crowding.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(ratio, ..)| ratio >= case.get(&THREADS_PER_CORE))?;
+    let (_, threads, cpus) = crowding
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .filter(|&(ratio, ..)| ratio >= case.get(&THREADS_PER_CORE))?;
     let message = format!(
         "About {threads:.0} threads competed for {}. Set the program's thread count (often OMP_NUM_THREADS) to match, or ask for more cores.",
         count(cpus, "core")

@@ -1,9 +1,11 @@
-use super::prelude::*;
 use super::excess_cpus;
+use super::prelude::*;
 
 const NAME: &str = "serial-code";
-const PEAK: Threshold = Threshold::new(NAME, "peak", Factor(1.2), "Fires when no sample had more cores than this busy");
-const WORKING: Threshold = Threshold::new(NAME, "working", Share(0.3), "and one core was busy for this share of the run");
+const PEAK: Threshold =
+    Threshold::new(NAME, "peak", Factor(1.2), "Fires when no sample had more cores than this busy");
+const WORKING: Threshold =
+    Threshold::new(NAME, "working", Share(0.3), "and one core was busy for this share of the run");
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -20,13 +22,16 @@ pub static RULE: Rule = Rule {
 fn check(case: &Case<'_>) -> Option<Verdict> {
     let (cpu, cores) = (case.cpu?, case.physical_cores()?);
     // The threads' snapshots show parallel bursts that no sample does.
-    let is_serial = cpu.peak_cores? <= case.get(&PEAK) && case.cores_needed(case.get(&excess_cpus::SLOWDOWN))? == 1;
+    let is_serial =
+        cpu.peak_cores? <= case.get(&PEAK) && case.cores_needed(case.get(&excess_cpus::SLOWDOWN))? == 1;
     let change = case.fewer_cores();
     if !is_serial || cpu.cores < case.get(&WORKING) || (change.is_none() && !case.could_try_fewer_cores()) {
         return None;
     }
     let advice = match case.layout {
-        Some(layout) if layout.tasks() > 1 => "To run several tasks, start the program with srun; if it is not made for that, ask for one.",
+        Some(layout) if layout.tasks() > 1 => {
+            "To run several tasks, start the program with srun; if it is not made for that, ask for one."
+        }
         _ if change.is_none() => "Try it without --exclusive, or turn on the program's threads.",
         _ => "Ask for fewer, or turn on the program's threads.",
     };

@@ -4,7 +4,8 @@ use crate::usage::JobUsage;
 
 const NAME: &str = "short-tasks";
 const TASKS: Threshold = Threshold::new(NAME, "tasks", Count(20.0), "Fires from this many tasks");
-const BELOW: Threshold = Threshold::new(NAME, "below", Time(120.0), "when half of them ran for less than this");
+const BELOW: Threshold =
+    Threshold::new(NAME, "below", Time(120.0), "when half of them ran for less than this");
 
 pub static RULE: Rule = Rule {
     name: NAME,
@@ -20,10 +21,18 @@ pub static RULE: Rule = Rule {
 
 const GOOD_LENGTH: Seconds = Seconds::minutes(10.0);
 
-pub fn check_group(latest: &JobUsage, runs: usize, elapsed: Option<Spread>, policy: &Policy) -> Option<Finding> {
+pub fn check_group(
+    latest: &JobUsage,
+    runs: usize,
+    elapsed: Option<Spread>,
+    policy: &Policy,
+) -> Option<Finding> {
     let typical = Seconds(elapsed?.median);
-    let fires = latest.id.array.is_some() && runs as f64 >= policy.get(&TASKS) && typical.0 < policy.get(&BELOW);
+    let fires =
+        latest.id.array.is_some() && runs as f64 >= policy.get(&TASKS) && typical.0 < policy.get(&BELOW);
     let bundle = ((GOOD_LENGTH.0 / typical.0.max(1.0)).ceil() as usize).clamp(2, runs.max(2));
-    let message = format!("The {runs} tasks typically ran for {typical}. Starting them costs a good part of that: give each about {bundle} inputs.");
+    let message = format!(
+        "The {runs} tasks typically ran for {typical}. Starting them costs a good part of that: give each about {bundle} inputs."
+    );
     (fires && policy.is_on(NAME)).then(|| policy.finding(NAME, Severity::Tip, message))
 }

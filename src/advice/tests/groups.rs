@@ -4,8 +4,11 @@ use crate::usage::fixtures::{HOUR, Spec, inventory};
 use crate::usage::{Bytes, JobId, JobState, JobUsage, MemoryRequest, Seconds};
 
 fn group(specs: &[Spec], is_array: bool) -> GroupAdvice {
-    let run = |(raw, spec): (u32, &Spec)| JobUsage { id: JobId { raw, array: is_array.then_some((500, raw)), het: None }, ..spec.run() };
-    advise_group((1..).zip(specs).map(run), &inventory(), &Policy::default())
+    let run = |(raw, spec): (u32, &Spec)| JobUsage {
+        id: JobId { raw, array: is_array.then_some((500, raw)), het: None },
+        ..spec.run()
+    };
+    advise_group((1..specs.len() as u32 + 1).zip(specs).map(run), &inventory(), &Policy::default())
 }
 
 fn using(mib: u64) -> Spec {
@@ -32,7 +35,10 @@ fn a_few_large_tasks_are_named_and_split_off() {
     (specs[3], specs[4], specs[9]) = (using(20_000), using(19_000), using(21_000));
     let advice = group(&specs, true);
     assert_eq!(advice.advice.next_request, ["--mem=31G"]);
-    let parts = advice.split.unwrap().map(|part| format!("{} {}", index_ranges(&part.indices), part.next_request.join(" ")));
+    let parts = advice
+        .split
+        .unwrap()
+        .map(|part| format!("{} {}", index_ranges(&part.indices), part.next_request.join(" ")));
     assert_eq!(parts, ["1-3,6-9,11-12 --mem=1500M", "4-5,10 --mem=31G"]);
 }
 
@@ -40,7 +46,10 @@ fn a_few_large_tasks_are_named_and_split_off() {
 fn a_killed_task_raises_the_request_and_is_named() {
     let killed = Spec { state: JobState::OutOfMemory, ..using(65_536) };
     let advice = group(&[using(1000), killed.clone(), using(1000)], true);
-    assert_eq!((rules(&advice.advice), advice.advice.next_request.join(" ")), (vec!["out-of-memory"], "--mem=128G".into()));
+    assert_eq!(
+        (rules(&advice.advice), advice.advice.next_request.join(" ")),
+        (vec!["out-of-memory"], "--mem=128G".into())
+    );
     assert_eq!(advice.failed.iter().map(|(id, _)| id.to_string()).collect::<Vec<_>>(), ["500_2"]);
 
     // Among runs of a script, a later one that completed settles it.
@@ -50,7 +59,8 @@ fn a_killed_task_raises_the_request_and_is_named() {
 
 #[test]
 fn an_earlier_run_that_merely_asked_for_more_raises_nothing() {
-    let generous = Spec { time_limit: HOUR * 1.9, memory: MemoryRequest::PerNode(Bytes::gib(9)), ..Spec::new() };
+    let generous =
+        Spec { time_limit: HOUR * 1.9, memory: MemoryRequest::PerNode(Bytes::gib(9)), ..Spec::new() };
     assert_eq!(group(&[generous, Spec::new()], false).advice.next_request.len(), 0);
 }
 

@@ -46,12 +46,18 @@ fn resubmitted(spec: &Spec) -> Spec {
             "--ntasks-per-node" => assert_eq!(value.parse(), Ok(spec.tasks_per_node)),
             "--time" => {
                 let parts = value.rsplit(['-', ':']).zip([1.0, 60.0, 3600.0, 86_400.0]);
-                next.time_limit = parts.map(|(part, unit)| Seconds(part.parse::<f64>().unwrap() * unit)).sum();
+                next.time_limit =
+                    parts.map(|(part, unit)| Seconds(part.parse::<f64>().unwrap() * unit)).sum();
             }
             _ => {
                 let size = Bytes::parse(value).unwrap();
-                let kinds = [("--mem", MemoryRequest::PerNode(size)), ("--mem-per-cpu", MemoryRequest::PerCpu(size)), ("--mem-per-gpu", MemoryRequest::PerGpu(size))];
-                (next.memory, next.default_memory) = (kinds.iter().find(|(known, _)| *known == name).unwrap().1, false);
+                let kinds = [
+                    ("--mem", MemoryRequest::PerNode(size)),
+                    ("--mem-per-cpu", MemoryRequest::PerCpu(size)),
+                    ("--mem-per-gpu", MemoryRequest::PerGpu(size)),
+                ];
+                (next.memory, next.default_memory) =
+                    (kinds.iter().find(|(known, _)| *known == name).unwrap().1, false);
             }
         }
     }

@@ -5,7 +5,8 @@ use crate::usage::fixtures::{HOUR, Spec, inventory, known, series};
 use crate::usage::{Bytes, GpuUsage, JobState, JobUsage, NodeReport, NodeShape, Partition, Seconds};
 
 fn with_gpu(load: f32, change: impl FnOnce(&mut GpuUsage)) -> JobUsage {
-    Spec { work: vec![(HOUR, 0.5)], cpus_per_task: 2, ..Spec::with_gpus(1, &[load]) }.run_with(|usage| change(&mut known(&mut usage.gpus)[0]))
+    Spec { work: vec![(HOUR, 0.5)], cpus_per_task: 2, ..Spec::with_gpus(1, &[load]) }
+        .run_with(|usage| change(&mut known(&mut usage.gpus)[0]))
 }
 
 fn holding(memory: Bytes) -> impl FnOnce(&mut GpuUsage) {
@@ -16,12 +17,17 @@ fn example(rule: &str) -> JobUsage {
     let base = Spec::new();
     match rule {
         "excess-memory" => Spec { peak: Bytes::mib(1300), ..base }.run(),
-        "out-of-memory" => Spec { peak: Bytes::gib(8), ..base }.run_with(|usage| known(&mut usage.memory).oom_kills = 1),
+        "out-of-memory" => {
+            Spec { peak: Bytes::gib(8), ..base }.run_with(|usage| known(&mut usage.memory).oom_kills = 1)
+        }
         "memory-tight" => Spec { peak: Bytes::mib(7700), ..base }.run(),
         "excess-cpus" => Spec { cpus_per_task: 16, ..base }.run(),
         "serial-code" => Spec { work: vec![(HOUR, 1.0)], ..base }.run(),
-        "io-bound" => Spec { work: vec![(HOUR, 0.2)], ..base }.run_with(|usage| known(&mut usage.cpu).threads.as_mut().unwrap().blocked = HOUR * 0.8),
-        "oversubscribed" => base.run_with(|usage| known(&mut usage.cpu).threads.as_mut().unwrap().runnable = vec![(64, HOUR)]),
+        "io-bound" => Spec { work: vec![(HOUR, 0.2)], ..base }
+            .run_with(|usage| known(&mut usage.cpu).threads.as_mut().unwrap().blocked = HOUR * 0.8),
+        "oversubscribed" => {
+            base.run_with(|usage| known(&mut usage.cpu).threads.as_mut().unwrap().runnable = vec![(64, HOUR)])
+        }
         "unused-nodes" => {
             let mut job = Spec { nodes: 2, ..base }.run();
             job.nodes[1].report = NodeReport::NoStep;
@@ -33,8 +39,12 @@ fn example(rule: &str) -> JobUsage {
         "unused-gpu" => Spec::with_gpus(2, &[0.9]).run(),
         "gpu-starved" => Spec { work: vec![(HOUR, 4.0)], ..Spec::with_gpus(1, &[0.2]) }.run(),
         "gpu-waiting" => with_gpu(0.06, |_| ()),
-        "gpu-idle-phase" => with_gpu(0.25, |gpu| gpu.utilization_series = series([(HOUR * 0.7, 0.0), (HOUR * 0.3, 0.85)])),
-        "gpu-spinning" => with_gpu(1.0, |gpu| gpu.power_series = series([(HOUR * 0.4, 350.0), (HOUR * 0.6, 80.0)])),
+        "gpu-idle-phase" => {
+            with_gpu(0.25, |gpu| gpu.utilization_series = series([(HOUR * 0.7, 0.0), (HOUR * 0.3, 0.85)]))
+        }
+        "gpu-spinning" => {
+            with_gpu(1.0, |gpu| gpu.power_series = series([(HOUR * 0.4, 350.0), (HOUR * 0.6, 80.0)]))
+        }
         "smaller-gpu" => with_gpu(0.32, holding(Bytes::gib(9))),
         "gpu-preallocated" => with_gpu(0.9, holding(Bytes::gib(60))),
         "gpu-memory-tight" => with_gpu(0.9, |gpu| *known(&mut gpu.memory_peak) = Bytes::gib(78)),
@@ -47,19 +57,31 @@ fn example(rule: &str) -> JobUsage {
 #[test]
 fn each_rule_has_its_wording() {
     let mut inventory = inventory();
-    let shape = NodeShape { gpus: vec![("3g.20gb".into(), 4), ("1g.10gb".into(), 7)], ..inventory.partitions[0].shapes[0].clone() };
-    inventory.partitions.push(Partition { name: "slices".into(), open_to_all: true, shapes: vec![shape], ..Partition::default() });
+    let shape = NodeShape {
+        gpus: vec![("3g.20gb".into(), 4), ("1g.10gb".into(), 7)],
+        ..inventory.partitions[0].shapes[0].clone()
+    };
+    inventory.partitions.push(Partition {
+        name: "slices".into(),
+        open_to_all: true,
+        shapes: vec![shape],
+        ..Partition::default()
+    });
     for rule in RULES {
         let job = example(rule.name);
         let advice = if rule.name == "short-tasks" {
-            let task = |index| JobUsage { id: crate::usage::JobId { array: Some((9, index)), ..job.id }, ..job.clone() };
+            let task = |index| JobUsage {
+                id: crate::usage::JobId { array: Some((9, index)), ..job.id },
+                ..job.clone()
+            };
             advise_group((0..200).map(task), &inventory, &Policy::default()).advice
         } else {
             advise(&job, &inventory, &Policy::default())
         };
         assert_eq!(super::rules(&advice), [rule.name]);
         let finding = &advice.findings[0];
-        let text = format!("{:?}: {}\nNext: {}", finding.severity, finding.message, advice.next_request.join(" "));
+        let text =
+            format!("{:?}: {}\nNext: {}", finding.severity, finding.message, advice.next_request.join(" "));
         insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, { insta::assert_snapshot!(rule.name, text) });
     }
 }

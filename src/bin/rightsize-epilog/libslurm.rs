@@ -12,7 +12,12 @@ type FieldFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
 unsafe extern "C" {
     fn rightsize_init();
     fn rightsize_load_job(job: u32, field: FieldFn, context: *mut c_void) -> *const c_char;
-    fn rightsize_forward(node: *const c_char, socket: *const c_char, data: *const u8, length: u32) -> *const c_char;
+    fn rightsize_forward(
+        node: *const c_char,
+        socket: *const c_char,
+        data: *const u8,
+        length: u32,
+    ) -> *const c_char;
 }
 
 pub struct Linked;
@@ -31,7 +36,8 @@ impl Libslurm for Linked {
         if node.contains([',', '[', ' ', '\t', '\n']) {
             return Err(format!("{node:?} is not one node's name"));
         }
-        let (Ok(node), Ok(socket), Ok(length)) = (CString::new(node), CString::new(socket), u32::try_from(data.len()))
+        let (Ok(node), Ok(socket), Ok(length)) =
+            (CString::new(node), CString::new(socket), u32::try_from(data.len()))
         else {
             return Err("the message cannot be encoded".into());
         };

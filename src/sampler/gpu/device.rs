@@ -22,7 +22,8 @@ use crate::usage::{Bytes, GpuIdentity, GpuSharing, Measured};
 
 /// GPM refuses samples that are closer together.
 const GPM_SPACING: Duration = Duration::from_millis(110);
-const GPM_METRICS: [GpmMetricId; 3] = [GpmMetricId::GraphicsUtil, GpmMetricId::SmUtil, GpmMetricId::AnyTensorUtil];
+const GPM_METRICS: [GpmMetricId; 3] =
+    [GpmMetricId::GraphicsUtil, GpmMetricId::SmUtil, GpmMetricId::AnyTensorUtil];
 const SLOWDOWNS: ThrottleReasons = ThrottleReasons::HW_SLOWDOWN
     .union(ThrottleReasons::SW_THERMAL_SLOWDOWN)
     .union(ThrottleReasons::HW_THERMAL_SLOWDOWN)
@@ -30,11 +31,15 @@ const SLOWDOWNS: ThrottleReasons = ThrottleReasons::HW_SLOWDOWN
 
 pub fn describe(error: &NvmlError) -> String {
     match error {
-        NvmlError::LibloadingError(_) | NvmlError::LibraryNotFound => "libnvidia-ml.so.1 (NVML) is not installed on the node".into(),
+        NvmlError::LibloadingError(_) | NvmlError::LibraryNotFound => {
+            "libnvidia-ml.so.1 (NVML) is not installed on the node".into()
+        }
         NvmlError::DriverNotLoaded => "the NVIDIA driver is not loaded".into(),
         NvmlError::LibRmVersionMismatch => "NVML and the NVIDIA driver are of different versions".into(),
         NvmlError::GpuLost => "the driver lost the GPU".into(),
-        NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_) => "this GPU or driver does not report it".into(),
+        NvmlError::NotSupported | NvmlError::FailedToLoadSymbol(_) => {
+            "this GPU or driver does not report it".into()
+        }
         other => format!("NVML: {other}"),
     }
 }
@@ -62,12 +67,16 @@ pub struct Sensor<'nvml> {
 impl<'nvml> Sensor<'nvml> {
     pub fn open(nvml: &'nvml Nvml, unit: Unit, access: &GpuAccess, basis: Basis) -> Result<Self, NvmlError> {
         let board = nvml.device_by_index(unit.index)?;
-        let slice = unit.slice.map(|(slot, instance)| board.mig_device_by_index(slot).map(|handle| (handle, instance))).transpose()?;
+        let slice = unit
+            .slice
+            .map(|(slot, instance)| board.mig_device_by_index(slot).map(|handle| (handle, instance)))
+            .transpose()?;
         let own = slice.as_ref().map_or(&board, |(handle, _)| handle);
         let memory = memory(own);
         let name = own.name().or_else(|_| board.name()).unwrap_or_else(|_| "GPU".into());
         let driver = nvml.sys_driver_version().unwrap_or_default();
-        let release_535 = driver.strip_prefix("535.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+        let release_535 =
+            driver.strip_prefix("535.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
         // A slice would also be told of its neighbours' errors.
         let events = nvml.create_event_set().ok().filter(|_| slice.is_none() && !access.shared);
         Ok(Self {
@@ -101,7 +110,12 @@ impl<'nvml> Sensor<'nvml> {
     }
 
     pub fn announce(&self) -> Watched {
-        Watched { identity: self.identity.clone(), sharing: self.sharing, mps: self.mps, guessed: self.guessed }
+        Watched {
+            identity: self.identity.clone(),
+            sharing: self.sharing,
+            mps: self.mps,
+            guessed: self.guessed,
+        }
     }
 
     fn own(&self) -> &Device<'nvml> {
@@ -113,13 +127,21 @@ impl<'nvml> Sensor<'nvml> {
         let [graphics, sm_activity, tensor_activity] = self.read_gpm();
         let (utilization, spans_interval) = match (&self.slice, self.has_gpm) {
             (None, _) => self.utilization(),
-            (Some(_), true) => (Measured::from_option(graphics, "the driver gave no figure for this MIG slice"), true),
-            (Some(_), false) => (Measured::missing("NVML cannot tell how busy a MIG slice of this GPU is"), false),
+            (Some(_), true) => {
+                (Measured::from_option(graphics, "the driver gave no figure for this MIG slice"), true)
+            }
+            (Some(_), false) => {
+                (Measured::missing("NVML cannot tell how busy a MIG slice of this GPU is"), false)
+            }
         };
-        let processes = (thorough || shared || self.memory_by_process).then(|| self.processes().ok()).flatten();
+        let processes =
+            (thorough || shared || self.memory_by_process).then(|| self.processes().ok()).flatten();
         let memory = memory(self.own()).map(|memory| memory.used);
         let lost = matches!(memory, Err(NvmlError::GpuLost | NvmlError::ResetRequired));
-        let by_process = processes.as_ref().filter(|_| self.memory_by_process).and_then(|list| list.iter().map(|&(_, used)| used).sum());
+        let by_process = processes
+            .as_ref()
+            .filter(|_| self.memory_by_process)
+            .and_then(|list| list.iter().map(|&(_, used)| used).sum());
         // Power is the whole board's, so it is the job's only if the board is.
         let whole_board = (self.slice.is_none() && !shared).then_some(&self.board);
         GpuReading {
@@ -131,7 +153,9 @@ impl<'nvml> Sensor<'nvml> {
             energy_mj: whole_board.and_then(|board| board.total_energy_consumption().ok()),
             celsius: self.board.temperature(TemperatureSensor::Gpu).ok(),
             slowed: self.board.current_throttle_reasons().is_ok_and(|reasons| reasons.intersects(SLOWDOWNS)),
-            ecc_errors: thorough.then(|| self.board.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile).ok()).flatten(),
+            ecc_errors: thorough
+                .then(|| self.board.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile).ok())
+                .flatten(),
             xids: if thorough { self.xids() } else { Vec::new() },
             process_utilization: shared.then(|| self.process_utilization()).flatten(),
             sm_activity: sm_activity.filter(|_| !shared),
@@ -163,7 +187,9 @@ impl<'nvml> Sensor<'nvml> {
     fn processes(&self) -> Result<Vec<(u32, Option<Bytes>)>, NvmlError> {
         let list = || {
             let mut list = match self.own().running_compute_processes_v2() {
-                Err(NvmlError::FailedToLoadSymbol(_)) if self.v3_is_safe => self.own().running_compute_processes(),
+                Err(NvmlError::FailedToLoadSymbol(_)) if self.v3_is_safe => {
+                    self.own().running_compute_processes()
+                }
                 listed => listed,
             }?;
             if self.mps && self.v3_is_safe {
@@ -172,7 +198,9 @@ impl<'nvml> Sensor<'nvml> {
             Ok(list)
         };
         // The list can grow between the call that counts it and the call that fills it.
-        let list = list().or_else(|error| if matches!(error, NvmlError::InsufficientSize(_)) { list() } else { Err(error) })?;
+        let list = list().or_else(|error| {
+            if matches!(error, NvmlError::InsufficientSize(_)) { list() } else { Err(error) }
+        })?;
         let used = |memory| if let UsedGpuMemory::Used(bytes) = memory { Some(Bytes(bytes)) } else { None };
         Ok(list.into_iter().map(|process| (process.pid, used(process.used_gpu_memory))).collect())
     }
@@ -182,7 +210,9 @@ impl<'nvml> Sensor<'nvml> {
             Err(NvmlError::NotFound) => Vec::new(),
             entries => entries.ok()?,
         };
-        self.process_cursor = entries.iter().map(|entry| entry.timestamp).max().max(self.process_cursor);
+        // With no entries the ring's cursor moves it on, or the next figures would be means over the idle time too.
+        self.process_cursor =
+            entries.iter().map(|entry| entry.timestamp).max().or(self.ring_cursor).max(self.process_cursor);
         let mut sums = BTreeMap::<u32, (f64, f64)>::new();
         for entry in entries {
             let (sum, count) = sums.entry(entry.pid).or_default();
@@ -197,11 +227,14 @@ impl<'nvml> Sensor<'nvml> {
                 Some((_, instance)) => self.board.gpm_mig_sample(*instance),
                 None => self.board.gpm_sample(),
             };
-            let earlier = std::mem::replace(&mut self.gpm, sample.ok().map(|sample| (sample, Instant::now())));
+            let earlier =
+                std::mem::replace(&mut self.gpm, sample.ok().map(|sample| (sample, Instant::now())));
             let metrics = earlier.as_ref().zip(self.gpm.as_ref()).and_then(|((earlier, _), (later, _))| {
                 gpm_metrics_get(self.board.nvml(), earlier, later, &GPM_METRICS).ok()
             });
-            let value = |index: usize| Some(metrics.as_ref()?.get(index)?.as_ref().ok()?.value).filter(|value| value.is_finite());
+            let value = |index: usize| {
+                Some(metrics.as_ref()?.get(index)?.as_ref().ok()?.value).filter(|value| value.is_finite())
+            };
             self.gpm_values = std::array::from_fn(|index| value(index).map(share));
         }
         self.gpm_values
@@ -209,7 +242,11 @@ impl<'nvml> Sensor<'nvml> {
 
     fn xids(&self) -> Vec<u64> {
         let events = std::iter::from_fn(|| self.events.as_ref()?.wait(0).ok()).take(16);
-        events.filter_map(|event| if let Some(XidError::Value(xid)) = event.event_data { Some(xid) } else { None }).collect()
+        events
+            .filter_map(
+                |event| if let Some(XidError::Value(xid)) = event.event_data { Some(xid) } else { None },
+            )
+            .collect()
     }
 }
 
@@ -221,7 +258,11 @@ struct Memory {
 
 fn memory(device: &Device<'_>) -> Result<Memory, NvmlError> {
     match device.memory_info() {
-        Ok(info) => Ok(Memory { used: Bytes(info.used), usable: Bytes(info.total) - Bytes(info.reserved), total: Bytes(info.total) }),
+        Ok(info) => Ok(Memory {
+            used: Bytes(info.used),
+            usable: Bytes(info.total) - Bytes(info.reserved),
+            total: Bytes(info.total),
+        }),
         Err(NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound) => {
             raw::legacy_memory(device).map(|(used, total)| Memory { used, usable: total, total })
         }

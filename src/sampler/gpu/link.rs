@@ -31,6 +31,10 @@ impl Link {
         Ok(Self { probe, asked_at: None, has_answered: false, partial: Vec::new() })
     }
 
+    pub fn pid(&self) -> u32 {
+        self.probe.id()
+    }
+
     pub fn ask(&mut self, question: &Question) -> io::Result<()> {
         let mut line = encode(question);
         line.push(b'\n');
@@ -54,10 +58,15 @@ impl Link {
     /// Call it when [`Self::answers`] is readable. `None` until the whole answer is there.
     pub fn read(&mut self) -> Result<Option<Answer>, String> {
         let mut chunk = [0; 8192];
-        let length = self.probe.stdout.as_mut().and_then(|answers| answers.read(&mut chunk).ok()).unwrap_or(0);
+        let length =
+            self.probe.stdout.as_mut().and_then(|answers| answers.read(&mut chunk).ok()).unwrap_or(0);
         if length == 0 || self.partial.len() > MAX_ANSWER_BYTES {
-            let signal = child::end_by(&mut self.probe, Deadline::after(LAST_ANSWER)).and_then(|status| status.signal());
-            return Err(signal.map_or_else(|| "NVML stopped unexpectedly".into(), |signal| format!("NVML crashed (signal {signal})")));
+            let signal = child::end_by(&mut self.probe, Deadline::after(LAST_ANSWER))
+                .and_then(|status| status.signal());
+            return Err(signal.map_or_else(
+                || "NVML stopped unexpectedly".into(),
+                |signal| format!("NVML crashed (signal {signal})"),
+            ));
         }
         self.partial.extend(&chunk[..length]);
         if !self.partial.ends_with(b"\n") {
@@ -78,7 +87,8 @@ impl Link {
     }
 
     pub fn trouble(&self) -> Option<String> {
-        self.is_hung().then(|| if self.has_answered { "NVML stopped answering" } else { "NVML did not answer" }.into())
+        self.is_hung()
+            .then(|| if self.has_answered { "NVML stopped answering" } else { "NVML did not answer" }.into())
     }
 
     pub fn close(mut self) {

@@ -62,7 +62,10 @@ impl Gpus {
             return;
         }
         // The extern step is told of no GPU, so what it may open means something only where devices are confined.
-        let jobs = self.jobs_access.take().filter(|jobs| !start.gpus.whole_job && (jobs.confined || start.gpus.confined));
+        let jobs = self
+            .jobs_access
+            .take()
+            .filter(|jobs| !start.gpus.whole_job && (jobs.confined || start.gpus.confined));
         if let Some(jobs) = jobs {
             self.watch(&GpuAccess { shared: start.gpus.shared, mps: start.gpus.mps, ..jobs });
         }
@@ -73,7 +76,11 @@ impl Gpus {
         }
     }
 
-    fn watch(&mut self, access: &GpuAccess) -> Option<usize> {
+    pub fn probe_pid(&self) -> Option<u32> {
+        self.link.as_ref().map(Link::pid)
+    }
+
+    pub fn watch(&mut self, access: &GpuAccess) -> Option<usize> {
         self.accesses.iter().position(|(known, _)| known == access).or_else(|| {
             (self.accesses.len() < MAX_ACCESSES).then(|| {
                 self.accesses.push((access.clone(), None));
@@ -101,7 +108,10 @@ impl Gpus {
     }
 
     fn can_ask(&self) -> bool {
-        self.interval.is_some() && !self.accesses.is_empty() && self.failure.is_none() && self.answers().is_none()
+        self.interval.is_some()
+            && !self.accesses.is_empty()
+            && self.failure.is_none()
+            && self.answers().is_none()
     }
 
     pub fn next_sample(&self) -> Option<Deadline> {
@@ -123,7 +133,8 @@ impl Gpus {
     fn ask(&mut self, now: Seconds, thorough: bool) {
         // One new access a question keeps the question smaller than the pipe.
         let unresolved = self.accesses.iter().enumerate().find(|(_, (_, gpus))| gpus.is_none());
-        let question = Question { watch: unresolved.map(|(index, (access, _))| (index, access.clone())), thorough };
+        let question =
+            Question { watch: unresolved.map(|(index, (access, _))| (index, access.clone())), thorough };
         let link = self.link.take().map_or_else(Link::start, Ok);
         match link.and_then(|mut link| link.ask(&question).map(|()| link)) {
             Ok(link) => self.link = Some(link),
@@ -156,7 +167,12 @@ impl Gpus {
         Vec::new()
     }
 
-    fn record(&mut self, answer: Answer, now: Seconds, job_processes: impl FnOnce() -> Vec<u32>) -> Vec<SampleRow> {
+    fn record(
+        &mut self,
+        answer: Answer,
+        now: Seconds,
+        job_processes: impl FnOnce() -> Vec<u32>,
+    ) -> Vec<SampleRow> {
         let known = self.recorders.len();
         self.recorders.extend(answer.new_devices.into_iter().map(GpuRecorder::new));
         if let Some((access, gpus)) = answer.watched {
@@ -167,7 +183,12 @@ impl Gpus {
                 self.due = Some(Deadline::after(Duration::ZERO));
             }
         }
-        if self.recorders.iter().zip(&answer.readings).any(|(recorder, reading)| recorder.needs_ownership(reading)) {
+        if self
+            .recorders
+            .iter()
+            .zip(&answer.readings)
+            .any(|(recorder, reading)| recorder.needs_ownership(reading))
+        {
             self.ownership.update(job_processes());
         }
         // A first reading only starts the count: what it spans may be another job's.
@@ -197,7 +218,8 @@ impl Gpus {
     pub fn usage(&self) -> Measured<Vec<GpuUsage>> {
         let trouble = self.failure.clone().or_else(|| self.link.as_ref()?.trouble());
         if !self.recorders.is_empty() || self.accesses.is_empty() {
-            let mut gpus: Vec<_> = self.recorders.iter().map(|recorder| recorder.usage(trouble.as_deref())).collect();
+            let mut gpus: Vec<_> =
+                self.recorders.iter().map(|recorder| recorder.usage(trouble.as_deref())).collect();
             gpus.sort_by_key(|gpu| gpu.identity.index);
             return Measured::Value(gpus);
         }

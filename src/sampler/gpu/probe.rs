@@ -39,7 +39,9 @@ impl<'nvml> Probe<'nvml> {
     fn new(nvml: &'nvml Nvml) -> Result<Self, String> {
         let count = nvml.device_count().map_err(|error| describe(&error))?;
         // Another job's broken GPU is no reason to give up on ours.
-        let listed = (0..count).map(|index| list(nvml, index).unwrap_or(Listed { index, ..Listed::default() })).collect();
+        let listed = (0..count)
+            .map(|index| list(nvml, index).unwrap_or(Listed { index, ..Listed::default() }))
+            .collect();
         Ok(Self { nvml, listed, sensors: Vec::new() })
     }
 
@@ -68,7 +70,13 @@ impl<'nvml> Probe<'nvml> {
 fn list(nvml: &Nvml, index: u32) -> Result<Listed, NvmlError> {
     let device = nvml.device_by_index(index)?;
     let slices = device.mig_mode().is_ok_and(|mode| mode.current == 1).then(|| slices(&device));
-    Ok(Listed { index, minor: Some(device.minor_number()?), uuid: device.uuid()?, name: device.name().unwrap_or_default(), slices })
+    Ok(Listed {
+        index,
+        minor: Some(device.minor_number()?),
+        uuid: device.uuid()?,
+        name: device.name().unwrap_or_default(),
+        slices,
+    })
 }
 
 fn slices(parent: &Device<'_>) -> Vec<super::select::ListedSlice> {

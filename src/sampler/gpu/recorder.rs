@@ -1,8 +1,6 @@
 //! Turns one GPU's readings into [`GpuUsage`].
 #![forbid(unsafe_code)]
 
-use std::collections::BTreeMap;
-
 use super::protocol::{GpuReading, Watched};
 use crate::sampler::processes;
 use crate::usage::{Bytes, GpuHealth, GpuIdentity, GpuSharing, GpuUsage, Measured, Seconds, Timeline};
@@ -69,7 +67,6 @@ pub struct GpuRecorder {
     sm_activity: Mean,
     tensor_activity: Mean,
     first_ecc_errors: Option<u64>,
-    warm: BTreeMap<u32, Seconds>,
     health: GpuHealth,
     utilization_timeline: Timeline,
     memory_timeline: Timeline,
@@ -92,7 +89,6 @@ impl GpuRecorder {
             sm_activity: Mean::default(),
             tensor_activity: Mean::default(),
             first_ecc_errors: None,
-            warm: BTreeMap::new(),
             health: GpuHealth::default(),
             utilization_timeline: Timeline::of_means(),
             memory_timeline: Timeline::of_peaks(),
@@ -106,7 +102,14 @@ impl GpuRecorder {
     }
 
     /// The reading stands for the `length` of time before `now`; one was due every `interval`.
-    pub fn record(&mut self, mut reading: GpuReading, now: Seconds, length: Seconds, interval: Seconds, ours: &Ownership) -> SampleRow {
+    pub fn record(
+        &mut self,
+        mut reading: GpuReading,
+        now: Seconds,
+        length: Seconds,
+        interval: Seconds,
+        ours: &Ownership,
+    ) -> SampleRow {
         self.attribute(&mut reading, ours);
         // A reading that is long overdue does not vouch for the whole wait.
         let length = length.min(RING_SPAN.max(interval * 2.0));
@@ -130,7 +133,9 @@ impl GpuRecorder {
         if let Some(watts) = reading.power_w {
             self.power_timeline.add(now, length, watts.into());
         }
-        if let (Some(earlier), Some(later)) = (self.last_energy_mj.filter(|_| length > Seconds::ZERO), reading.energy_mj) {
+        if let (Some(earlier), Some(later)) =
+            (self.last_energy_mj.filter(|_| length > Seconds::ZERO), reading.energy_mj)
+        {
             // The counter restarts with the driver.
             *self.energy_mj.get_or_insert(0) += later.saturating_sub(earlier);
         }
@@ -147,7 +152,9 @@ impl GpuRecorder {
         let listed = reading.processes.as_deref().unwrap_or_default();
         if self.watched.sharing != GpuSharing::Shared {
             self.had_process |= !listed.is_empty();
-            let is_foreign = |&(pid, _): &(u32, _)| !ours.includes(pid) && processes::state(pid).is_some_and(|state| state != 'Z');
+            let is_foreign = |&(pid, _): &(u32, _)| {
+                !ours.includes(pid) && processes::state(pid).is_some_and(|state| state != 'Z')
+            };
             if self.watched.guessed && listed.iter().any(is_foreign) {
                 self.watched.sharing = GpuSharing::Unconfirmed;
             }
@@ -156,25 +163,31 @@ impl GpuRecorder {
         let own = || listed.iter().filter(|&&(pid, _)| ours.includes(pid));
         self.had_process |= own().next().is_some();
         let memory = reading.processes.as_ref().and_then(|_| own().map(|&(_, used)| used).sum());
-        reading.memory = Measured::from_option(memory, "the driver does not give each process's memory on this shared GPU");
+        reading.memory = Measured::from_option(
+            memory,
+            "the driver does not give each process's memory on this shared GPU",
+        );
         let busy = reading.process_utilization.as_ref().map(|list| {
-            list.iter().filter(|&&(pid, _)| ours.includes(pid)).fold(0.0, |sum, &(_, share)| (sum + share).min(1.0_f32))
+            list.iter()
+                .filter(|&&(pid, _)| ours.includes(pid))
+                .fold(0.0, |sum, &(_, share)| (sum + share).min(1.0_f32))
         });
-        reading.utilization = Measured::from_option(busy, "the driver does not give each process's work on this shared GPU");
+        reading.utilization =
+            Measured::from_option(busy, "the driver does not give each process's work on this shared GPU");
         reading.spans_interval = true;
     }
 
     fn record_health(&mut self, reading: &GpuReading, length: Seconds) {
         self.health.lost |= reading.lost;
-        self.health.peak_celsius = self.health.peak_celsius.max(reading.celsius);
-        if let Some(celsius) = reading.celsius.filter(|&celsius| celsius >= 60) {
-            *self.warm.entry(celsius.min(150) / 5 * 5).or_default() += length;
+        if let Some(celsius) = reading.celsius {
+            self.health.record_temperature(celsius, length);
         }
         if reading.slowed {
             self.health.slowed += length;
         }
         if let Some(errors) = reading.ecc_errors {
-            self.health.uncorrected_ecc_errors = Some(errors.saturating_sub(*self.first_ecc_errors.get_or_insert(errors)));
+            self.health.uncorrected_ecc_errors =
+                Some(errors.saturating_sub(*self.first_ecc_errors.get_or_insert(errors)));
         }
         for xid in &reading.xids {
             if !self.health.xids.contains(xid) && self.health.xids.len() < MAX_XIDS {
@@ -187,7 +200,9 @@ impl GpuRecorder {
     pub fn usage(&self, trouble: Option<&str>) -> GpuUsage {
         let interrupted = if self.health.lost { Some("the driver lost the GPU") } else { trouble };
         let utilization = match self.utilization.value() {
-            Some(0.0) if self.watched.mps => Measured::missing("under MPS the driver books a job's work to the MPS server"),
+            Some(0.0) if self.watched.mps => {
+                Measured::missing("under MPS the driver books a job's work to the MPS server")
+            }
             value => Measured::from_option(value, interrupted.unwrap_or(&self.no_utilization)),
         };
         GpuUsage {
@@ -202,7 +217,7 @@ impl GpuRecorder {
             energy_j: self.energy_mj.map(|millijoules| millijoules as f64 / 1000.0),
             sm_activity: self.sm_activity.value(),
             tensor_activity: self.tensor_activity.value(),
-            health: GpuHealth { warm: self.warm.iter().map(|(&from, &during)| (from, during)).collect(), ..self.health.clone() },
+            health: self.health.clone(),
             interrupted: interrupted.map(str::to_owned),
             utilization_series: self.utilization_timeline.series(),
             memory_series: self.memory_timeline.series(),

@@ -50,7 +50,11 @@ pub struct Selection {
 pub fn select(access: &GpuAccess, listed: &[Listed]) -> Selection {
     let open = permitted_units(access, listed);
     let certain = |units| Selection { units, basis: Basis::Certain };
-    let by_uuid: Vec<_> = open.iter().filter(|(_, uuid)| access.visible.iter().any(|item| item == uuid)).map(|&(unit, _)| unit).collect();
+    let by_uuid: Vec<_> = open
+        .iter()
+        .filter(|(_, uuid)| access.visible.iter().any(|item| item == uuid))
+        .map(|&(unit, _)| unit)
+        .collect();
     if !by_uuid.is_empty() {
         return certain(by_uuid);
     }
@@ -60,7 +64,8 @@ pub fn select(access: &GpuAccess, listed: &[Listed]) -> Selection {
     // Slurm numbers from 0 again only where it confines devices.
     let confined = access.confined || *numbers != access.positions;
     // On cgroup v2 slurmstepd may open all of the job's GPUs, not just the step's.
-    if open.len() <= access.positions.len() || access.positions.is_empty() || (confined && !access.whole_job) {
+    if open.len() <= access.positions.len() || access.positions.is_empty() || (confined && !access.whole_job)
+    {
         return certain(all());
     }
     // What is left over under confinement is a GPU that Slurm does not manage, which every job may open.
@@ -71,7 +76,10 @@ pub fn select(access: &GpuAccess, listed: &[Listed]) -> Selection {
             open.iter().map(|&(unit, _)| unit).find(|unit| unit.index == number)
         }
     });
-    let mut models = listed.iter().filter(|device| open.iter().any(|(unit, _)| unit.index == device.index)).map(|device| &device.name);
+    let mut models = listed
+        .iter()
+        .filter(|device| open.iter().any(|(unit, _)| unit.index == device.index))
+        .map(|device| &device.name);
     let one_model = models.next().is_none_or(|first| models.all(|name| name == first));
     Selection { units: units.collect(), basis: if one_model { Basis::Numbered } else { Basis::Doubtful } }
 }
@@ -85,8 +93,12 @@ fn permitted_units<'a>(access: &GpuAccess, listed: &'a [Listed]) -> Vec<(Unit, &
             units.push((Unit { index: device.index, slice: None }, device.uuid.as_str()));
             continue;
         };
-        let permitted = slices.iter().filter(|slice| access.slices.contains(&(minor, slice.gpu_instance, slice.compute_instance)));
-        units.extend(permitted.map(|slice| (Unit { index: device.index, slice: Some((slice.slot, slice.gpu_instance)) }, slice.uuid.as_str())));
+        let permitted = slices
+            .iter()
+            .filter(|slice| access.slices.contains(&(minor, slice.gpu_instance, slice.compute_instance)));
+        units.extend(permitted.map(|slice| {
+            (Unit { index: device.index, slice: Some((slice.slot, slice.gpu_instance)) }, slice.uuid.as_str())
+        }));
     }
     units
 }
@@ -96,11 +108,23 @@ mod tests {
     use super::*;
 
     fn node() -> Vec<Listed> {
-        let device = |(index, minor)| Listed { index, minor: Some(minor), uuid: format!("GPU-{index}"), name: "A100".into(), slices: None };
+        let device = |(index, minor)| Listed {
+            index,
+            minor: Some(minor),
+            uuid: format!("GPU-{index}"),
+            name: "A100".into(),
+            slices: None,
+        };
         (0..).zip([2, 0, 3, 1]).map(device).collect()
     }
 
-    fn chosen(permitted: &[u32], positions: &[u32], visible: &str, whole_job: bool, node: &[Listed]) -> (Vec<u32>, Basis) {
+    fn chosen(
+        permitted: &[u32],
+        positions: &[u32],
+        visible: &str,
+        whole_job: bool,
+        node: &[Listed],
+    ) -> (Vec<u32>, Basis) {
         let access = GpuAccess {
             permitted: permitted.into(),
             confined: permitted.len() < 4,

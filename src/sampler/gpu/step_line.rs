@@ -42,7 +42,8 @@ impl StepLine {
 
     pub fn usage(&self) -> Option<StepGpuUsage> {
         // Where only the job's GPUs are known, the step's are taken to be the busiest of them.
-        let mut busy: Vec<f32> = self.gpus.values().filter_map(|(utilization, _)| utilization.value()).collect();
+        let mut busy: Vec<f32> =
+            self.gpus.values().filter_map(|(utilization, _)| utilization.value()).collect();
         busy.sort_by(|a, b| b.total_cmp(a));
         busy.truncate(self.gpu_count);
         Some(StepGpuUsage {

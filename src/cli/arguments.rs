@@ -1,0 +1,109 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::advice::RULES;
+use crate::settings::GpuSample;
+use crate::usage::Seconds;
+
+/// Shows what a Slurm job used, and what to request next time.
+#[derive(Parser)]
+#[command(name = "rightsize", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exit status: 0 for a report, 1 for a failure, 2 for a wrong call.")]
+pub struct Arguments {
+    #[command(flatten)]
+    pub report: Report,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// 123, 123_7, 123+1, a whole array, or a job's output file; without any, your latest finished job
+    #[arg(value_name = "JOBID")]
+    pub jobs: Vec<OsString>,
+    /// Read saved sacct output (-P, -p, fixed width or --json) instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
+    /// Read a log of nvidia-smi --query-gpu=... --format=csv, alone or joined to one job
+    #[arg(long, value_name = "FILE")]
+    pub gpu_log: Option<PathBuf>,
+    /// The columns of a GPU log that has no header, as they were given to --query-gpu
+    #[arg(long, value_name = "LIST", requires = "gpu_log")]
+    pub gpu_columns: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Group your recent jobs by script or name, with one request for each group
+    History(History),
+    /// Show how a script's #SBATCH lines should change, or change them
+    Fix(Fix),
+    /// Measure a command, with no plugin and no root, inside a job or outside Slurm
+    Run(Run),
+    /// Say what a finding means and what to do about it
+    Explain {
+        /// The name in brackets at the end of the finding; without it, all rules are listed
+        #[arg(value_parser = RULES.map(|rule| rule.name), hide_possible_values = true)]
+        rule: Option<String>,
+        #[arg(long, hide = true)]
+        markdown: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct History {
+    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = |text: &str| Seconds::parse_between(text, "1m", "36500d"))]
+    pub since: Seconds,
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
+    /// Read saved sacct output instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Sbatch,
+    Snakemake,
+    Nextflow,
+    Csv,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Fix {
+    pub script: PathBuf,
+    /// The runs to go by; without any, the script's runs of the last 30 days
+    #[arg(value_name = "JOBID")]
+    pub jobs: Vec<OsString>,
+    /// Change the script, atomically, keeping every other byte
+    #[arg(long)]
+    pub write: bool,
+    /// Read saved sacct output instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Write JSON to this file instead of the summary to standard error
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Sample GPUs this often (such as 2, 500ms or 1m), or not at all
+    #[arg(long, value_name = "INTERVAL|off")]
+    pub gpu_sample: Option<GpuSample>,
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}

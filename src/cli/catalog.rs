@@ -1,0 +1,192 @@
+//! The runs that a command is about, each from the best source that has it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+
+use super::output::warn;
+use crate::advice::{self, Advice, Assessment, Policy, advise_group};
+use crate::render::{Group, GroupKind};
+use crate::slurm::sacct::Run;
+use crate::usage::{Inventory, JobId, JobState, JobUsage, Measured, Seconds, Submission, UnixTime};
+
+/// A node's idea of when a run began is this close to the controller's, or else later, but within the run.
+const CLOCK_SKEW: Seconds = Seconds(5.0);
+/// An earlier run with the same id that ended longer ago than this was another job.
+const LONGEST_REQUEUE: Seconds = Seconds(60.0 * 86_400.0);
+
+#[derive(Clone, Copy)]
+pub enum Entry<'a> {
+    Stored(&'a Assessment),
+    Accounted(&'a Run),
+}
+
+impl<'a> Entry<'a> {
+    pub fn id(self) -> JobId {
+        match self {
+            Self::Stored(stored) => stored.job.id,
+            Self::Accounted(run) => run.id,
+        }
+    }
+
+    pub fn state(self) -> JobState {
+        match self {
+            Self::Stored(stored) => stored.job.state,
+            Self::Accounted(run) => run.state.unwrap_or(JobState::Ended),
+        }
+    }
+
+    pub fn started_at(self) -> UnixTime {
+        match self {
+            Self::Stored(stored) => stored.job.started_at,
+            Self::Accounted(run) => run.started_at.unwrap_or_default(),
+        }
+    }
+
+    pub fn ended_at(self) -> UnixTime {
+        match self {
+            Self::Stored(stored) => UnixTime(stored.job.started_at.0 + stored.job.elapsed.0),
+            Self::Accounted(run) => run.ended_at.unwrap_or_default(),
+        }
+    }
+
+    /// Whether it ran, and has ended.
+    pub fn is_finished(self) -> bool {
+        self.state().has_ended() && !matches!(self, Self::Accounted(run) if !run.has_run())
+    }
+
+    /// One row can stand for all of an array's tasks that have not started.
+    pub fn tasks(self) -> u32 {
+        match self {
+            Self::Stored(_) => 1,
+            Self::Accounted(run) => run.waiting_tasks.max(1),
+        }
+    }
+
+    pub fn submission(self) -> Cow<'a, Submission> {
+        match self {
+            Self::Stored(stored) => Cow::Borrowed(&stored.job.submission),
+            Self::Accounted(run) => Cow::Owned(run.submission()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    stored: Vec<Assessment>,
+    accounted: Vec<Run>,
+    pub inventory: Inventory,
+}
+
+impl Catalog {
+    /// A stored run replaces accounting's row for it, and borrows what only accounting knows.
+    pub fn new(mut stored: Vec<Assessment>, mut accounted: Vec<Run>) -> Self {
+        stored.sort_by_key(|run| (run.job.id, run.job.started_at.0 as i64));
+        stored.dedup_by_key(|run| (run.job.id, run.job.started_at.0 as i64));
+        let mut by_raw_id = HashMap::<u32, Vec<&mut JobUsage>>::new();
+        for run in &mut stored {
+            by_raw_id.entry(run.job.id.raw).or_default().push(&mut run.job);
+        }
+        accounted.retain(|run| {
+            let is_same_run = |job: &&mut &mut JobUsage| {
+                let began_after =
+                    run.started_at.is_some_and(|start| start.since(job.started_at) <= CLOCK_SKEW);
+                began_after
+                    && run.ended_at.map_or(
+                        run.started_at.is_some_and(|start| job.started_at.since(start) <= CLOCK_SKEW),
+                        |end| job.started_at <= end,
+                    )
+            };
+            let Some(job) = by_raw_id.get_mut(&run.id.raw).and_then(|jobs| jobs.iter_mut().find(is_same_run))
+            else {
+                return true;
+            };
+            let known = run.submission();
+            (job.submission.comment, job.submission.command_line) = (known.comment, known.command_line);
+            if !run.steps.is_empty() {
+                job.accounting = Some(Measured::Value(run.accounting()));
+            }
+            false
+        });
+        Self { stored, accounted, inventory: Inventory::default() }
+    }
+
+    /// By the id that `sbatch` printed, and within that in the order that they started.
+    pub fn entries(&self) -> Vec<Entry<'_>> {
+        let mut entries: Vec<_> = self
+            .stored
+            .iter()
+            .map(Entry::Stored)
+            .chain(self.accounted.iter().map(Entry::Accounted))
+            .collect();
+        entries.sort_by_key(|entry| {
+            (
+                entry.id().submitted(),
+                !entry.is_finished(),
+                entry.started_at().0 as i64,
+                entry.id().het,
+                entry.id().array,
+            )
+        });
+        entries
+    }
+
+    pub fn job<'a>(&self, entry: Entry<'a>) -> Cow<'a, JobUsage> {
+        match entry {
+            Entry::Stored(stored) => Cow::Borrowed(&stored.job),
+            Entry::Accounted(run) => {
+                let (job, problem) = run.job(&self.inventory);
+                problem.into_iter().for_each(warn);
+                Cow::Owned(job)
+            }
+        }
+    }
+
+    /// A stored run keeps the advice that it was given.
+    pub fn assess<'a>(&self, entry: Entry<'a>, policy: &Policy) -> (Cow<'a, JobUsage>, Cow<'a, Advice>) {
+        let job = self.job(entry);
+        let advice = match entry {
+            Entry::Stored(stored) => Cow::Borrowed(&stored.advice),
+            Entry::Accounted(_) => Cow::Owned(advice::advise(&job, &self.inventory, policy)),
+        };
+        (job, advice)
+    }
+
+    /// `adjust` may fill in more of each run before it is judged.
+    pub fn group(
+        &self,
+        kind: GroupKind,
+        name: String,
+        entries: &[Entry<'_>],
+        policy: &Policy,
+        adjust: impl Fn(&mut Cow<'_, JobUsage>),
+    ) -> Group {
+        let mut states = BTreeMap::<JobState, u32>::new();
+        for entry in entries {
+            let runs = states.entry(entry.state()).or_default();
+            *runs = runs.saturating_add(entry.tasks());
+        }
+        let mut finished: Vec<Entry<'_>> =
+            entries.iter().copied().filter(|entry| entry.is_finished()).collect();
+        finished.sort_by_key(|entry| entry.started_at().0 as i64);
+        let jobs = finished.iter().map(|&entry| {
+            let mut job = self.job(entry);
+            adjust(&mut job);
+            job
+        });
+        let latest = jobs.clone().next_back().map(Cow::into_owned);
+        Group { kind, name, states, latest, advice: advise_group(jobs, &self.inventory, policy) }
+    }
+}
+
+/// Slurm reuses ids. Of the entries that share one, keeps the latest job's.
+pub fn drop_recycled(entries: &mut Vec<Entry<'_>>) {
+    let Some(&latest) = entries.iter().max_by_key(|entry| entry.started_at().0 as i64) else { return };
+    let user = latest.submission().user.clone();
+    entries.retain(|entry| {
+        let is_stale = entry.is_finished()
+            && entry.ended_at().0 > 0.0
+            && latest.started_at().since(entry.ended_at()) > LONGEST_REQUEUE;
+        !is_stale
+            && entry.submission().user.as_ref().zip(user.as_ref()).is_none_or(|(theirs, ours)| theirs == ours)
+    });
+}

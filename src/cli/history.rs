@@ -1,0 +1,92 @@
+//! `rightsize history`: recent jobs in groups, with one request for each.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use super::arguments::{Format, History};
+use super::catalog::Entry;
+use super::output::Output;
+use super::sources;
+use crate::render::{self, Group, GroupKind, json};
+use crate::settings::Settings;
+use crate::usage::Submission;
+
+/// What groups runs: the kind, the name, and what else must be the same.
+pub type GroupKey = (GroupKind, String, String);
+
+pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<()> {
+    let catalog = options
+        .sacct
+        .as_deref()
+        .map_or_else(|| sources::recent(options.since, true, settings), sources::saved)?;
+    let entries = catalog.entries();
+    let mut members = BTreeMap::<GroupKey, Vec<Entry<'_>>>::new();
+    for &entry in &entries {
+        let (kind, mut name, context) = key(&entry.submission());
+        name.extend(entry.id().het.map(|(_, offset)| format!("+{offset}")));
+        members.entry((kind, name, context)).or_default().push(entry);
+    }
+    let mut groups: Vec<Group> = members
+        .into_iter()
+        .map(|((kind, name, _), entries)| catalog.group(kind, name, &entries, &settings.policy, |_| ()))
+        .collect();
+    // The latest comes last, next to the prompt.
+    groups.sort_by_key(|group| group.latest.as_ref().map(|job| job.started_at.0 as i64));
+
+    let format = if options.json { Format::Json } else { options.format };
+    ensure!(
+        !groups.is_empty() || format == Format::Json,
+        "you have no jobs from that time; --since looks further back"
+    );
+    let of_workflow = |text: String, what: &str| {
+        ensure!(!text.is_empty(), "none of these jobs is a finished {what}");
+        Ok(text)
+    };
+    match format {
+        Format::Text => groups.iter().try_for_each(|group| out.styled(&render::group(group))),
+        Format::Sbatch => out.plain(render::sbatch(&groups)),
+        Format::Snakemake => out.plain(of_workflow(render::snakemake(&groups), "Snakemake rule")?),
+        Format::Nextflow => out.plain(of_workflow(render::nextflow(&groups), "Nextflow process")?),
+        Format::Csv => out.plain(render::csv(&groups)?),
+        Format::Json => {
+            let jobs = entries
+                .iter()
+                .filter(|entry| entry.tasks() == 1)
+                .map(|&entry| catalog.assess(entry, &settings.policy));
+            out.json(
+                jobs.map(|(job, advice)| json::job(&job, &advice)),
+                groups.iter().map(json::group).collect(),
+            )
+        }
+    }?;
+    Ok(())
+}
+
+pub fn key(submission: &Submission) -> GroupKey {
+    let (name, user) =
+        (submission.name.as_deref().unwrap_or("-"), submission.user.as_deref().unwrap_or_default());
+    // Snakemake's Slurm executor names every job after the run, and puts the rule in the comment.
+    let commented = submission
+        .comment
+        .as_deref()
+        .and_then(|comment| comment.strip_prefix("rule_")?.split("_wildcards").next());
+    let by_cluster_option = || name.strip_prefix("snakejob.")?.split('.').next();
+    if let Some(rule) = commented.or_else(by_cluster_option) {
+        return (GroupKind::SnakemakeRule, rule.into(), user.into());
+    }
+    // Nextflow names a job nf-PROCESS_(TAG).
+    if let Some(process) =
+        name.strip_prefix("nf-").and_then(|rest| rest.split("_(").next()?.split(" (").next())
+    {
+        return (GroupKind::NextflowProcess, process.into(), user.into());
+    }
+    match submission.script_path() {
+        Some(script) => (GroupKind::Script, script, user.into()),
+        None => (
+            GroupKind::Name,
+            name.into(),
+            format!("{user}\0{}", submission.work_dir.as_deref().unwrap_or_default()),
+        ),
+    }
+}

@@ -1,0 +1,140 @@
+//! Fetches runs from the store, from accounting and from files.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::catalog::Catalog;
+use super::output::{Progress, warn};
+use super::selector::Selector;
+use crate::advice::Assessment;
+use crate::settings::Settings;
+use crate::slurm::inventory;
+use crate::slurm::sacct::{self, Runs};
+use crate::store::{Key, Store};
+use crate::sys::clock::{self, Deadline};
+use crate::sys::identity::Account;
+use crate::text::Watched;
+use crate::usage::{Inventory, Seconds};
+
+/// How long sacct may be silent: slurmdbd answers a long search only once it has finished it.
+const JOB_PATIENCE: Duration = Duration::from_secs(20);
+const SEARCH_PATIENCE: Duration = Duration::from_secs(300);
+/// With the job's record at hand, accounting only adds its steps.
+const STORED_PATIENCE: Duration = Duration::from_secs(3);
+const INVENTORY_TIME: Duration = Duration::from_secs(5);
+
+/// Opens a file, or standard input for `-`, with a progress bar.
+pub fn open(path: &Path) -> Result<impl Read> {
+    let (input, size): (Box<dyn Read>, _) = if path == Path::new("-") {
+        (Box::new(io::stdin()), None)
+    } else {
+        let file = File::open(path).with_context(|| path.display().to_string())?;
+        let size = file.metadata().ok().filter(std::fs::Metadata::is_file).map(|status| status.len());
+        (Box::new(file), size)
+    };
+    let mut progress = Progress::new("Reading", size);
+    Ok(Watched(input, move |bytes| progress.advance(bytes)))
+}
+
+/// A saved file may be from another cluster, so neither the store nor this cluster's limits apply to it.
+pub fn saved(path: &Path) -> Result<Catalog> {
+    let Runs { runs, warnings, .. } = sacct::read(open(path)?).with_context(|| path.display().to_string())?;
+    for warning in warnings {
+        warn(format_args!("{}: {warning}", path.display()));
+    }
+    ensure!(!runs.is_empty(), "{}: there are no jobs in it", path.display());
+    Ok(Catalog::new(Vec::new(), runs))
+}
+
+/// With `is_for_groups`, the cluster's limits are fetched even if every run brings its own advice.
+pub fn named(selectors: &[Selector], is_for_groups: bool, settings: &Settings) -> Result<Catalog> {
+    let ids: Vec<String> = selectors.iter().map(|selector| selector.0.to_string()).collect();
+    let is_wanted = |key: Key| {
+        selectors.iter().any(|selector| [key.job, key.submitted].contains(&selector.0.submitted()))
+    };
+    fetch(vec!["--jobs".into(), ids.join(",")], JOB_PATIENCE, is_wanted, is_for_groups, settings)
+}
+
+/// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.
+pub fn recent(since: Seconds, steps: bool, settings: &Settings) -> Result<Catalog> {
+    let uid = rustix::process::getuid().as_raw().to_string();
+    let mut selection = vec![
+        "--user".into(),
+        uid,
+        "--starttime".into(),
+        format!("now-{:.0}minutes", (since.0 / 60.0).ceil()),
+    ];
+    selection.extend((!steps).then(|| "--allocations".into()));
+    fetch(selection, SEARCH_PATIENCE, |key| clock::now().since(key.ended_at) <= since, steps, settings)
+}
+
+fn fetch(
+    selection: Vec<String>,
+    patience: Duration,
+    is_wanted: impl Fn(Key) -> bool,
+    is_for_groups: bool,
+    settings: &Settings,
+) -> Result<Catalog> {
+    let is_for_ids = selection.iter().any(|word| word == "--allocations");
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        let mut progress = Progress::new("Asking slurmdbd", None);
+        let runs = sacct::query(&selection, patience, |bytes| progress.advance(bytes));
+        drop(progress);
+        sender.send(runs)
+    });
+    let stored = stored(is_wanted, settings);
+    // A stored run brings its own advice.
+    let needs_advice =
+        !is_for_ids && (is_for_groups || stored.len() != 1 || stored[0].job.id.array.is_some());
+    let inventory = needs_advice.then(|| thread::spawn(cached_inventory));
+    let is_enough = !stored.is_empty() && patience == JOB_PATIENCE && !needs_advice;
+    let answer = receiver.recv_timeout(if is_enough { STORED_PATIENCE } else { Duration::MAX });
+    let runs = match answer.unwrap_or_else(|_| Err(io::Error::other("slurmdbd did not answer in time"))) {
+        Ok(Runs { runs, warnings, .. }) => {
+            warnings.into_iter().for_each(|warning| warn(format_args!("sacct: {warning}")));
+            runs
+        }
+        Err(error) if stored.is_empty() => {
+            bail!("there is no stored record, and accounting cannot be read: {error}")
+        }
+        Err(error) => {
+            warn(format_args!("only stored records are shown, since accounting cannot be read: {error}"));
+            Vec::new()
+        }
+    };
+    let mut catalog = Catalog::new(stored, runs);
+    catalog.inventory = inventory.and_then(|thread| thread.join().ok()).unwrap_or_default();
+    Ok(catalog)
+}
+
+fn cached_inventory() -> Inventory {
+    let cache = Account::current().map(|account| {
+        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| account.home.join(".cache"), Into::into)
+    });
+    // Homes are often shared between clusters, which login hosts are not.
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let file = cache
+        .map(|cache| cache.join("rightsize"))
+        .filter(|directory| std::fs::create_dir_all(directory).is_ok());
+    inventory::cached(
+        file.map(|directory| directory.join(format!("inventory-{host}"))).as_deref(),
+        None,
+        true,
+        Deadline::after(INVENTORY_TIME),
+    )
+}
+
+fn stored(is_wanted: impl Fn(Key) -> bool, settings: &Settings) -> Vec<Assessment> {
+    let mut parts = Vec::new();
+    if let Some(store) = Account::current().and_then(|account| Store::of(&account, &settings.store)) {
+        store.scan(is_wanted, |record| parts.extend(record.parts), warn);
+    }
+    parts
+}

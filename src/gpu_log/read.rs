@@ -1,0 +1,228 @@
+//! Finds a log's header, and sorts its rows by GPU.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::tz::TimeZone;
+
+use super::columns::{COUNT, Column, is_blank, timestamp};
+use super::{GpuLog, Sample};
+use crate::text::{Dialect, Lines};
+use crate::usage::{Bytes, GpuIdentity};
+
+const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
+const MAX_GPUS: usize = 4096;
+const MAX_PREAMBLE_LINES: usize = 1000;
+
+struct Header {
+    dialect: Dialect,
+    columns: Vec<Option<Column>>,
+}
+
+impl Header {
+    fn parse(line: &str) -> Option<Self> {
+        if line.contains("--query") {
+            return None;
+        }
+        let with = |delimiter| {
+            let (dialect, mut names) = (Dialect::new(delimiter, line), Vec::new());
+            dialect.split(line, &mut names);
+            let named = names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
+            Self { columns: names[..named].iter().map(|name| Column::named(name)).collect(), dialect }
+        };
+        let header = DELIMITERS
+            .map(with)
+            .into_iter()
+            .rev()
+            .max_by_key(|header| header.columns.iter().flatten().count())?;
+        header.columns.iter().flatten().any(|column| column.is_measurement()).then_some(header)
+    }
+}
+
+/// `columns` stands in for the header of a log that has none: the list that was given to `--query-gpu`.
+pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
+    let given = columns.map(|list| {
+        Header::parse(list).context("--gpu-columns names none of utilization.gpu, memory.used and power.draw")
+    });
+    let mut reader = Reader {
+        header: given.transpose()?,
+        zone: TimeZone::system(),
+        keys: Vec::new(),
+        shortest_last_cell: None,
+        log: GpuLog::default(),
+    };
+    let (mut lines, mut line, mut skipped) = (Lines::new(input), String::new(), Vec::new());
+    // Only the last row under a header may be unreadable, cut off when the logger was killed.
+    let mut unreadable = None;
+    while lines.read(&mut line)? {
+        if !line.contains(char::is_alphanumeric) || line.starts_with('#') {
+            continue;
+        }
+        let starts_with_digit = line.trim_start_matches([' ', '"']).starts_with(|c: char| c.is_ascii_digit());
+        if let Some(header) = (!starts_with_digit).then(|| Header::parse(&line)).flatten() {
+            reader.log.warnings.extend(unreadable.take().map(left_out));
+            reader.header = Some(header);
+        } else if reader.header.is_none() {
+            ensure!(lines.number < MAX_PREAMBLE_LINES, NO_HEADER);
+        } else if !reader.looks_like_a_row(&line, starts_with_digit) {
+            skipped.push(lines.number);
+        } else if let Some((number, problem)) = unreadable {
+            bail!("line {number}: {problem}");
+        } else {
+            let is_unended = lines.was_unended();
+            unreadable = reader.take(&line, is_unended).err().map(|problem| (lines.number, problem));
+        }
+    }
+    ensure!(reader.header.is_some(), NO_HEADER);
+    if reader.log.gpus.is_empty() {
+        return Err(unreadable.map_or_else(
+            || anyhow!("the log holds no samples"),
+            |(number, problem)| anyhow!("line {number}: {problem}"),
+        ));
+    }
+    reader.log.warnings.extend(unreadable.map(left_out));
+    if let Some(first) = skipped.first() {
+        reader
+            .log
+            .warnings
+            .push(format!("line {first}: skipped, since it is not a sample ({} such in all)", skipped.len()));
+    }
+    reader.log.separate_unnamed_gpus();
+    Ok(reader.log)
+}
+
+const NO_HEADER: &str = "no header with utilization.gpu, memory.used or power.draw was found; \
+                         for a log written with noheader, name its columns with --gpu-columns";
+
+fn left_out((line, problem): (usize, String)) -> String {
+    format!("line {line}: this last row is left out: {problem}")
+}
+
+struct Reader {
+    header: Option<Header>,
+    zone: TimeZone,
+    /// What tells each of the log's GPUs apart.
+    keys: Vec<String>,
+    /// An unended row whose last cell is shorter than any before has lost digits.
+    shortest_last_cell: Option<usize>,
+    log: GpuLog,
+}
+
+impl Reader {
+    fn looks_like_a_row(&mut self, line: &str, starts_with_digit: bool) -> bool {
+        let Some(header) = &mut self.header else { return false };
+        // With --gpu-columns, only the rows show the delimiter.
+        if self.keys.is_empty()
+            && let Some(delimiter) = DELIMITERS[1..].iter().find(|&&delimiter| {
+                line.matches(delimiter).count() + 1 == header.columns.len() && line.contains(delimiter)
+            })
+        {
+            header.dialect = Dialect::new(delimiter, line);
+        }
+        let has_cells = line.matches(&header.dialect.delimiter).count() + 1 >= header.columns.len();
+        starts_with_digit
+            || (has_cells && !line.contains("--query") && (header.columns.len() > 1 || line.starts_with('[')))
+    }
+
+    fn take(&mut self, line: &str, is_unended: bool) -> Result<(), String> {
+        let Some(header) = &self.header else { return Ok(()) };
+        let mut cells: Vec<Cow<'_, str>> = Vec::with_capacity(header.columns.len());
+        header.dialect.split(line, &mut cells);
+        if cells.len() < header.columns.len()
+            || cells[header.columns.len()..].iter().any(|cell| !cell.trim().is_empty())
+        {
+            return Err(format!(
+                "the row has {} columns and the header {}",
+                cells.len(),
+                header.columns.len()
+            ));
+        }
+        let mut text = [""; COUNT];
+        for (column, cell) in header.columns.iter().zip(&cells).rev() {
+            if let Some(column) =
+                column.filter(|&column| text[column as usize].is_empty() || !is_blank(cell.trim()))
+            {
+                text[column as usize] = cell.trim();
+            }
+        }
+        let last = cells[header.columns.len() - 1].trim();
+        if is_unended
+            && last.len() < self.shortest_last_cell.unwrap_or(1)
+            && !last.ends_with(['%', 'B', 'W', ']'])
+        {
+            return Err("the row is cut short".into());
+        }
+        self.shortest_last_cell =
+            Some(self.shortest_last_cell.map_or(last.len(), |shortest| shortest.min(last.len())));
+        let number = |column: Column| column.number(text[column as usize]);
+        let (total, reserved) = (number(Column::MemoryTotal)?, number(Column::MemoryReserved)?);
+        let by_difference = total
+            .zip(number(Column::MemoryFree)?)
+            .map(|(total, free)| (total - free - reserved.unwrap_or(0.0)).max(0.0));
+        let sample = Sample {
+            at: timestamp(text[Column::Timestamp as usize], &self.zone)?,
+            utilization: number(Column::Utilization)?.map(|percent| percent / 100.0),
+            memory_mib: number(Column::MemoryUsed)?.or(by_difference),
+            power_w: number(Column::Power)?,
+            celsius: number(Column::Temperature)?,
+        };
+        let (index, power_limit_w) = (number(Column::Index)?, number(Column::PowerLimit)?);
+        let named = |column: Column| Some(text[column as usize]).filter(|text| !is_blank(text));
+        let key = [Column::Uuid, Column::BusId, Column::Index, Column::Name]
+            .into_iter()
+            .find_map(named)
+            .unwrap_or_default();
+        let position = self.keys.iter().position(|known| known == key).unwrap_or(self.keys.len());
+        if position == MAX_GPUS {
+            return Err(format!(
+                "the log seems to have more than {MAX_GPUS} GPUs; are its columns in the order given?"
+            ));
+        }
+        if position == self.keys.len() {
+            let mib = |mib: f32| Bytes::mib(mib as u64);
+            let identity = GpuIdentity {
+                uuid: named(Column::Uuid).unwrap_or_default().into(),
+                name: named(Column::Name).unwrap_or_default().into(),
+                index: index.map_or(position as u32, |index| index as u32),
+                is_slice: false,
+                memory_total: total.map(mib),
+                memory_usable: total.zip(reserved).map(|(total, reserved)| mib(total - reserved)),
+                power_limit_w,
+            };
+            self.keys.push(key.into());
+            self.log.gpus.push((identity, Vec::new()));
+        }
+        self.log.gpus[position].1.push(sample);
+        Ok(())
+    }
+}
+
+impl GpuLog {
+    /// With no index or UUID, several GPUs show as regular bursts of rows with nearly the same time.
+    fn separate_unnamed_gpus(&mut self) {
+        let [(identity, samples)] = self.gpus.as_slice() else { return };
+        let gap = |a: &Sample, b: &Sample| a.at.zip(b.at).map_or(f64::INFINITY, |(a, b)| (b.0 - a.0).abs());
+        let mut gaps: Vec<f64> = samples.windows(2).map(|pair| gap(&pair[0], &pair[1])).collect();
+        gaps.sort_by(f64::total_cmp);
+        let Some(&long) =
+            gaps.get(gaps.len() * 19 / 20).filter(|long| long.is_finite() && identity.uuid.is_empty())
+        else {
+            return;
+        };
+        let bursts: Vec<&[Sample]> = samples.chunk_by(|a, b| gap(a, b) < long * 0.2).collect();
+        let count = bursts[0].len();
+        if count < 2
+            || bursts.len() < 3
+            || bursts.iter().filter(|burst| burst.len() == count).count() * 10 < bursts.len() * 9 - 9
+        {
+            return;
+        }
+        let gpu = |index: usize| {
+            let samples = bursts.iter().filter_map(|burst| burst.get(index).copied()).collect();
+            (GpuIdentity { index: index as u32, ..identity.clone() }, samples)
+        };
+        self.gpus = (0..count).map(gpu).collect();
+        self.warnings.push(format!("the log has no index column; its rows come in bursts of {count}, which are taken to be {count} GPUs"));
+    }
+}

@@ -1,0 +1,47 @@
+//! What the full report adds to a summary: each GPU's particulars, and each step's accounting.
+
+use super::page::{Page, shorten};
+use crate::advice::count;
+use crate::usage::{JobUsage, StepId};
+
+pub fn write(job: &JobUsage, page: &mut Page) {
+    page.gap();
+    for (node, gpu) in job.gpus() {
+        let named =
+            [&gpu.identity.name, &gpu.identity.uuid].into_iter().filter(|text| !text.is_empty()).cloned();
+        let energy = gpu.energy_j.map(|joules| format!("{:.1} Wh", joules / 3600.0));
+        let facts: Vec<String> = named
+            .chain(energy)
+            .chain(gpu.health.peak_celsius.map(|celsius| format!("up to {celsius} C")))
+            .collect();
+        if !facts.is_empty() {
+            page.paragraph("", format!("{}: {}", job.gpu_name(node, gpu), facts.join(", ")));
+        }
+    }
+
+    let Some(rows) = job.accounting().filter(|rows| !rows.steps.is_empty()) else { return };
+    page.gap();
+    let cell = |value: Option<String>| value.unwrap_or_else(|| "-".into());
+    let mut line = |[step, state, elapsed, tasks, cpu, memory]: [String; 6]| {
+        page.line(format!(
+            "{:<12}{state:<14}{elapsed:>11}{tasks:>7}{cpu:>14}{memory:>14}",
+            shorten(step, 11)
+        ));
+    };
+
+    line(["Step", "State", "Elapsed", "Tasks", "CPU time", "Largest task"].map(String::from));
+    for step in rows.steps.iter().filter(|step| step.step != StepId::EXTERN) {
+        line([
+            step.step.to_string(),
+            cell(step.state.map(|state| state.to_string())),
+            cell(step.elapsed.map(|elapsed| elapsed.to_string())),
+            cell(step.tasks.map(|tasks| tasks.to_string())),
+            cell(step.cpu_time.map(|time| time.to_string())),
+            cell(step.largest_task.filter(|memory| memory.0 > 0).map(|memory| memory.to_string())),
+        ]);
+    }
+    let others = (rows.step_count as usize).saturating_sub(rows.steps.len());
+    if others > 0 {
+        page.line(format!("and {}", count(others, "shorter step")));
+    }
+}

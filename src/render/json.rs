@@ -1,0 +1,130 @@
+//! The JSON that programs read. Keys are only ever added; shares are 0 to 1, and `null` means not measured.
+
+use serde_json::{Value, json};
+
+use super::gaps::gaps;
+use super::group::Group;
+use crate::advice::{Advice, Spread};
+use crate::usage::{GpuSharing, GpuUsage, JobId, JobNode, JobUsage, StepRecord};
+
+pub const SCHEMA: u32 = 1;
+
+fn rounded(number: impl Into<f64>) -> f64 {
+    (number.into() * 1e6).round() / 1e6
+}
+
+fn whole(seconds: crate::usage::Seconds) -> u64 {
+    seconds.0.round() as u64
+}
+
+pub fn job(job: &JobUsage, advice: &Advice) -> Value {
+    let (cpu, memory) = (
+        job.cpu().value().copied(),
+        job.memory().value().copied().filter(crate::usage::MemoryTotal::is_known),
+    );
+    let (is_job, is_log) = (job.id != JobId::NONE, job.is_only_a_gpu_log());
+    let (accounted_utilization, accounted_memory) = job.accounted_gpu_peaks();
+    json!({
+        "id": is_job.then(|| job.id.to_string()),
+        "name": job.submission.name.as_ref().filter(|_| !is_log),
+        "user": job.submission.user,
+        "state": (!is_log).then(|| job.state.to_string()),
+        "elapsed_s": (!is_log).then(|| whole(job.elapsed)),
+        "time_limit_s": job.time_limit().map(whole),
+        "started_at": Some(job.started_at.0 as u64).filter(|&start| start > 0),
+        "partition": job.submission.partition,
+        "cpu": {
+            "allocated": job.allocation.cpus,
+            "time_s": cpu.map(|cpu| rounded(cpu.time.0)),
+            "efficiency": cpu.and_then(|cpu| cpu.efficiency).map(rounded),
+            "peak_cores": cpu.and_then(|cpu| cpu.peak_cores).map(rounded),
+            "source": cpu.map(|cpu| cpu.source),
+            "complete": cpu.map(|cpu| cpu.complete),
+        },
+        "memory": {
+            "allocated_bytes": job.allocation.memory,
+            "peak_bytes": memory.map(|memory| memory.all_nodes),
+            "efficiency": memory.and_then(|memory| memory.all_nodes.share_of(job.allocation.memory?)).map(rounded),
+            "fullest_node_peak_bytes": memory.map(|memory| memory.peak),
+            "cache_peak_bytes": memory.and_then(|memory| memory.cache),
+            "certainty": memory.map(|memory| memory.certainty),
+            "source": memory.map(|memory| memory.source),
+            "complete": memory.map(|memory| memory.complete),
+        },
+        "gpus_allocated": job.allocation.gpus,
+        "gpus": job.gpus().map(|(node, usage)| gpu(node, usage)).collect::<Value>(),
+        "accounted_gpu_peaks": {"utilization": accounted_utilization.map(rounded), "memory_bytes": accounted_memory},
+        "nodes": job.nodes.iter().filter(|node| node.is_named()).map(node).collect::<Value>(),
+        "steps": job.accounting().into_iter().flat_map(|rows| &rows.steps).map(step).collect::<Value>(),
+        "notes": if job.has_run() { gaps(job) } else { Vec::new() },
+        "findings": advice.findings,
+        // One task's request could kill its siblings: the array's is in its group.
+        "next_request": if job.id.array.is_some() { &[] } else { advice.next_request.as_slice() },
+    })
+}
+
+fn gpu(node: &JobNode, gpu: &GpuUsage) -> Value {
+    let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    json!({
+        "node": node.is_named().then_some(&node.name),
+        "uuid": text(&gpu.identity.uuid),
+        "name": text(&gpu.identity.name),
+        "index": gpu.identity.index,
+        "utilization": gpu.busy().map(rounded),
+        "memory_peak_bytes": gpu.memory_peak.value(),
+        "memory_total_bytes": gpu.identity.memory_total,
+        "energy_j": gpu.energy_j.map(|joules| joules.round() as u64),
+        "power_w": gpu.power_w.map(|watts| (f64::from(watts) * 10.0).round() / 10.0),
+        "sm_activity": gpu.sm_activity.map(rounded),
+        "tensor_activity": gpu.tensor_activity.map(rounded),
+        "peak_celsius": gpu.health.peak_celsius,
+        "shared": gpu.sharing == GpuSharing::Shared,
+    })
+}
+
+fn node(node: &JobNode) -> Value {
+    json!({
+        "name": node.name,
+        "cpus": node.cpus,
+        "ran_no_step": node.ran_no_step(),
+        "cpu_time_s": node.usage().and_then(|usage| Some(rounded(usage.cpu.value()?.time.0))),
+        "memory_peak_bytes": node.usage().and_then(|usage| Some(usage.memory.value()?.peak)),
+    })
+}
+
+fn step(step: &StepRecord) -> Value {
+    json!({
+        "id": step.step.to_string(),
+        "state": step.state,
+        "elapsed_s": step.elapsed.map(whole),
+        "tasks": step.tasks,
+        "cpu_time_s": step.cpu_time,
+        "largest_task_bytes": step.largest_task.filter(|memory| memory.0 > 0),
+    })
+}
+
+fn spread(spread: Option<Spread>) -> Value {
+    spread.map_or(Value::Null, |spread| {
+        json!({"min": rounded(spread.least), "median": rounded(spread.median), "mean": rounded(spread.mean), "max": rounded(spread.most)})
+    })
+}
+
+pub fn group(group: &Group) -> Value {
+    let advice = &group.advice;
+    let split = advice.split.iter().flatten().map(|part| json!({"array": crate::advice::index_ranges(&part.indices), "next_request": part.next_request}));
+    json!({
+        "kind": group.kind.name(),
+        "name": group.name,
+        "runs": group.runs(),
+        "states": group.states,
+        "elapsed_s": spread(advice.elapsed),
+        "cores": spread(advice.cores),
+        "memory_peak_bytes": spread(advice.memory),
+        "gpu_utilization": spread(advice.gpu_utilization),
+        "failed": advice.failed.iter().map(|(id, _)| id.to_string()).collect::<Value>(),
+        "outliers": advice.outliers.iter().map(|(id, what)| json!({"id": id.to_string(), "in": what})).collect::<Value>(),
+        "findings": advice.advice.findings,
+        "next_request": advice.advice.next_request,
+        "split": split.collect::<Value>(),
+    })
+}

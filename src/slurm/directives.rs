@@ -1,0 +1,224 @@
+//! The resource options of `sbatch`, as they are written in a script's `#SBATCH` lines or on a command line.
+
+use std::ops::Range;
+
+use super::{gres, values};
+use crate::usage::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request, Seconds};
+
+/// Each option's name, its letter, and the shortest abbreviation that Slurm takes for it.
+const OPTIONS: [(&str, Option<u8>, usize); 14] = [
+    ("--time", Some(b't'), 6),
+    ("--mem", None, 5),
+    ("--mem-per-cpu", None, 11),
+    ("--mem-per-gpu", None, 11),
+    ("--cpus-per-task", Some(b'c'), 12),
+    ("--cpus-per-gpu", None, 12),
+    ("--gres", None, 6),
+    ("--gpus", Some(b'G'), 6),
+    ("--gpus-per-node", None, 12),
+    ("--gpus-per-task", None, 12),
+    ("--gpus-per-socket", None, 12),
+    ("--ntasks", Some(b'n'), 8),
+    ("--ntasks-per-node", None, 14),
+    ("--job-name", Some(b'J'), 4),
+];
+/// Letters that take no value, and so can come before another in one word.
+const FLAG_LETTERS: &[u8] = b"HOQsvW";
+const FLAG_NAMES: [&str; 8] =
+    ["parsable", "wait", "quiet", "hold", "exclusive", "requeue", "no-requeue", "gpu-sample"];
+const SCOPES: [GpuScope; 5] =
+    [GpuScope::Gres, GpuScope::PerNode, GpuScope::PerJob, GpuScope::PerTask, GpuScope::PerSocket];
+
+#[derive(Clone, Debug)]
+pub struct Directive {
+    /// In its long form.
+    pub name: &'static str,
+    pub value: String,
+    /// Where the whole option, and its value without quotes, stand in the text.
+    pub span: Range<usize>,
+    pub value_span: Range<usize>,
+}
+
+/// One job's options, or one component's.
+#[derive(Clone, Debug, Default)]
+pub struct Directives {
+    pub options: Vec<Directive>,
+    pub exclusive: bool,
+    /// On a command line, the word after the options: the script or the program.
+    pub command: Option<String>,
+    /// Where a new line can go: just after the last `#SBATCH` line.
+    pub end: usize,
+}
+
+/// Splits on spaces outside quotes, up to a comment.
+fn words(text: &[u8], mut at: usize, end: usize) -> Vec<Range<usize>> {
+    let mut words = Vec::new();
+    loop {
+        at += text[at..end].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+        let (start, mut quote) = (at, None);
+        while at < end && (quote.is_some() || !(text[at].is_ascii_whitespace() || text[at] == b'#')) {
+            match text[at] {
+                b'\\' => at = (at + 1).min(end - 1),
+                byte @ (b'"' | b'\'') if quote.is_none_or(|open| open == byte) => {
+                    quote = quote.xor(Some(byte))
+                }
+                _ => {}
+            }
+            at += 1;
+        }
+        if at == start {
+            return words;
+        }
+        words.push(start..at);
+    }
+}
+
+impl Directives {
+    /// One for each component. Like `sbatch`, it stops at the first line that is not a comment.
+    pub fn of_script(script: &[u8]) -> Vec<Self> {
+        let (mut components, mut start) = (vec![Self::default()], 0);
+        for line in script.split_inclusive(|&byte| byte == b'\n') {
+            let (text, end) = (line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line), start + line.len());
+            if !text.trim_ascii().is_empty() && !text.trim_ascii_start().starts_with(b"#") {
+                break;
+            }
+            let words = text.strip_prefix(b"#SBATCH").map(|rest| words(script, end - rest.len(), end));
+            if words.iter().flatten().any(|word| {
+                [b"hetjob".as_slice(), b"packjob"]
+                    .iter()
+                    .any(|name| script[word.clone()].eq_ignore_ascii_case(name))
+            }) {
+                components.push(Self::default());
+            }
+            if let Some(component) =
+                components.last_mut().filter(|_| words.is_some() || text.starts_with(b"#!") && start == 0)
+            {
+                component.read(script, &words.unwrap_or_default(), false);
+                component.end = end;
+            }
+            start = end;
+        }
+        components
+    }
+
+    /// The options before the script or command. Accounting keeps no quotes, so this is a best reading.
+    pub fn of_command_line(line: &str) -> Self {
+        let mut directives = Self::default();
+        directives.read(
+            line.as_bytes(),
+            words(line.as_bytes(), 0, line.len()).get(1..).unwrap_or_default(),
+            true,
+        );
+        directives
+    }
+
+    fn read(&mut self, text: &[u8], words: &[Range<usize>], stops_at_command: bool) {
+        let (mut words, mut may_be_a_value) = (words.iter(), false);
+        while let Some(word) = words.next() {
+            let bytes = &text[word.clone()];
+            let is_command = !bytes.starts_with(b"-")
+                && (!may_be_a_value
+                    || [b".sh".as_slice(), b".sbatch", b".slurm"]
+                        .iter()
+                        .any(|ending| bytes.ends_with(ending)));
+            if stops_at_command && (is_command || bytes.starts_with(b"--wrap")) {
+                self.command = is_command.then(|| String::from_utf8_lossy(bytes).into_owned());
+                return;
+            }
+            self.exclusive |= bytes == b"--exclusive";
+            may_be_a_value = match bytes {
+                [b'-', b'-', name @ ..] => {
+                    !name.contains(&b'=') && !FLAG_NAMES.iter().any(|flag| flag.as_bytes() == name)
+                }
+                [b'-', letter] => !FLAG_LETTERS.contains(letter),
+                _ => false,
+            };
+            let Some((name, attached)) = option_in(bytes) else { continue };
+            let Some(mut value) =
+                attached.map(|offset| word.start + offset..word.end).or_else(|| words.next().cloned())
+            else {
+                return;
+            };
+            let span = word.start..value.end;
+            if let [open @ (b'"' | b'\''), .., close] = text[value.clone()]
+                && open == close
+            {
+                value = value.start + 1..value.end - 1;
+            }
+            self.options.push(Directive {
+                name,
+                value: String::from_utf8_lossy(&text[value.clone()]).into_owned(),
+                span,
+                value_span: value,
+            });
+            may_be_a_value = false;
+        }
+    }
+
+    /// The last one given counts.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.options.iter().rfind(|option| option.name == name).map(|option| option.value.as_str())
+    }
+
+    pub fn time_limit(&self) -> Option<Seconds> {
+        values::time_limit(self.value("--time")?)
+    }
+
+    pub fn memory(&self) -> Option<MemoryRequest> {
+        let size = |name| values::size(self.value(name)?.trim_end_matches(['b', 'B']), Bytes::mib(1));
+        let per_node = size("--mem").map(|all| {
+            if all == Bytes::ZERO { MemoryRequest::WholeNode } else { MemoryRequest::PerNode(all) }
+        });
+        per_node
+            .or_else(|| size("--mem-per-cpu").map(MemoryRequest::PerCpu))
+            .or_else(|| size("--mem-per-gpu").map(MemoryRequest::PerGpu))
+    }
+
+    pub fn gpus(&self) -> Option<GpuRequest> {
+        SCOPES.into_iter().find_map(|scope| {
+            let value = self.value(scope.option())?;
+            let list = if scope == GpuScope::Gres { value.to_owned() } else { format!("gpu:{value}") };
+            let gpus = gres::parse(&list).into_iter().find(|gres| gres.name == "gpu")?;
+            Some(GpuRequest { scope, kind: gpus.kind.map(str::to_owned), count: gpus.count as u32 })
+        })
+    }
+
+    pub fn count(&self, name: &str) -> Option<u32> {
+        self.value(name)?.parse().ok().filter(|&count| count > 0)
+    }
+
+    /// Fills in how a request was spelled, which accounting does not keep. What is known already stays.
+    pub fn describe(&self, request: &mut Request) {
+        request.memory = request.memory.or_else(|| self.memory());
+        request.cpus_per_task = request.cpus_per_task.or_else(|| self.count("--cpus-per-task"));
+        request.cpus_per_gpu = request.cpus_per_gpu.or_else(|| self.count("--cpus-per-gpu"));
+        request.tasks_per_node = request.tasks_per_node.or_else(|| self.count("--ntasks-per-node"));
+        request.tasks = request
+            .tasks
+            .or_else(|| self.count("--ntasks"))
+            .or_else(|| request.cpus?.checked_div(request.cpus_per_task?));
+        request.exclusive |= self.exclusive;
+        if request.gpus.is_none() {
+            request.gpus = self.gpus();
+            let others = gres::parse(self.value("--gres").unwrap_or_default())
+                .into_iter()
+                .filter(|gres| gres.name != "gpu");
+            request.other_gres = others.map(|gres| gres.text).collect();
+        }
+    }
+}
+
+/// Which of our options a word is, and where its value starts if it is in the same word.
+fn option_in(word: &[u8]) -> Option<(&'static str, Option<usize>)> {
+    if word.starts_with(b"--") {
+        let equals = word.iter().position(|&byte| byte == b'=');
+        let given = &word[..equals.unwrap_or(word.len())];
+        let (name, ..) = OPTIONS
+            .iter()
+            .find(|(name, _, shortest)| given.len() >= *shortest && name.as_bytes().starts_with(given))?;
+        return Some((name, equals.map(|equals| equals + 1)));
+    }
+    let at = 1 + word.strip_prefix(b"-")?.iter().position(|letter| !FLAG_LETTERS.contains(letter))?;
+    let (name, ..) = OPTIONS.iter().find(|(_, letter, _)| *letter == Some(word[at]))?;
+    Some((name, (at + 1 < word.len()).then_some(at + 1)))
+}

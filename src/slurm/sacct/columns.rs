@@ -1,0 +1,63 @@
+//! The columns of `sacct` that we read. Any others are passed over.
+
+macro_rules! columns {
+    ($($column:ident $(= $alias:literal)*,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(clippy::upper_case_acronyms, reason = "sacct's own names")]
+        pub enum Column { $($column,)* }
+
+        const NAMES: &[(Column, &str)] = &[$((Column::$column, stringify!($column)), $((Column::$column, $alias),)*)*];
+        pub const COUNT: usize = [$(Column::$column,)*].len();
+    };
+}
+
+columns! {
+    JobID, JobIDRaw, UID, State, ExitCode, Start, End, Elapsed, ElapsedRaw, Timelimit, TimelimitRaw,
+    AllocCPUS = "NCPUS", ReqCPUS, NNodes = "AllocNodes", ReqNodes, NTasks, ReqMem, ReqTRES, AllocTRES,
+    TotalCPU, UserCPU, SystemCPU, MaxRSS, TRESUsageInTot, TRESUsageInMax,
+    JobName, User, Account, Partition, QOS, Cluster, NodeList, WorkDir, SubmitLine, Comment, AdminComment, Constraints,
+}
+
+impl Column {
+    /// In any letter case and spacing. Fixed-width output may cut a name short, ending it with `+`.
+    pub fn named(name: &str) -> Option<Self> {
+        let name: String = name.chars().filter(|c| !c.is_whitespace() && !"_-".contains(*c)).collect();
+        let Some(start) = name.strip_suffix('+') else {
+            return NAMES
+                .iter()
+                .find(|(_, known)| known.eq_ignore_ascii_case(&name))
+                .map(|&(column, _)| column);
+        };
+        // The TRESUsage columns that we do not read begin like those that we do.
+        let is_cut_from =
+            |known: &str| known.len() > start.len() + 1 && known[..start.len()].eq_ignore_ascii_case(start);
+        let mut candidates =
+            NAMES.iter().filter(|(_, known)| is_cut_from(known) && !known.starts_with("TRESUsage"));
+        candidates.next().filter(|_| candidates.next().is_none()).map(|&(column, _)| column)
+    }
+
+    /// Whether a user chooses its content, so that it may hold the delimiter or a line break.
+    pub fn is_free_text(self) -> bool {
+        matches!(
+            self,
+            Self::JobName
+                | Self::WorkDir
+                | Self::SubmitLine
+                | Self::Comment
+                | Self::AdminComment
+                | Self::Constraints
+        )
+    }
+
+    pub fn is_list(self) -> bool {
+        matches!(
+            self,
+            Self::ReqTRES
+                | Self::AllocTRES
+                | Self::TRESUsageInTot
+                | Self::TRESUsageInMax
+                | Self::NodeList
+                | Self::Partition
+        )
+    }
+}

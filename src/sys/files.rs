@@ -1,0 +1,18 @@
+//! Small files that other processes read while we write them.
+
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io};
+
+/// Readers see the old content or the new, never a part.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension(format!("{}.new", std::process::id()));
+    fs::write(&draft, content)
+        .and_then(|()| fs::rename(&draft, path))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// The time since the file was last written.
+pub fn age(path: &Path) -> Option<Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
+}

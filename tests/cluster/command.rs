@@ -1,0 +1,188 @@
+//! The `rightsize` command on a real cluster, as an ordinary user.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, MIB, Summary, assert_near};
+
+fn json(cluster: &Cluster, call: &str) -> Value {
+    serde_json::from_str(&cluster.alice(call)).unwrap()
+}
+
+fn settle(cluster: &Cluster) {
+    cluster.wait_until(
+        "test -z \"$(squeue -h)\" && ! sacct -an -S now-1hour -o state | grep -qE 'RUNNING|PENDING'",
+    );
+}
+
+#[test]
+fn core_a_job_is_found_by_id_by_file_and_as_the_latest() {
+    let cluster = Cluster::shared();
+    let job = cluster.sbatch(
+        "-J train -o train.log --gres=gpu:2 --mem=4G",
+        "srun workload hold=100 sleep=4 & gpu-load 80 4; wait",
+    );
+    job.records(1);
+    settle(&cluster);
+    let report = cluster.alice(&format!("rightsize {}", job.id));
+    Summary::at_end_of(&report)
+        .says("never used")
+        .says("GPU 0: NVIDIA A100-SXM4-80GB, GPU-")
+        .says("0 COMPLETED 0:00:")
+        .says("#SBATCH --gres=gpu:1");
+    for call in
+        ["rightsize", "rightsize train.log", "SLURM_TIME_FORMAT=relative SACCT_FORMAT=account rightsize"]
+    {
+        assert_eq!(cluster.alice(call), report, "{call}");
+    }
+    let found = &json(&cluster, "rightsize --json")["jobs"][0];
+    assert_eq!(
+        (&found["id"], &found["user"], &found["gpus_allocated"]),
+        (&json!(job.id.to_string()), &json!("alice"), &json!(2))
+    );
+
+    // Another user sees only what accounting shows.
+    let others = cluster.user("bob", &format!("rightsize {}", job.id)).ok();
+    Summary::at_end_of(&others).says("2 GPUs were not measured: the job was not sampled");
+    let unknown = cluster.user("alice", "rightsize 9999999");
+    assert!(unknown.status == 1 && unknown.stderr.contains("there is no job 9999999"));
+}
+
+#[test]
+fn an_array_gets_one_request_that_every_task_completes_with() {
+    let cluster = Cluster::shared();
+    let script =
+        "workload hold=$((SLURM_ARRAY_TASK_ID == 3 ? 900 : 110)) sleep=3; [ $SLURM_ARRAY_TASK_ID != 6 ]";
+    let job = cluster.sbatch("--array=1-8 --mem=4G", script);
+    job.records(8);
+    settle(&cluster);
+    let text = cluster.alice(&format!("rightsize {}", job.id));
+    for part in [
+        "8 tasks: 1 FAILED, 7 COMPLETED",
+        "FAILED: 6",
+        "driving the request: 3",
+        "#SBATCH --mem=1400M",
+        "--array=1-2,4-8 --mem=200M",
+        "--array=3 --mem=1400M",
+    ] {
+        assert!(text.contains(part), "{part}");
+    }
+    assert!(
+        cluster.alice(&format!("rightsize {}_3", job.id)).contains("peak")
+            && cluster.alice(&format!("rightsize slurm-{}_3.out", job.id)).contains("_3 (sbatch)")
+    );
+
+    let again = cluster.sbatch("--array=1-5 --mem=1400M --time=00:10:00", script);
+    again.records(5);
+    settle(&cluster);
+    let group = &json(&cluster, &format!("rightsize --json {}", again.id))["groups"][0];
+    assert_eq!((&group["states"], &group["next_request"]), (&json!({"COMPLETED": 5}), &json!([])));
+}
+
+#[test]
+fn fix_and_history_go_by_every_run_of_a_script() {
+    let cluster = Cluster::shared();
+    cluster.alice("printf '#!/bin/bash\\n#SBATCH -c 4 --mem 8G\\n#SBATCH -t 5:00:00\\nworkload hold=$1 sleep=3\\n' >memory.sh");
+    for (options, mib) in [("-J first", 300), ("-J second --time=6:00:00", 100)] {
+        cluster
+            .job("alice", &cluster.alice(&format!("sbatch --parsable {options} memory.sh {mib}")))
+            .records(1);
+    }
+    settle(&cluster);
+    assert!(cluster.alice("rightsize history --format sbatch").contains(
+        "# script /home/alice/memory.sh (2 runs)\n#SBATCH --cpus-per-task=1\n#SBATCH --mem=500M\n"
+    ));
+    assert!(
+        cluster
+            .user("alice", "rightsize fix memory.sh --write")
+            .stderr
+            .contains("time limit: its command line overrode it")
+    );
+    assert_eq!(cluster.alice("sed -n 2,3p memory.sh"), "#SBATCH -c 1 --mem 500M\n#SBATCH -t 00:10:00\n");
+    assert_eq!(
+        cluster.job("alice", &cluster.alice("sbatch --parsable memory.sh 300")).outcome(),
+        "COMPLETED 0:0"
+    );
+}
+
+#[test]
+fn core_without_the_plugin_it_works_from_sacct_in_any_form() {
+    let cluster = Cluster::with_site(": >plugstack.conf; echo JobAcctGatherFrequency=1 >>slurm.conf");
+    let job =
+        cluster.sbatch("-J $'a|b\\nc' -N1 -n2 --mem-per-cpu=2G", "srun workload hold=200 until=2 sleep=3");
+    settle(&cluster);
+    Summary::at_end_of(&cluster.alice("rightsize"))
+        .says("(a|b?c)")
+        .says("(Slurm's figure)")
+        .says("can include file cache")
+        .says("--mem-per-cpu=");
+    let figures = |call: &str| {
+        let found = &json(&cluster, call)["jobs"][0];
+        (
+            found["memory"]["allocated_bytes"].as_f64().unwrap(),
+            found["memory"]["peak_bytes"].as_f64().unwrap(),
+            found["cpu"]["time_s"].as_f64().unwrap(),
+        )
+    };
+    let live = figures(&format!("rightsize --json {}", job.id));
+    assert_near("accounting's memory", live.1 / MIB, 400.0, 60.0);
+    let columns = "-o JobID,State,Start,Elapsed,ReqMem,NTasks,MaxRSS%20,TotalCPU";
+    for form in [
+        format!("-P {columns},JobName,NNodes"),
+        format!("-p --delimiter=';' {columns}"),
+        columns.into(),
+        "--json".into(),
+        "-P -o ALL".into(),
+    ] {
+        let saved = figures(&format!("sacct -j {} {form} | rightsize --json --sacct -", job.id));
+        assert_near(&form, saved.0, live.0, 0.0);
+        assert_near(&form, saved.1, live.1, live.1 * 0.1);
+        assert_near(&form, saved.2, live.2, 0.1);
+    }
+}
+
+#[test]
+fn run_measures_a_command_inside_a_job_with_no_plugin() {
+    let cluster = Cluster::with_site(": >plugstack.conf");
+    let neighbour = cluster.sbatch_as("bob", "-w n1 --gres=gpu:2", "gpu-load 100 600 & echo started; wait");
+    neighbour.wait_for("started");
+    let job = cluster.sbatch(
+        "-w n1 --gpus=2 --mem=4G",
+        "rightsize run -- sh -c 'workload hold=110 sleep=10 & gpu-load 80 10; wait'",
+    );
+    assert_near(
+        "GPU 0",
+        job.summary().says("never used").says("#SBATCH --gpus=1").says("--mem=300M").percent("GPU 0"),
+        80.0,
+        3.0,
+    );
+    cluster.root("scancel -u bob");
+}
+
+#[test]
+fn our_own_sample_log_reads_back() {
+    let cluster = Cluster::shared();
+    cluster
+        .sbatch("--gres=gpu:1 --gpu-sample=200ms --gpu-sample-log=gpu.csv", "gpu-load -m 1234 70 8")
+        .wait();
+    let gpu = &json(&cluster, "rightsize --json --gpu-log gpu.csv")["jobs"][0]["gpus"][0];
+    assert_near("utilisation", gpu["utilization"].as_f64().unwrap(), 0.7, 0.04);
+    assert_eq!(gpu["memory_peak_bytes"], 1234 << 20);
+}
+
+#[test]
+fn with_slurmdbd_dead_it_says_so_and_shows_what_is_stored() {
+    let cluster = Cluster::with_site("");
+    let job = cluster.sbatch("", "sleep 2");
+    job.records(1);
+    cluster.root("daemon stop slurmdbd");
+    let (stored, other) = (
+        cluster.user("alice", &format!("rightsize {}", job.id)),
+        cluster.user("bob", &format!("rightsize {}", job.id)),
+    );
+    assert!(
+        stored.status == 0
+            && stored.stdout.contains("COMPLETED")
+            && stored.stderr.contains("slurmdbd is not running")
+    );
+    assert!(other.status == 1 && other.stderr.contains("slurmdbd is not running"));
+}
