@@ -111,7 +111,7 @@ pub fn advise_group<R: Borrow<JobUsage>>(
         }
     }
 
-    let plan = cover(&latest, votes.iter());
+    let plan = cover(&latest, &votes.iter());
     let spread = |index: usize| Spread::of(votes.iter().filter_map(|vote| vote.figures[index]));
     let mut findings = group_findings(found, total, &plan, &latest, &votes);
     findings.extend(short_tasks::check_group(latest.job, total, spread(0), policy));
@@ -188,7 +188,7 @@ fn vote(case: &Case<'_>, is_superseded: bool) -> Vote {
 }
 
 /// The largest demand of each kind, where it differs enough from the latest request.
-fn cover<'v>(latest: &Case<'_>, votes: impl Iterator<Item = &'v Vote> + Clone) -> Plan {
+fn cover<'v>(latest: &Case<'_>, votes: &(impl Iterator<Item = &'v Vote> + Clone)) -> Plan {
     let (now, has_evidence) = (current(latest), votes.clone().any(|vote| vote.is_evidence));
     let most = |part: fn(&Plan) -> Option<f64>| {
         let (now, most) =
@@ -303,7 +303,7 @@ fn split(latest: &Case<'_>, votes: &[Vote], outliers: &[(JobId, &str)]) -> Optio
         indices.dedup();
         Split {
             indices,
-            next_request: next_request::advice(latest, &cover(latest, members), Vec::new()).next_request,
+            next_request: next_request::advice(latest, &cover(latest, &members), Vec::new()).next_request,
         }
     });
     (parts[0].next_request != parts[1].next_request).then_some(parts)

@@ -22,8 +22,10 @@ pub struct Arguments {
 
 #[derive(Args)]
 pub struct Report {
-    /// 123, 123_7, 123+1, a whole array, or a job's output file; without any, your latest finished job
-    #[arg(value_name = "JOBID")]
+    #[arg(
+        value_name = "JOBID",
+        help = "123, 123_7, 123+1, an array or an output file; without any, your latest job"
+    )]
     pub jobs: Vec<OsString>,
     /// Read saved sacct output (-P, -p, fixed width or --json) instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]

@@ -87,7 +87,7 @@ impl Catalog {
             by_raw_id.entry(run.job.id.raw).or_default().push(&mut run.job);
         }
         accounted.retain(|run| {
-            let is_same_run = |job: &&mut &mut JobUsage| {
+            let is_same_run = |job: &JobUsage| {
                 let began_after =
                     run.started_at.is_some_and(|start| start.since(job.started_at) <= CLOCK_SKEW);
                 began_after
@@ -96,7 +96,8 @@ impl Catalog {
                         |end| job.started_at <= end,
                     )
             };
-            let Some(job) = by_raw_id.get_mut(&run.id.raw).and_then(|jobs| jobs.iter_mut().find(is_same_run))
+            let Some(job) =
+                by_raw_id.get_mut(&run.id.raw).and_then(|jobs| jobs.iter_mut().find(|job| is_same_run(job)))
             else {
                 return true;
             };

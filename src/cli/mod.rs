@@ -25,6 +25,7 @@ use crate::{render, sampler};
 use arguments::{Arguments, Command};
 use output::{Output, warn};
 
+#[must_use]
 pub fn main() -> ExitCode {
     // `rightsize run` starts this program again as its GPU probe.
     if std::env::args_os().next().is_some_and(|name| name == SAMPLER) {

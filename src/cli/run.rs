@@ -44,7 +44,7 @@ pub fn run(options: &Run, settings: &Settings) -> Result<ExitCode> {
         .map(|interval| (access, interval));
 
     let (mut usage, status) =
-        match sampler::measure(Command::new(program).args(arguments), settings.interval, gpus) {
+        match sampler::measure(Command::new(program).args(arguments), settings.interval, gpus.as_ref()) {
             Ok(measured) => measured,
             Err(error) => {
                 warn(format_args!("{}: {error}", program.display()));

@@ -87,7 +87,7 @@ fn fetch(
         let mut progress = Progress::new("Asking slurmdbd", None);
         let runs = sacct::query(&selection, patience, |bytes| progress.advance(bytes));
         drop(progress);
-        sender.send(runs)
+        let _ = sender.send(runs);
     });
     let stored = stored(is_wanted, settings);
     // A stored run brings its own advice.
@@ -98,7 +98,9 @@ fn fetch(
     let answer = receiver.recv_timeout(if is_enough { STORED_PATIENCE } else { Duration::MAX });
     let runs = match answer.unwrap_or_else(|_| Err(io::Error::other("slurmdbd did not answer in time"))) {
         Ok(Runs { runs, warnings, .. }) => {
-            warnings.into_iter().for_each(|warning| warn(format_args!("sacct: {warning}")));
+            for warning in warnings {
+                warn(format_args!("sacct: {warning}"));
+            }
             runs
         }
         Err(error) if stored.is_empty() => {

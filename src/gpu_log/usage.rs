@@ -69,7 +69,9 @@ impl GpuLog {
             .gpus
             .is_some_and(|allocated| gpus.len() as u32 > allocated.div_ceil(job.node_count()))
         {
-            gpus.iter_mut().for_each(|gpu| gpu.sharing = GpuSharing::Unconfirmed);
+            for gpu in &mut gpus {
+                gpu.sharing = GpuSharing::Unconfirmed;
+            }
         }
         let blank = NodeUsage::unsampled(
             job.started_at,

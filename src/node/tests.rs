@@ -89,7 +89,7 @@ proptest! {
             let mut job = Spec::with_gpus(2, &[]).run();
             job.nodes[0].report = report.content;
             let summary = crate::render::summary(&[Assessment::of(job, &inventory(), &Policy::default())]);
-            prop_assert!(summary.lines().all(|line| line.is_ascii()) && summary.lines().last().unwrap().starts_with("==== end rightsize"));
+            prop_assert!(summary.lines().all(str::is_ascii) && summary.lines().last().unwrap().starts_with("==== end rightsize"));
         }
     }
 

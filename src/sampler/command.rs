@@ -35,7 +35,7 @@ const PASSED_ON: [Signal; 8] = [
 pub fn measure(
     command: &mut Command,
     interval: Duration,
-    gpus: Option<(GpuAccess, Duration)>,
+    gpus: Option<&(GpuAccess, Duration)>,
 ) -> io::Result<(NodeUsage, ExitStatus)> {
     // What the command's children leave behind then stays below us, and is counted.
     set_child_subreaper(Some(getpid()))?;
@@ -48,7 +48,7 @@ pub fn measure(
     let (mut clock, mut host, mut sampled, us) =
         (RunClock::start(), Host::new(), Gpus::default(), std::process::id());
     host.add_root(us);
-    if let Some((access, _)) = &gpus {
+    if let Some((access, _)) = gpus {
         sampled.watch(access);
     }
     let mut next_tick = Deadline::after(interval);
@@ -56,7 +56,7 @@ pub fn measure(
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        sampled.set_interval(gpus.as_ref().map(|&(_, interval)| interval).filter(|_| clock.is_running()));
+        sampled.set_interval(gpus.map(|&(_, interval)| interval).filter(|_| clock.is_running()));
         sampled.sample_if_due(clock.now());
         host.helper = sampled.probe_pid();
         let sources = [Some(signals.as_fd()), sampled.answers()];

@@ -97,8 +97,19 @@ impl Settings {
             ["store_dir"] => self.store.directory = store_directory(value.text()?)?,
             ["store_max_age"] => self.store.max_age = within("1d", "36500d")?,
             ["store_max_size"] => self.store.max_size = value.size()?,
+            ["idle_warning"] => reserved(within("1s", "365d")? != Duration::from_secs(1800))?,
+            ["admin_comment"] => reserved(value.flag()?)?,
+            ["prometheus_dir" | "portal_url"] => reserved(!value.text()?.is_empty())?,
             _ => self.policy.set(key, value)?,
         }
+        Ok(())
+    }
+}
+
+fn reserved(is_changed: bool) -> Result<(), String> {
+    if is_changed {
+        Err("this setting is reserved, and has no effect in this release".into())
+    } else {
         Ok(())
     }
 }

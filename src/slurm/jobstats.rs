@@ -1,4 +1,4 @@
-//! The `JS1:` summary that Princeton's jobstats keeps in a job's AdminComment: base64 of gzip of JSON.
+//! The `JS1:` summary that Princeton's jobstats keeps in a job's `AdminComment`: base64 of gzip of JSON.
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -168,12 +168,11 @@ unsafe fn array<'a, T>(first: *const T, count: c_int) -> &'a [T] {
 /// # Safety
 /// `pointer` must be null or a string that ends in NUL.
 pub unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: as the caller promises.
     if pointer.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+        return String::new();
     }
+    // SAFETY: as the caller promises.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }
 
 fn line(message: &str) -> CString {

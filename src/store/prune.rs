@@ -39,5 +39,9 @@ pub fn after_append(store: &Store, file: &Path, before: u64, after: u64) {
 /// Only files named `YYYY-MM.*` are ever deleted, in case the directory holds others.
 fn is_ours(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    matches!(name, [a, b, c, d, b'-', e, f, b'.', ..] if [a, b, c, d, e, f].iter().all(|byte| byte.is_ascii_digit()))
+    name.len() > 8
+        && name
+            .iter()
+            .zip(b"0000-00.")
+            .all(|(byte, form)| byte == form || (*form == b'0' && byte.is_ascii_digit()))
 }

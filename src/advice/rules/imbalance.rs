@@ -32,17 +32,18 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
 }
 
 /// The least and the most busy, if they are far apart, and the share of all that was idle for it.
-fn extremes<T: Copy>(case: &Case<'_>, parts: &[(f64, T)]) -> Option<(f64, (f64, T), (f64, T))> {
+fn extremes<T: Copy>(case: &Case<'_>, parts: &[(f64, T)]) -> Option<(f64, [(f64, T); 2])> {
     let least = *parts.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
     let most = *parts.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
     let mean = parts.iter().map(|part| part.0).sum::<f64>() / parts.len() as f64;
-    (most.0 >= WORKING && most.0 >= least.0 * case.get(&RATIO)).then_some((1.0 - mean / most.0, least, most))
+    (most.0 >= WORKING && most.0 >= least.0 * case.get(&RATIO))
+        .then_some((1.0 - mean / most.0, [least, most]))
 }
 
 fn gpus(case: &Case<'_>) -> Option<(f64, String)> {
     let whole = case.used_gpus.iter().filter(|(node, gpu)| node.watched(gpu));
     let parts: Vec<_> = whole.filter_map(|&(node, gpu)| Some((gpu.busy()?, (node, gpu)))).collect();
-    let (idle, (least, (node, gpu)), (most, _)) = extremes(case, &parts)?;
+    let (idle, [(least, (node, gpu)), (most, _)]) = extremes(case, &parts)?;
     Some((
         idle,
         format!(
@@ -60,7 +61,7 @@ fn nodes(case: &Case<'_>) -> Option<(f64, String)> {
     };
     let whole = case.job.sampled_nodes().filter(|(_, usage)| usage.complete);
     let parts: Vec<_> = whole.filter_map(|pair| Some((load(pair)?, pair.0.name.as_str()))).collect();
-    let (idle, (least, quiet), (most, busy)) = extremes(case, &parts)?;
+    let (idle, [(least, quiet), (most, busy)]) = extremes(case, &parts)?;
     Some((
         idle,
         format!("The cores on {quiet} were {} busy, and those on {busy} {}.", percent(least), percent(most)),

@@ -8,7 +8,7 @@ fn group(specs: &[Spec], is_array: bool) -> GroupAdvice {
         id: JobId { raw, array: is_array.then_some((500, raw)), het: None },
         ..spec.run()
     };
-    advise_group((1..specs.len() as u32 + 1).zip(specs).map(run), &inventory(), &Policy::default())
+    advise_group((1..u32::MAX).zip(specs).map(run), &inventory(), &Policy::default())
 }
 
 fn using(mib: u64) -> Spec {

@@ -86,6 +86,7 @@ impl Run {
 }
 
 #[derive(Debug, Default)]
+#[allow(clippy::struct_field_names)]
 pub struct Runs {
     pub runs: Vec<Run>,
     pub warnings: Vec<String>,
