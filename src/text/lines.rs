@@ -74,10 +74,6 @@ impl<'a> Lines<'a> {
         self.was_unended
     }
 
-    pub fn is_at_end(&mut self) -> bool {
-        self.input.fill_buf().is_ok_and(<[u8]>::is_empty)
-    }
-
     /// The next line's first character that is not a space, if it is close.
     pub fn peek(&mut self) -> io::Result<Option<u8>> {
         Ok(self.input.fill_buf()?.iter().copied().find(|byte| !byte.is_ascii_whitespace()))

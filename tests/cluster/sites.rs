@@ -56,13 +56,11 @@ fn with_a_private_tmp_for_each_job() {
         "echo JobContainerType=job_container/tmpfs >>slurm.conf; printf 'AutoBasePath=true\nBasePath=/var/spool/slurmd/private\n' >job_container.conf",
     );
     check_a_job(&cluster);
-    // Root has a file of the same name in the node's own /tmp.
+    // Whether the job's /tmp/out is the node's own depends on the release. The summary must go where the job wrote.
     cluster.node("n1", "echo precious >/tmp/out; chmod 666 /tmp/out");
-    let job = cluster.sbatch("-w n1 -o /tmp/out", "echo hello");
-    assert_eq!(
-        (job.outcome(), cluster.node("n1", "cat /tmp/out")),
-        ("COMPLETED 0:0".into(), "precious\n".into())
-    );
+    assert_eq!(cluster.sbatch("-w n1 -o /tmp/out", "echo hello").outcome(), "COMPLETED 0:0");
+    let nodes_file = cluster.node("n1", "cat /tmp/out");
+    assert!(nodes_file == "precious\n" || Summary::at_end_of(&nodes_file).before == "hello\n");
     cluster.complaints("n1");
 }
 

@@ -157,6 +157,11 @@ fn the_delimiter_or_a_line_break_in_free_text() {
         (&json!("zcat a | wc"), &json!("COMPLETED"), &json!(600))
     );
     assert_eq!(jobs("JobID|JobName|State\n1|two\nlines|FAILED\n")[0]["name"], "two\nlines");
+    assert_eq!(jobs("JobID|JobName|NNodes\n1|a|b\nc|1\n")[0]["name"], "a|b\nc");
+    assert_eq!(
+        jobs("JobID|JobName|NNodes|SubmitLine|State\n1|a|b|1|sbatch -J a|b|FAILED\n")[0]["name"],
+        "a|b"
+    );
     let ambiguous = sacct("JobID|JobName|WorkDir|State\n122|a|b|c|COMPLETED\n", &[]);
     assert!(
         ambiguous.status == 0

@@ -12,6 +12,9 @@ use crate::text::{Dialect, Lines};
 
 /// How many lines one row's free text may run over.
 const MAX_LINES_IN_ROW: usize = 200;
+/// Bounds on the search for which cells hold a delimiter.
+const MAX_READINGS: usize = 1000;
+const MAX_DELIMITERS_IN_TEXT: usize = 32;
 
 enum Layout {
     Delimited(Dialect),
@@ -23,12 +26,6 @@ struct Table {
     layout: Layout,
     /// `-p` ends each line with a delimiter, and spreadsheets add empty columns.
     needed: usize,
-}
-
-enum Outcome {
-    Read,
-    /// The row may go on in the next line.
-    Short,
 }
 
 fn refuse<T>(line: usize, problem: impl std::fmt::Display) -> io::Result<T> {
@@ -48,23 +45,22 @@ pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Resul
             continue;
         }
         let first = lines.number;
-        while let Outcome::Short = table.take(&line, first, runs).or_else(|problem| refuse(first, problem))? {
-            let may_go_on = table.header.columns.iter().flatten().any(|column| column.is_free_text())
-                || line.contains('"');
-            if lines.is_at_end() && first == lines.number {
-                return refuse(first, "the row is cut short; remove it, or save the output again");
-            }
+        let Err(problem) = table.take(&line, first, runs) else { continue };
+        // Free text may hold a line break, in which case the row goes on.
+        let may_go_on =
+            table.header.columns.iter().flatten().any(|column| column.is_free_text()) || line.contains('"');
+        loop {
             if !may_go_on
                 || lines.number - first >= MAX_LINES_IN_ROW
                 || !lines.read(&mut next)?
                 || table.is_whole(&next)
             {
-                return refuse(
-                    first,
-                    format_args!("the row has fewer than the header's {} columns", table.needed),
-                );
+                return refuse(first, problem);
             }
             line.extend(["\n", &next]);
+            if table.take(&line, first, runs).is_ok() {
+                break;
+            }
         }
     }
     Ok(())
@@ -120,7 +116,7 @@ impl Table {
         dialect.split(line, &mut cells) && cells.len() >= self.header.columns.len() && self.starts_a_row(line)
     }
 
-    fn take(&self, line: &str, number: usize, runs: &mut Runs) -> Result<Outcome, String> {
+    fn take(&self, line: &str, number: usize, runs: &mut Runs) -> Result<(), String> {
         let mut cells = Vec::with_capacity(self.header.columns.len());
         let dialect = match &self.layout {
             Layout::Fixed(spans) if spans.split(line, &mut cells) => return self.add(&cells, number, runs),
@@ -130,7 +126,11 @@ impl Table {
             Layout::Delimited(dialect) => dialect,
         };
         if !dialect.split(line, &mut cells) || cells.len() < self.needed {
-            return Ok(Outcome::Short);
+            return Err(format!(
+                "the row is cut short: it has {} of the header's {} columns",
+                cells.len(),
+                self.needed
+            ));
         }
         let extra = cells.len().saturating_sub(self.header.columns.len());
         let only_padding = cells[cells.len() - extra..].iter().all(|cell| cell.trim().is_empty());
@@ -138,20 +138,21 @@ impl Table {
             return self.add(&cells, number, runs);
         }
 
-        // Some cell holds the delimiter. Try it in each column that could, and keep what makes sense.
-        let could_hold = |column: &Option<Column>| {
-            column
-                .is_none_or(|column| column.is_free_text() || (dialect.delimiter == "," && column.is_list()))
-        };
-        let joined = |at: usize| {
+        // Some cell holds the delimiter. Try it in the columns that could, and keep what makes sense.
+        let joined = |places: Vec<usize>| {
             let mut cells = cells.clone();
-            let cell = cells[at..=at + extra].join(&dialect.delimiter);
-            cells.splice(at..=at + extra, [cell.into()]);
+            for at in places {
+                let tail = cells.remove(at + 1);
+                cells[at].to_mut().extend([dialect.delimiter.as_str(), &tail]);
+            }
             cells
         };
-        let places = (0..self.header.columns.len()).filter(|&at| could_hold(&self.header.columns[at]));
-        let readings = places.map(joined).chain(only_padding.then(|| cells.clone()));
-        let sensible: Vec<_> = readings.filter(|cells| Row::parse(&self.arrange(cells)).is_ok()).collect();
+        let readings = choices(&self.places(dialect), extra)
+            .into_iter()
+            .map(joined)
+            .chain(only_padding.then(|| cells.clone()));
+        let sensible: Vec<_> =
+            readings.filter(|cells| Row::parse(&self.arrange(cells)).is_ok()).take(2).collect();
         let Some(first) = sensible.first() else {
             return Err(format!(
                 "the row has {extra} more columns than the header; run sacct with a --delimiter that no field holds"
@@ -161,6 +162,19 @@ impl Table {
             runs.warn(format!("line {number}: a field holds the delimiter, and which one is ambiguous; the first that could was taken"));
         }
         self.add(first, number, runs)
+    }
+
+    /// The columns that could hold the delimiter. Of neighbours that we do not read, one stands for all.
+    fn places(&self, dialect: &Dialect) -> Vec<usize> {
+        let columns = &self.header.columns;
+        let holds_text =
+            |at: usize| {
+                columns.get(at).copied().flatten().is_some_and(|column| {
+                    column.is_free_text() || (dialect.delimiter == "," && column.is_list())
+                })
+            };
+        let starts_unread = |at: usize| columns[at].is_none() && (at == 0 || columns[at - 1].is_some());
+        (0..columns.len()).filter(|&at| holds_text(at) || starts_unread(at)).collect()
     }
 
     fn arrange<'a>(&self, cells: &'a [Cow<'_, str>]) -> Cells<'a> {
@@ -173,7 +187,7 @@ impl Table {
         Cells { text, may_be_cut: matches!(self.layout, Layout::Fixed(_)) }
     }
 
-    fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<Outcome, String> {
+    fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
         let row = Row::parse(&self.arrange(cells))?;
         for &(column, why) in &row.unread {
             runs.warn_once(
@@ -181,6 +195,26 @@ impl Table {
                 format_args!("line {number}: {column:?} is left out, here and wherever else {why}"),
             );
         }
-        runs.add(row).map(|()| Outcome::Read)
+        runs.add(row)
     }
+}
+
+/// The ways to pick `count` of `places`, in order and with repeats; beyond a bound, only those that pick one place.
+fn choices(places: &[usize], count: usize) -> Vec<Vec<usize>> {
+    let mut choices = vec![Vec::new()];
+    for _ in 0..count {
+        if choices.len() > MAX_READINGS || count > MAX_DELIMITERS_IN_TEXT {
+            return places
+                .iter()
+                .filter(|_| count <= MAX_READINGS)
+                .map(|&place| vec![place; count])
+                .collect();
+        }
+        let extend = |chosen: &Vec<usize>| {
+            let later = places.iter().filter(|&place| Some(place) >= chosen.last());
+            later.map(|&place| [chosen.as_slice(), &[place]].concat()).collect::<Vec<_>>()
+        };
+        choices = choices.iter().flat_map(extend).collect();
+    }
+    choices
 }
