@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # repo, cache and build come from common.sh
 # Sets cargo up to build against the Slurm in a tree from ci/tree. Source common.sh first.
 
 use_slurm() {

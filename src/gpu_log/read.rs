@@ -13,7 +13,6 @@ use crate::usage::{Bytes, GpuIdentity};
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 const MAX_GPUS: usize = 4096;
-const MAX_PREAMBLE_LINES: usize = 1000;
 
 struct Header {
     dialect: Dialect,
@@ -55,26 +54,38 @@ pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
     let (mut lines, mut line, mut skipped) = (Lines::new(input), String::new(), Vec::new());
     // Only the last row under a header may be unreadable, cut off when the logger was killed.
     let mut unreadable = None;
+    // A file may hold other text too, in sections that start with comments. Until one of a section's lines
+    // reads as a sample, it is taken for such text.
+    let (mut has_samples, mut is_other_text) = (false, false);
     while lines.read(&mut line)? {
-        if !line.contains(char::is_alphanumeric) || line.starts_with('#') {
+        let starts_with_digit = line.trim_start_matches([' ', '"']).starts_with(|c: char| c.is_ascii_digit());
+        let header = (!starts_with_digit && !line.starts_with('#')).then(|| Header::parse(&line)).flatten();
+        if header.is_some() || line.starts_with('#') {
+            reader.log.warnings.extend(unreadable.take().filter(|_| has_samples).map(left_out));
+            // A line of prose can pass for a header of one column.
+            let is_kept = has_samples
+                || reader.header.as_ref().is_some_and(|header| header.columns.iter().flatten().count() > 1)
+                || columns.is_some();
+            (has_samples, is_other_text) = (has_samples && header.is_none(), header.is_none());
+            reader.header = header.or(reader.header.take().filter(|_| is_kept));
             continue;
         }
-        let starts_with_digit = line.trim_start_matches([' ', '"']).starts_with(|c: char| c.is_ascii_digit());
-        if let Some(header) = (!starts_with_digit).then(|| Header::parse(&line)).flatten() {
-            reader.log.warnings.extend(unreadable.take().map(left_out));
-            reader.header = Some(header);
-        } else if reader.header.is_none() {
-            ensure!(lines.number < MAX_PREAMBLE_LINES, NO_HEADER);
-        } else if !reader.looks_like_a_row(&line, starts_with_digit) {
+        if reader.header.is_none() || !line.contains(char::is_alphanumeric) {
+            continue;
+        }
+        if !reader.looks_like_a_row(&line, starts_with_digit) {
             skipped.push(lines.number);
-        } else if let Some((number, problem)) = unreadable {
-            bail!("line {number}: {problem}");
         } else {
-            let is_unended = lines.was_unended();
-            unreadable = reader.take(&line, is_unended).err().map(|problem| (lines.number, problem));
+            match (reader.take(&line, lines.was_unended()), &unreadable) {
+                (Err(_), _) if is_other_text => skipped.push(lines.number),
+                (Err(_), Some(_)) if !has_samples => {}
+                (_, Some((number, problem))) => bail!("line {number}: {problem}"),
+                (Err(problem), None) => unreadable = Some((lines.number, problem)),
+                (Ok(()), None) => (has_samples, is_other_text) = (true, false),
+            }
         }
     }
-    ensure!(reader.header.is_some(), NO_HEADER);
+    ensure!(reader.header.is_some() || !reader.log.gpus.is_empty(), NO_HEADER);
     if reader.log.gpus.is_empty() {
         return Err(unreadable.map_or_else(
             || anyhow!("the log holds no samples"),

@@ -43,14 +43,18 @@ impl Step {
         let directory = JobDirectory::of(job);
         // The user's word, which only saves work here: the epilogue checks the real partition.
         let partition = spank.job_variable("SLURM_JOB_PARTITION");
-        if !settings.covers(partition.as_deref()) && !directory.exists() {
+        if !settings.covers(partition.as_deref()) {
             return None;
         }
         let node = env::var("SLURMD_NODENAME").ok()?;
         let (interval, checkpoint, log_max_size) =
             (settings.interval, settings.checkpoint, settings.sample_log_max_size);
         let setup = SamplerSetup { job, node: node.clone(), interval, checkpoint, log_max_size };
-        if let Err(error) = directory.create().and_then(|()| helpers::ensure_sampler(&directory, &setup)) {
+        // The extern step is not told its partition, so where that matters the first real step decides.
+        let may_start = id != StepId::EXTERN || settings.partitions.is_empty();
+        if may_start
+            && let Err(error) = directory.create().and_then(|()| helpers::ensure_sampler(&directory, &setup))
+        {
             let reason = format!("{SAMPLER} could not be started: {error}");
             ffi::log(&format!("job {job}: {reason}"));
             let _ = directory.save_failure(&reason);

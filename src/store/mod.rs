@@ -8,7 +8,7 @@ mod record;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -47,6 +47,7 @@ impl Store {
     /// Call it as the user, on `node`.
     pub fn add(&self, record: &Record, node: &str) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+        self.check_owner()?;
         let month = jiff::Timestamp::now().strftime("%Y-%m");
         let path = self.directory.join(format!("{month}.{node}.jsonl"));
         let mut options = File::options();
@@ -58,11 +59,8 @@ impl Store {
             .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
         let mut file = options.open(&path)?;
         let status = file.metadata()?;
-        // Under a shared parent, someone else could have made the directory or the file first.
-        if !status.is_file()
-            || std::os::unix::fs::MetadataExt::uid(&status) != rustix::process::geteuid().as_raw()
-        {
-            return Err(io::Error::other(format!("{} is not the user's own file", path.display())));
+        if !status.is_file() {
+            return Err(io::Error::other(format!("{} is not a regular file", path.display())));
         }
         let mut last = [b'\n'];
         file.read_at(&mut last, status.len().saturating_sub(1))?;
@@ -76,9 +74,20 @@ impl Store {
         Ok(())
     }
 
+    /// Under a shared parent, someone else could have made the directory first.
+    fn check_owner(&self) -> io::Result<()> {
+        let user = rustix::process::geteuid().as_raw();
+        let is_trusted = |status: fs::Metadata| status.uid() == user || status.uid() == 0;
+        if is_trusted(fs::symlink_metadata(&self.directory)?) && is_trusted(self.directory.metadata()?) {
+            Ok(())
+        } else {
+            Err(io::Error::other("the directory belongs to another user"))
+        }
+    }
+
     /// Oldest first.
     fn files(&self) -> io::Result<Vec<StoredFile>> {
-        let entries = match fs::read_dir(&self.directory) {
+        let entries = match self.check_owner().and_then(|()| fs::read_dir(&self.directory)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries?,
         };

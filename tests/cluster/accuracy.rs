@@ -8,7 +8,7 @@ fn assert_peak(what: &str, job: &Job<'_>, mib: f64) {
 
 /// Emulation makes starting each program cost real CPU time, so there the work is larger.
 fn seconds(work: f64) -> f64 {
-    if is_emulated() { work * 10.0 } else { work }
+    if is_emulated() { work * 4.0 } else { work }
 }
 
 #[test]
@@ -19,7 +19,7 @@ fn core_cpu_time_of_threads() {
 }
 
 #[test]
-fn core_steady_memory() {
+fn steady_memory() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch("--mem=8G", "workload hold=500 sleep=3");
     assert_peak("steady 500 MiB", &job, 500.0);
@@ -46,7 +46,7 @@ fn a_spike_made_of_several_processes() {
 }
 
 #[test]
-fn core_two_concurrent_steps() {
+fn two_concurrent_steps() {
     let (cluster, work) = (Cluster::shared(), seconds(8.0));
     let script =
         format!("for i in 1 2; do srun -n1 --exact workload hold=400 sleep=3 until={work} & done; wait");

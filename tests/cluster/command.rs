@@ -15,7 +15,7 @@ fn settle(cluster: &Cluster) {
 }
 
 #[test]
-fn core_a_job_is_found_by_id_by_file_and_as_the_latest() {
+fn a_job_is_found_by_id_by_file_and_as_the_latest() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch(
         "-J train -o train.log --gres=gpu:2 --mem=4G",
@@ -105,7 +105,7 @@ fn fix_and_history_go_by_every_run_of_a_script() {
 }
 
 #[test]
-fn core_without_the_plugin_it_works_from_sacct_in_any_form() {
+fn without_the_plugin_it_works_from_sacct_in_any_form() {
     let cluster = Cluster::with_site(": >plugstack.conf; echo JobAcctGatherFrequency=1 >>slurm.conf");
     let job =
         cluster.sbatch("-J $'a|b\\nc' -N1 -n2 --mem-per-cpu=2G", "srun workload hold=200 until=2 sleep=3");

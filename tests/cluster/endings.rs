@@ -5,7 +5,7 @@ use crate::harness::Cluster;
 const WASTEFUL: &str = "-c 8 --mem=8G --time=2:00:00";
 
 #[test]
-fn core_completed() {
+fn completed() {
     let cluster = Cluster::shared();
     let summary = cluster.sbatch(WASTEFUL, "workload hold=100 sleep=4").summary();
     assert_eq!(

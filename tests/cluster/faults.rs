@@ -30,7 +30,7 @@ fn summary_after(cluster: &Cluster, fault: &str) -> Summary {
 const THE_SAMPLER: &str = "$(pgrep -f '^[^ ]*rightsize-sampler job')";
 
 #[test]
-fn core_nvml_hangs_at_init() {
+fn nvml_hangs_at_init() {
     let cluster = Cluster::shared();
     cluster.node("n1", "gpu-sim fault=hang-init");
     summary_after(&cluster, "true").says("The GPUs were not measured: NVML did not answer").says("MiB peak");

@@ -5,7 +5,7 @@ use crate::harness::{Cluster, MIB, assert_near, is_emulated};
 #[test]
 fn core_two_of_four_gpus_beside_another_users_job() {
     let cluster = Cluster::shared();
-    let seconds = if is_emulated() { 60 } else { 12 };
+    let seconds = if is_emulated() { 40 } else { 12 };
     let neighbour = cluster.sbatch_as(
         "bob",
         "-w n1 --gres=gpu:2",

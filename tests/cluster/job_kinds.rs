@@ -3,7 +3,7 @@
 use crate::harness::{Cluster, Summary, assert_near};
 
 #[test]
-fn core_array_tasks_get_their_own_figures_and_no_request() {
+fn array_tasks_get_their_own_figures_and_no_request() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch("--array=1-3 --mem=4G", "workload hold=$((SLURM_ARRAY_TASK_ID * 100)) sleep=3");
     for record in job.records(3) {
@@ -33,7 +33,7 @@ fn an_array_with_one_output_file_gets_whole_summaries() {
 }
 
 #[test]
-fn core_a_heterogeneous_job_gets_one_summary_with_a_part_for_each_component() {
+fn a_heterogeneous_job_gets_one_summary_with_a_part_for_each_component() {
     let cluster = Cluster::shared();
     let script = "srun --het-group=0 workload hold=100 sleep=5 : --het-group=1 bash -c 'workload hold=300 sleep=5 & gpu-load 90 5; wait'";
     let id = cluster.alice(&format!("cat >job <<'END'\n#!/bin/bash\n#SBATCH -w n1 --mem=2G\n#SBATCH hetjob\n#SBATCH -w n2 --mem=4G --gres=gpu:2\n{script}\nEND\nsbatch --parsable job"));
@@ -50,7 +50,7 @@ fn core_a_heterogeneous_job_gets_one_summary_with_a_part_for_each_component() {
 }
 
 #[test]
-fn core_each_run_of_a_requeued_job_is_counted_alone() {
+fn each_run_of_a_requeued_job_is_counted_alone() {
     let cluster = Cluster::shared();
     let script = "if [ -z $SLURM_RESTART_COUNT ]; then workload hold=400 sleep=3; echo waiting; sleep 600; else workload hold=100 sleep=3; fi";
     let job = cluster.sbatch("--open-mode=append --mem=2G", script);
@@ -104,7 +104,7 @@ fn core_suspended_time_is_not_idleness() {
 }
 
 #[test]
-fn core_whole_nodes_and_all_their_memory() {
+fn whole_nodes_and_all_their_memory() {
     let cluster = Cluster::shared();
     let [exclusive, all_memory] = ["-w n1 --exclusive", "-w n2 --mem=0"]
         .map(|options| cluster.sbatch(options, "workload hold=100 sleep=3"));

@@ -28,7 +28,7 @@ fn core_one_summary_has_every_nodes_figures() {
 }
 
 #[test]
-fn core_a_node_where_no_step_ran_is_named() {
+fn a_node_where_no_step_ran_is_named() {
     let cluster = Cluster::shared();
     let summary = cluster.sbatch("-N2 -c4", "workload hold=100 sleep=3").summary();
     summary

@@ -15,7 +15,7 @@ fn spacing(log: &str) -> f64 {
 }
 
 #[test]
-fn core_each_client_lists_the_options_and_refuses_wrong_values() {
+fn each_client_lists_the_options_and_refuses_wrong_values() {
     let cluster = Cluster::shared();
     for (client, command) in [("sbatch", "--wrap true"), ("srun", "true"), ("salloc", "true")] {
         let help = cluster.alice(&format!("{client} --help"));

@@ -3,7 +3,7 @@
 use crate::harness::{Cluster, Summary};
 
 #[test]
-fn core_it_ends_the_right_file_whatever_its_name() {
+fn it_ends_the_right_file_whatever_its_name() {
     let cluster = Cluster::shared();
     cluster.alice("mkdir -p 'my logs' work/logs");
     let cases = [
@@ -33,7 +33,7 @@ fn an_unfinished_last_line_is_ended_first() {
 }
 
 #[test]
-fn core_what_is_not_the_jobs_text_file_is_left_alone() {
+fn what_is_not_the_jobs_text_file_is_left_alone() {
     let cluster = Cluster::shared();
     cluster.alice("echo precious >victim; mkfifo pipe; setsid -f timeout 120 sh -c 'cat pipe >from-pipe; touch pipe-closed' >/dev/null 2>&1");
     let jobs = [

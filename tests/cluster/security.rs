@@ -40,6 +40,17 @@ fn the_log_and_the_store_are_written_with_the_users_rights_alone() {
 }
 
 #[test]
+fn a_store_that_another_user_made_is_neither_written_nor_read() {
+    let cluster = Cluster::shared();
+    cluster.settings("store_dir = '/home/bob/%u'");
+    cluster.user("bob", "chmod 755 .; mkdir -m 777 alice; echo planted >alice/2020-01.n1.jsonl").ok();
+    cluster.sbatch("", "true").summary();
+    cluster.assert_clean();
+    assert!(cluster.user("alice", "rightsize").stderr.contains("belongs to another user"));
+    assert_eq!(cluster.root("ls /home/bob/alice"), "2020-01.n1.jsonl\n");
+}
+
+#[test]
 fn without_the_sampler_a_swapped_output_is_not_followed() {
     let cluster = Cluster::shared();
     cluster.alice("echo precious >victim");

@@ -39,7 +39,7 @@ fn the_plugstack_line_names_a_file_and_limits_partitions() {
         mkdir -m 1777 /home/store
         printf 'min_runtime = 1\nstore_dir = \"/home/store/%%u\"\n[rules.excess-time]\nenabled = false\n[rules.excess-memory]\nnote = \"See the wiki.\"' >other.toml",
     );
-    assert_eq!(cluster.sbatch("", "echo hello").output(), "hello\n");
+    assert_eq!(cluster.sbatch("--gres=gpu:1", "pgrep -fc '^[^ ]*rightsize-sampler'; true").output(), "0\n");
     let job = cluster.sbatch("-p trial --mem=4G --time=10:00:00", "sleep 2");
     job.summary().says("See the wiki. [excess-memory]").lacks("excess-time");
     cluster.wait_until("test -s /home/store/alice/*.jsonl");

@@ -56,6 +56,13 @@ fn every_form_gives_the_same_figures() {
             clean.replace("\n2025/01/01 00:02:00.100", &format!("\n{header}\n2025/01/01 00:02:00.100")),
             &[],
         ),
+        (
+            "among other text",
+            format!(
+                "# help\n\"memory.used\"\n0: the default\n1: another\n# log\n{clean}# dmon\n0 40 12\n1 0 3\n"
+            ),
+            &[],
+        ),
         ("a cut last line", format!("{clean}2025/01/01 00:04:00.100, 0, 8"), &[]),
         (
             "a prompt, CRLF and upper case",
