@@ -37,7 +37,7 @@ struct Prepared {
     envp: Vec<*const c_char>,
     /// What become descriptors 0 to 3.
     fds: [OwnedFd; 4],
-    cgroups: Vec<OwnedFd>,
+    cgroups: Vec<CString>,
 }
 
 impl Helper<'_> {
@@ -55,8 +55,7 @@ impl Helper<'_> {
         let pointers =
             |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
 
-        let open = |path: &Path, flags| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty());
-        let null = open(Path::new("/dev/null"), OFlags::RDWR)?;
+        let null = rustix::fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
         let (outcome, report) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
         // Above the numbers that they will be copied to, so that no copy overwrites a later source.
         let lifted = |fd: Option<BorrowedFd<'_>>| {
@@ -71,7 +70,11 @@ impl Helper<'_> {
                 lifted(self.stderr)?,
                 fcntl_dupfd_cloexec(&report, REPORT_FD + 1)?,
             ],
-            cgroups: self.cgroups.iter().map(|path| open(path, OFlags::WRONLY)).collect::<Result<_, _>>()?,
+            cgroups: self
+                .cgroups
+                .iter()
+                .map(|path| CString::new(path.as_os_str().as_bytes()))
+                .collect::<Result<_, _>>()?,
         };
         drop(report);
         fork_twice(&prepared)?;
@@ -110,8 +113,17 @@ unsafe fn become_helper(prepared: &Prepared) -> ! {
     // SAFETY: every descriptor is open, and both lists hold strings and end in a null pointer.
     unsafe {
         let report = prepared.fds[3].as_raw_fd();
+        // Another of slurmstepd's threads may have lent the whole process to the user for a moment,
+        // as Slurm 24.11's does while the extern step ends. The real user is still root.
+        if libc::getuid() == 0
+            && (libc::syscall(libc::SYS_setresuid, 0, 0, 0) == -1
+                || libc::syscall(libc::SYS_setresgid, 0, 0, 0) == -1)
+        {
+            fail(report);
+        }
         for cgroup in &prepared.cgroups {
-            if libc::write(cgroup.as_raw_fd(), c"0".as_ptr().cast(), 1) != 1 {
+            let list = libc::open(cgroup.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
+            if list == -1 || libc::write(list, c"0".as_ptr().cast(), 1) != 1 {
                 fail(report);
             }
         }

@@ -212,7 +212,7 @@ impl Cluster {
         for name in ["sacct", "scontrol", "sinfo", "squeue", "sstat", "sacctmgr"] {
             let init = &self.machine.as_ref().unwrap().init;
             let wrapper = format!(
-                "#!/bin/sh\nexec nsenter -muinpC -t {init} /cluster/as-user alice env \"SLURM_TIME_FORMAT=${{SLURM_TIME_FORMAT:-standard}}\" {name} \"$@\""
+                "#!/bin/sh\nexec nsenter -m -u -i -n -p -C -t {init} /cluster/as-user alice env \"SLURM_TIME_FORMAT=${{SLURM_TIME_FORMAT:-standard}}\" {name} \"$@\""
             );
             fs::write(commands.path().join(name), wrapper).unwrap();
             fs::set_permissions(
