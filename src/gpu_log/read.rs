@@ -73,9 +73,7 @@ pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
         if reader.header.is_none() || !line.contains(char::is_alphanumeric) {
             continue;
         }
-        if !reader.looks_like_a_row(&line, starts_with_digit) {
-            skipped.push(lines.number);
-        } else {
+        if reader.looks_like_a_row(&line, starts_with_digit) {
             match (reader.take(&line, lines.was_unended()), &unreadable) {
                 (Err(_), _) if is_other_text => skipped.push(lines.number),
                 (Err(_), Some(_)) if !has_samples => {}
@@ -83,6 +81,8 @@ pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
                 (Err(problem), None) => unreadable = Some((lines.number, problem)),
                 (Ok(()), None) => (has_samples, is_other_text) = (true, false),
             }
+        } else {
+            skipped.push(lines.number);
         }
     }
     ensure!(reader.header.is_some() || !reader.log.gpus.is_empty(), NO_HEADER);
