@@ -14,15 +14,19 @@ mod plugin {
     use std::{env, fs, panic};
 
     const EPILOG: &str = "cargo:rustc-link-arg-bin=rightsize-epilog";
+    const SHIMS: [&str; 2] = ["src/bin/rightsize-epilog/shim.c", "src/bin/rightsize-epilog/comment.c"];
 
     pub fn build() -> Result<(), String> {
         println!("cargo:rerun-if-env-changed=SLURM_PREFIX");
-        for source in ["include", "src/spank/stepd.c", "src/bin/rightsize-epilog/shim.c"] {
+        println!("cargo:rerun-if-env-changed=SLURM_RUNTIME_PREFIX");
+        for source in ["include", "src/spank/stepd.c", SHIMS[0], SHIMS[1]] {
             println!("cargo:rerun-if-changed={source}");
         }
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
         let prefix = slurm_prefix()?;
-        println!("cargo:rustc-env=RIGHTSIZE_SLURM_PREFIX={}", prefix.display());
+        // Where that Slurm is on the nodes, when the build reads it from an image.
+        let on_nodes = variable("SLURM_RUNTIME_PREFIX").unwrap_or_else(|| prefix.clone());
+        println!("cargo:rustc-env=RIGHTSIZE_SLURM_PREFIX={}", on_nodes.display());
         println!("cargo:rerun-if-changed={}", prefix.join("include/slurm").display());
 
         // Only Slurm's headers are taken from the prefix, which may hold another C library's too.
@@ -43,20 +47,25 @@ mod plugin {
         println!("cargo:rustc-link-arg-cdylib=-Wl,-z,nodelete");
 
         // Link arguments for one binary, so that the plugin and the command never need libslurm.
-        for object in compiler().file("src/bin/rightsize-epilog/shim.c").compile_intermediates() {
+        for object in compiler().files(SHIMS).compile_intermediates() {
             println!("{EPILOG}={}", object.display());
         }
-        let libslurm = libslurm(&prefix)?;
-        println!("{EPILOG}={}", libslurm.display());
-        if let Some(directory) = libslurm.parent().filter(|_| prefix != Path::new("/usr")) {
-            println!("{EPILOG}=-Wl,-rpath,{},--allow-shlib-undefined", directory.display());
+        let library = library_directory(&prefix)?;
+        println!("{EPILOG}={}", prefix.join(&library).join("libslurm.so").display());
+        println!("{EPILOG}=-Wl,--allow-shlib-undefined");
+        if on_nodes != Path::new("/usr") {
+            println!("{EPILOG}=-Wl,-rpath,{}", on_nodes.join(library).display());
         }
         Ok(())
     }
 
+    fn variable(name: &str) -> Option<PathBuf> {
+        env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    }
+
     fn slurm_prefix() -> Result<PathBuf, String> {
-        let candidates: Vec<PathBuf> = match env::var_os("SLURM_PREFIX").filter(|value| !value.is_empty()) {
-            Some(prefix) => vec![prefix.into()],
+        let candidates: Vec<PathBuf> = match variable("SLURM_PREFIX") {
+            Some(prefix) => vec![prefix],
             None => env::split_paths(&env::var_os("PATH").unwrap_or_default())
                 .filter_map(|directory| directory.join("sbatch").canonicalize().ok())
                 .filter_map(|sbatch| sbatch.ancestors().nth(2).map(Path::to_owned))
@@ -74,12 +83,11 @@ mod plugin {
         })
     }
 
-    fn libslurm(prefix: &Path) -> Result<PathBuf, String> {
+    fn library_directory(prefix: &Path) -> Result<String, String> {
         let multiarch = format!("lib/{}-linux-gnu", env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default());
-        ["lib64", &multiarch, "lib"]
-            .iter()
-            .map(|directory| prefix.join(directory).join("libslurm.so"))
-            .find(|library| library.exists())
+        ["lib64".into(), multiarch, "lib".into()]
+            .into_iter()
+            .find(|directory| prefix.join(directory).join("libslurm.so").exists())
             .ok_or_else(|| {
                 format!(
                     "libslurm.so is not under {}. Install libslurm-dev (Debian, Ubuntu) or slurm-devel (RPM).",

@@ -46,6 +46,6 @@ mod usage;
 pub use cli::main as cli_main;
 #[cfg(feature = "plugin")]
 #[doc(hidden)]
-pub use epilog::{Libslurm, main as epilog_main};
+pub use epilog::{Comment, Libslurm, main as epilog_main};
 #[doc(hidden)]
 pub use sampler::main as sampler_main;

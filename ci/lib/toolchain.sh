@@ -12,7 +12,7 @@ use_slurm() {
   chmod +x "$build/cc.new"
   cmp -s "$build/cc.new" "$build/cc" || mv "$build/cc.new" "$build/cc"
   SLURM_PREFIX=$("$repo/ci/tree" "$1")/usr
-  export "CARGO_TARGET_${triple}_LINKER=$build/cc" CC=$build/cc SLURM_PREFIX
+  export "CARGO_TARGET_${triple}_LINKER=$build/cc" CC=$build/cc SLURM_PREFIX SLURM_RUNTIME_PREFIX=/usr
   export CARGO_TARGET_DIR=$build/cargo-$1
 }
 

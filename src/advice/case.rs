@@ -9,9 +9,9 @@ use crate::usage::{
     Request,
 };
 
-/// For ranking findings only: what a GPU and a GiB are worth, in cores.
-const CORES_PER_GPU: f64 = 32.0;
-const CORES_PER_GIB: f64 = 0.25;
+/// For ranking only: what a GPU and a GiB are worth, in cores.
+pub const CORES_PER_GPU: f64 = 32.0;
+pub const CORES_PER_GIB: f64 = 0.25;
 
 pub struct Case<'a> {
     pub job: &'a JobUsage,

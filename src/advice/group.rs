@@ -63,6 +63,8 @@ pub struct GroupAdvice {
     pub cores: Option<Spread>,
     pub memory: Option<Spread>,
     pub gpu_utilization: Option<Spread>,
+    /// The same four, for each run.
+    pub figures: Vec<[Option<f64>; 4]>,
     /// The few runs that drive the whole request, and in what.
     pub outliers: Vec<(JobId, &'static str)>,
     pub failed: Vec<(JobId, JobState)>,
@@ -144,6 +146,7 @@ pub fn advise_group<R: Borrow<JobUsage>>(
         cores: spread(1),
         memory: spread(2),
         gpu_utilization: spread(3),
+        figures: votes.iter().map(|vote| vote.figures).collect(),
         outliers,
         failed,
         split,

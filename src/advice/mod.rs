@@ -6,12 +6,14 @@
 
 mod case;
 mod cores;
+mod fleet;
 mod gpu_catalog;
 mod group;
 mod layout;
 mod limits;
 mod next_request;
 mod policy;
+mod portal;
 mod rule;
 mod rules;
 #[cfg(test)]
@@ -20,13 +22,14 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
+pub use fleet::{Fleet, Held, Tally};
 pub use group::{GroupAdvice, Shape, Spread, advise_group, index_ranges};
 pub use policy::{Policy, Setting};
 pub use rule::Rule;
 pub use rules::RULES;
 pub use words::{count, list, percent};
 
-use crate::usage::{Inventory, JobUsage};
+use crate::usage::{Inventory, JobState, JobUsage};
 use case::Case;
 use next_request::Plan;
 
@@ -68,6 +71,9 @@ pub struct Advice {
     pub next_request: Vec<String>,
     pub freed_gpu_hours: f64,
     pub freed_core_hours: f64,
+    /// The site's own page for the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub portal_url: Option<String>,
 }
 
 /// A run and its advice.
@@ -86,5 +92,14 @@ impl Assessment {
 pub fn advise(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Advice {
     let mut case = Case::new(job, inventory, policy, false);
     let findings = case.judge();
-    next_request::advice(&case, &case.plan, findings)
+    let portal_url = policy.portal.as_ref().and_then(|portal| portal.of(job));
+    Advice { portal_url, ..next_request::advice(&case, &case.plan, findings) }
+}
+
+/// What would be found if a running job ended now. What it has yet to do is unknown, so there is no request.
+pub fn advise_so_far(job: &JobUsage, policy: &Policy) -> Advice {
+    let ended = JobUsage { state: JobState::Completed, ..job.clone() };
+    let Advice { basis, mut findings, portal_url, .. } = advise(&ended, &Inventory::default(), policy);
+    findings.retain(|finding| finding.rule != rules::excess_time::RULE.name);
+    Advice { basis, findings, portal_url, ..Advice::default() }
 }

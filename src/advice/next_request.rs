@@ -219,6 +219,7 @@ pub fn advice(case: &Case<'_>, plan: &Plan, findings: Vec<Finding>) -> Advice {
     let cpus =
         case.cpus_per_node(plan).filter(|_| plan.cpus_per_task.is_some()).map(|cpus| cpus * job.node_count());
     Advice {
+        portal_url: None,
         basis: case.basis,
         findings,
         next_request: case.options(plan),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::RULES;
+use super::portal::PortalUrl;
 use super::rule::{Amount, Threshold};
 use crate::usage::{Bytes, Seconds};
 
@@ -21,6 +22,10 @@ impl Setting {
             Self::One(text) => Ok(text),
             Self::Many(_) => Err("expected one value, not a list".into()),
         }
+    }
+
+    pub fn unless_empty(&self) -> Result<Option<&str>, String> {
+        Ok(Some(self.text()?).filter(|text| !text.is_empty()))
     }
 
     pub fn list(&self) -> Vec<String> {
@@ -72,6 +77,7 @@ pub struct Policy {
     pub(super) notes: BTreeMap<&'static str, String>,
     values: BTreeMap<(&'static str, &'static str), f64>,
     pub(super) gpus: BTreeMap<String, SiteGpu>,
+    pub(super) portal: Option<PortalUrl>,
 }
 
 impl Default for Policy {
@@ -84,6 +90,7 @@ impl Default for Policy {
             notes: BTreeMap::new(),
             values: BTreeMap::new(),
             gpus: BTreeMap::new(),
+            portal: None,
         }
     }
 }
@@ -119,6 +126,7 @@ impl Policy {
             ["min_runtime"] => self.min_runtime = value.time("0s", "7d")?,
             ["min_change"] => self.min_change = value.number(0.05, 1.0)?,
             ["busy_gpu"] => self.busy_gpu = value.number(0.0, 1.0)?,
+            ["portal_url"] => self.portal = value.unless_empty()?.map(str::parse).transpose()?,
             ["rules", rule, key] => self.set_rule(rule, key, value)?,
             // A MIG profile's name holds a dot, which TOML reads as two keys unless it is quoted.
             ["gpus", name @ .., key] if !name.is_empty() => {

@@ -58,13 +58,21 @@ pub struct Counters {
 }
 
 impl Counters {
+    /// Those of the job that `step` belongs to.
     pub fn open(step: &StepCgroups) -> Self {
-        let job = |step: &PathBuf| step.parent().map(Path::to_owned);
+        Self::at(step, |step| step.parent().map(Path::to_owned))
+    }
+
+    pub fn of_step(step: &StepCgroups) -> Self {
+        Self::at(step, |step| Some(step.clone()))
+    }
+
+    fn at(step: &StepCgroups, level: fn(&PathBuf) -> Option<PathBuf>) -> Self {
         let (unified, cpu, memory) = match step {
             StepCgroups::V1 { cpu, memory, .. } => {
-                (false, cpu.as_ref().and_then(job), memory.as_ref().and_then(job))
+                (false, cpu.as_ref().and_then(level), memory.as_ref().and_then(level))
             }
-            StepCgroups::V2(step) => (true, job(step), job(step)),
+            StepCgroups::V2(step) => (true, level(step), level(step)),
         };
         let pick = |v1, v2| if unified { v2 } else { v1 };
         let open = |directory: &Option<PathBuf>, name: &str| File::open(directory.as_ref()?.join(name)).ok();

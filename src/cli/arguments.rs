@@ -39,6 +39,9 @@ pub struct Report {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    /// Write one self-contained page with charts instead; - is standard output
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    pub html: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -49,6 +52,12 @@ pub enum Command {
     Fix(Fix),
     /// Measure a command, with no plugin and no root, inside a job or outside Slurm
     Run(Run),
+    /// Show one of your running jobs live: every node's CPU, memory and GPUs
+    Watch(Watch),
+    /// Show your running and waiting jobs, free GPUs, last week's waste, and your files
+    Checkup(Checkup),
+    /// Sum up what all the jobs that you may see held and used
+    Cluster(Cluster),
     /// Say what a finding means and what to do about it
     Explain {
         /// The name in brackets at the end of the finding; without it, all rules are listed
@@ -62,13 +71,17 @@ pub enum Command {
 #[derive(Args)]
 pub struct History {
     /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = |text: &str| Seconds::parse_between(text, "1m", "36500d"))]
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = period)]
     pub since: Seconds,
+    /// What to print
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     pub json: bool,
+    /// Write one self-contained page with charts instead; - is standard output
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "format"])]
+    pub html: Option<PathBuf>,
     /// Read saved sacct output instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
@@ -86,6 +99,7 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Fix {
+    /// The batch script
     pub script: PathBuf,
     /// The runs to go by; without any, the script's runs of the last 30 days
     #[arg(value_name = "JOBID")]
@@ -108,4 +122,76 @@ pub struct Run {
     pub gpu_sample: Option<GpuSample>,
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    /// Without it, your job that started last
+    #[arg(value_name = "JOBID")]
+    pub job: Option<OsString>,
+    /// Print one frame and end
+    #[arg(long)]
+    pub once: bool,
+}
+
+#[derive(Args)]
+pub struct Checkup {
+    /// The folders to look through; without any, the site's scratch folders
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// The longest that looking through them may take
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = |text: &str| Seconds::parse_between(text, "1ms", "1d"))]
+    pub walk_time: Seconds,
+}
+
+#[derive(Args)]
+pub struct Cluster {
+    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = period)]
+    pub since: Seconds,
+    /// What each row of the table is
+    #[arg(long, value_enum, default_value_t = By::User)]
+    pub by: By,
+    /// What to print
+    #[arg(long, value_enum, default_value_t = TableFormat::Text)]
+    pub format: TableFormat,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
+    /// Write one self-contained page with charts instead; - is standard output
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "format"])]
+    pub html: Option<PathBuf>,
+    /// Read saved sacct output instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum By {
+    User,
+    Account,
+    Partition,
+    GpuType,
+}
+
+impl By {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Account => "account",
+            Self::Partition => "partition",
+            Self::GpuType => "gpu-type",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum TableFormat {
+    Text,
+    Csv,
+    Json,
+}
+
+fn period(text: &str) -> Result<Seconds, String> {
+    Seconds::parse_between(text, "1m", "36500d")
 }

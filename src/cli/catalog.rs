@@ -44,7 +44,7 @@ impl<'a> Entry<'a> {
 
     pub fn ended_at(self) -> UnixTime {
         match self {
-            Self::Stored(stored) => UnixTime(stored.job.started_at.0 + stored.job.elapsed.0),
+            Self::Stored(stored) => stored.job.ended_at(),
             Self::Accounted(run) => run.ended_at.unwrap_or_default(),
         }
     }
@@ -109,6 +109,16 @@ impl Catalog {
             false
         });
         Self { stored, accounted, inventory: Inventory::default() }
+    }
+
+    /// Puts the figures so far in place of accounting's row for a run that goes on.
+    pub fn add_running(&mut self, mut part: Assessment) {
+        let is_same_run = |run: &mut Run| {
+            run.id.raw == part.job.id.raw && run.state.is_some_and(|state| !state.has_ended())
+        };
+        let rows: Vec<Run> = self.accounted.extract_if(.., is_same_run).collect();
+        part.job.accounting = rows.last().map(|run| Measured::Value(run.accounting()));
+        self.stored.push(part);
     }
 
     /// By the id that `sbatch` printed, and within that in the order that they started.

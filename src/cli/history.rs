@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::arguments::{Format, History};
 use super::catalog::Entry;
-use super::output::Output;
+use super::output::{Output, write_page};
 use super::sources;
-use crate::render::{self, Group, GroupKind, json};
+use crate::render::{self, Group, GroupKind, html, json};
 use crate::settings::Settings;
 use crate::usage::Submission;
 
@@ -39,6 +39,11 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
         !groups.is_empty() || format == Format::Json,
         "you have no jobs from that time; --since looks further back"
     );
+    if let Some(path) = &options.html {
+        let sections: Vec<_> =
+            groups.into_iter().rev().map(|group| html::Section::Group(Box::new(group))).collect();
+        return write_page(path, &html::page(&sections), out);
+    }
     let of_workflow = |text: String, what: &str| {
         ensure!(!text.is_empty(), "none of these jobs is a finished {what}");
         Ok(text)

@@ -3,14 +3,19 @@
 
 mod arguments;
 mod catalog;
+mod checkup;
+mod cluster;
 mod fix;
 mod history;
+mod live;
 mod output;
 mod report;
 mod run;
 mod script;
 mod selector;
 mod sources;
+mod walk;
+mod watch;
 
 use std::io;
 use std::process::ExitCode;
@@ -56,6 +61,9 @@ fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
         None => report::run(&arguments.report, settings, &mut out)?,
         Some(Command::History(options)) => history::run(&options, settings, &mut out)?,
         Some(Command::Fix(options)) => fix::run(&options, settings, &mut out)?,
+        Some(Command::Watch(options)) => watch::run(&options, settings, &mut out)?,
+        Some(Command::Checkup(options)) => checkup::run(&options, settings, &mut out)?,
+        Some(Command::Cluster(options)) => cluster::run(&options, settings, &mut out)?,
         Some(Command::Run(options)) => return run::run(&options, settings),
         Some(Command::Explain { markdown: true, .. }) => out.plain(render::rules_page())?,
         Some(Command::Explain { rule, .. }) => {
@@ -66,6 +74,6 @@ fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
             ))?;
         }
     }
-    out.finish()?;
+    out.flush()?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,10 +1,13 @@
 //! The terminal: colour where it is wanted, warnings, and progress.
 
-use std::fmt::Display;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::fmt::{Display, Write as _};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Stdout, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
+use anyhow::Context;
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::Value;
@@ -31,12 +34,16 @@ impl Output {
         self.stdout.write_all(text.as_ref())
     }
 
-    /// Colours each line of a report or a diff by how it begins.
     pub fn styled(&mut self, text: &str) -> io::Result<()> {
+        self.plain(self.coloured(text))
+    }
+
+    /// Colours each line of a report or a diff by how it begins.
+    pub fn coloured(&self, text: &str) -> String {
         if !self.has_colour {
-            return self.plain(text);
+            return text.into();
         }
-        let mut in_finding = false;
+        let (mut coloured, mut in_finding) = (String::new(), false);
         for line in text.lines() {
             in_finding = line.starts_with("* ") || (in_finding && line.starts_with("  "));
             let starts = |starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
@@ -47,16 +54,16 @@ impl Output {
                 () if starts(&["-"]) => AnsiColor::Red.on_default(),
                 () => Style::new(),
             };
-            writeln!(self.stdout, "{style}{line}{style:#}")?;
+            let _ = writeln!(coloured, "{style}{line}{style:#}");
         }
-        Ok(())
+        coloured
     }
 
     pub fn json(&mut self, jobs: impl Iterator<Item = Value>, groups: Vec<Value>) -> io::Result<()> {
         write_json(&mut self.stdout, jobs, groups)
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub fn flush(&mut self) -> io::Result<()> {
         self.stdout.flush()
     }
 }
@@ -83,12 +90,30 @@ pub fn write_json(
     out.write_all(b"}\n")
 }
 
+/// `-` is standard output. A file that holds anything but a page is kept: `--html slurm-1.out` is an easy slip.
+pub fn write_page(path: &Path, page: &str, out: &mut Output) -> anyhow::Result<()> {
+    if path == Path::new("-") {
+        return Ok(out.plain(page)?);
+    }
+    let mut start = Vec::new();
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+    }
+    let is_page = start.is_empty() || String::from_utf8_lossy(&start).to_ascii_lowercase().contains("<html");
+    anyhow::ensure!(
+        is_page,
+        "{} exists and is not a web page, so it is left alone; --html takes the name of the page to write",
+        path.display()
+    );
+    std::fs::write(path, page).with_context(|| path.display().to_string())
+}
+
 /// Messages quote users' text, which must not steer the terminal.
 pub fn warn(message: impl Display) {
     let _ = writeln!(io::stderr(), "rightsize: {}", message.to_string().replace(char::is_control, "?"));
 }
 
-/// Bytes read, on standard error, if that is a terminal. It vanishes when dropped.
+/// Bytes read or files seen, on standard error, if that is a terminal. It vanishes when dropped.
 pub struct Progress {
     bar: ProgressBar,
     hidden_until: Option<Instant>,
@@ -101,6 +126,14 @@ impl Progress {
         } else {
             "{msg} {spinner} {bytes}"
         };
+        Self::with_template(template, what, total)
+    }
+
+    pub fn of_files(folder: &str) -> Self {
+        Self::with_template("{spinner} {human_pos} files in {wide_msg}", &crate::render::clean(folder), None)
+    }
+
+    fn with_template(template: &str, what: &str, total: Option<u64>) -> Self {
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar =
             ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden()).with_message(what.to_owned());
@@ -110,11 +143,11 @@ impl Progress {
         }
     }
 
-    pub fn advance(&mut self, bytes: usize) {
+    pub fn advance(&mut self, amount: usize) {
         if self.hidden_until.take_if(|until| *until <= Instant::now()).is_some() {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        self.bar.inc(bytes as u64);
+        self.bar.inc(amount as u64);
     }
 }
 

@@ -1,20 +1,21 @@
 //! `rightsize [JOBID...]`: the full report of jobs and arrays.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Report;
 use super::catalog::{Catalog, Entry, drop_recycled};
-use super::output::{Output, warn};
+use super::live::{self, Feed};
+use super::output::{Output, warn, write_page};
 use super::selector::Selector;
 use super::sources;
 use crate::advice::{Assessment, Policy};
 use crate::gpu_log::{self, GpuLog};
+use crate::render::html::{self, Section};
 use crate::render::{self, GroupKind, json};
 use crate::settings::Settings;
-use crate::usage::{Inventory, JobId, Seconds};
+use crate::usage::{Inventory, JobId, JobState, JobUsage, Seconds};
 
 /// From this many jobs on, a file that was read whole gets a line for each.
 const MANY: usize = 30;
@@ -30,7 +31,7 @@ pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         return print_one(
             Assessment::of(log.alone(&name), &Inventory::default(), &settings.policy),
-            options.json,
+            options,
             out,
         );
     }
@@ -40,7 +41,7 @@ pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()
         if selectors.is_empty() {
             selectors.push(latest(settings)?);
         }
-        sources::named(&selectors, false, settings)?
+        with_running(sources::named(&selectors, false, settings), &selectors, &settings.policy)?
     };
 
     let all = catalog.entries();
@@ -61,16 +62,48 @@ pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()
         );
         let mut job = catalog.job(entry).into_owned();
         log.join(&mut job)?;
-        print_one(Assessment::of(job, &catalog.inventory, &settings.policy), options.json, out)?;
+        print_one(Assessment::of(job, &catalog.inventory, &settings.policy), options, out)?;
     } else if !units.is_empty() {
         let printer = Printer { catalog: &catalog, policy: &settings.policy };
-        match (options.json, selectors.is_empty() && units.len() >= MANY) {
-            (true, _) => printer.json(&units, out)?,
-            (false, true) => printer.lines(&units, out)?,
-            (false, false) => printer.reports(&units, out)?,
+        match (&options.html, options.json, selectors.is_empty() && units.len() >= MANY) {
+            (Some(path), ..) => write_page(path, &printer.page(&units), out)?,
+            (_, true, _) => printer.json(&units, out)?,
+            (_, _, true) => printer.lines(&units, out)?,
+            _ => printer.reports(&units, out)?,
         }
     }
     ensure_known(&unknown, options.sacct.as_deref())
+}
+
+/// Adds the figures so far of those jobs that are the caller's and are running. They need no slurmdbd.
+fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy) -> Result<Catalog> {
+    let entries = found.as_ref().map(Catalog::entries).unwrap_or_default();
+    let may_be_running = |selector: &&Selector| {
+        let mut runs = entries.iter().filter(|entry| selector.matches(entry.id())).peekable();
+        runs.peek().is_none() || runs.any(|run| !run.state().has_ended() || run.state() == JobState::Requeued)
+    };
+    let open: Vec<_> = selectors.iter().filter(may_be_running).copied().collect();
+    let queue = if open.is_empty() { Vec::new() } else { live::own_jobs().unwrap_or_default() };
+    let mut parts = Vec::new();
+    for selector in open {
+        // A whole array gets its table instead.
+        let is_one_job = |jobs: &Vec<JobUsage>| {
+            jobs[0].id.array.is_none()
+                || selector.0.submitted() != jobs[0].id.submitted()
+                || selector.0.array.is_some()
+        };
+        match live::choose(&queue, Some(selector)).ok().filter(is_one_job).map(Feed::start) {
+            Some(Ok(feed)) => parts.extend(feed.parts(policy)),
+            Some(Err(error)) => warn(error),
+            None => {}
+        }
+    }
+    let mut catalog =
+        found.or_else(|error| if parts.is_empty() { Err(error) } else { Ok(Catalog::default()) })?;
+    for part in parts {
+        catalog.add_running(part.so_far);
+    }
+    Ok(catalog)
 }
 
 pub fn ensure_known(unknown: &[String], file: Option<&Path>) -> Result<()> {
@@ -117,8 +150,11 @@ fn latest(settings: &Settings) -> Result<Selector> {
         .unwrap_or_else(|| anyhow::anyhow!("you have no finished job from the last {} days", SEARCH_DAYS[2])))
 }
 
-fn print_one(part: Assessment, as_json: bool, out: &mut Output) -> Result<()> {
-    if as_json {
+fn print_one(part: Assessment, options: &Report, out: &mut Output) -> Result<()> {
+    if let Some(path) = &options.html {
+        return write_page(path, &html::page(&[Section::Job(Box::new(part))]), out);
+    }
+    if options.json {
         out.json([json::job(&part.job, &part.advice)].into_iter(), Vec::new())
     } else {
         out.styled(&render::report(&[part]))
@@ -152,6 +188,19 @@ impl Printer<'_> {
         Ok(out.json(jobs, groups)?)
     }
 
+    fn assessment(&self, entry: Entry<'_>) -> Assessment {
+        let (job, advice) = self.catalog.assess(entry, self.policy);
+        Assessment { job: job.into_owned(), advice: advice.into_owned() }
+    }
+
+    fn page(&self, units: &[&[Entry<'_>]]) -> String {
+        let sections = |unit: &&[Entry<'_>]| match self.array(unit) {
+            Some(group) => vec![Section::Group(Box::new(group))],
+            None => unit.iter().map(|&entry| Section::Job(Box::new(self.assessment(entry)))).collect(),
+        };
+        html::page(&units.iter().flat_map(sections).collect::<Vec<_>>())
+    }
+
     fn lines(&self, units: &[&[Entry<'_>]], out: &mut Output) -> Result<()> {
         out.plain(render::job_lines_header())?;
         for &entry in units.iter().copied().flatten() {
@@ -169,15 +218,7 @@ impl Printer<'_> {
             }
             // The components of one run, then those of the next if the job was requeued.
             for run in unit.chunk_by(|a, b| a.id().het < b.id().het) {
-                let assess = |&entry| self.catalog.assess(entry, self.policy);
-                let parts: Vec<_> = run
-                    .iter()
-                    .map(assess)
-                    .map(|(job, advice)| Assessment {
-                        job: Cow::into_owned(job),
-                        advice: advice.into_owned(),
-                    })
-                    .collect();
+                let parts: Vec<_> = run.iter().map(|&entry| self.assessment(entry)).collect();
                 out.styled(&render::report(&parts))?;
             }
         }

@@ -63,13 +63,17 @@ pub fn named(selectors: &[Selector], is_for_groups: bool, settings: &Settings) -
 
 /// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.
 pub fn recent(since: Seconds, steps: bool, settings: &Settings) -> Result<Catalog> {
-    let uid = rustix::process::getuid().as_raw().to_string();
-    let mut selection = vec![
-        "--user".into(),
-        uid,
-        "--starttime".into(),
-        format!("now-{:.0}minutes", (since.0 / 60.0).ceil()),
-    ];
+    let user = format!("--user={}", rustix::process::getuid().as_raw());
+    of_period(user, since, steps, settings)
+}
+
+/// All that slurmdbd lets the caller see.
+pub fn everyones(since: Seconds, settings: &Settings) -> Result<Catalog> {
+    of_period("--allusers".into(), since, true, settings)
+}
+
+fn of_period(users: String, since: Seconds, steps: bool, settings: &Settings) -> Result<Catalog> {
+    let mut selection = vec![users, format!("--starttime=now-{:.0}minutes", (since.0 / 60.0).ceil())];
     selection.extend((!steps).then(|| "--allocations".into()));
     fetch(selection, SEARCH_PATIENCE, |key| clock::now().since(key.ended_at) <= since, steps, settings)
 }

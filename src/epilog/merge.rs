@@ -83,7 +83,7 @@ impl Sources<'_> {
             },
             JobRecord::submission,
         );
-        Submission { cluster: self.ending.cluster.clone(), ..known }
+        Submission { cluster: self.ending.cluster.clone().or(known.cluster), ..known }
     }
 }
 

@@ -5,7 +5,6 @@
 #![forbid(unsafe_code)]
 
 mod accounting;
-mod append;
 #[cfg(all(test, feature = "bench"))]
 mod bench;
 mod ending;
@@ -13,6 +12,7 @@ mod errands;
 mod exchange;
 mod local;
 mod merge;
+mod publish;
 mod work;
 
 use std::env;
@@ -23,8 +23,9 @@ use anyhow::{Result, bail};
 use crate::node::{self, EPILOG, JobDirectory};
 use crate::settings;
 use ending::Ending;
+pub use publish::Comment;
 
-/// libslurm, which only the epilogue's binary links. Either call may block for a long time.
+/// libslurm, which only the epilogue's binary links. Any call may block for a long time.
 pub trait Libslurm: Sync {
     /// The fields of the job's record, then those of the jobs that come with it.
     ///
@@ -37,6 +38,12 @@ pub trait Libslurm: Sync {
     /// # Errors
     /// Slurm's description of what failed.
     fn forward(&self, node: &str, socket: &str, data: &[u8]) -> Result<(), String>;
+
+    /// Gives the run's row in slurmdbd this `AdminComment`, unless it has one.
+    ///
+    /// # Errors
+    /// What failed, or that the run's end has not reached slurmdbd.
+    fn comment(&self, comment: &Comment) -> Result<(), String>;
 }
 
 pub fn main(slurm: &'static dyn Libslurm) -> ExitCode {
@@ -44,6 +51,7 @@ pub fn main(slurm: &'static dyn Libslurm) -> ExitCode {
     let outcome = match arguments.split_first().map(|(role, rest)| (role.as_str(), rest)) {
         Some(("share", [job, node])) => errands::share(slurm, job, node),
         Some(("is-running", [job, node])) => return errands::is_running(slurm, job, node),
+        Some(("publish", [])) => publish::run(slurm),
         Some(("work", plugstack)) => work::run(slurm, plugstack),
         _ => as_site_epilog(),
     };

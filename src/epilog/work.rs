@@ -10,9 +10,9 @@ use super::ending::{Ending, Schedule};
 use super::exchange::{Component, Exchange, record};
 use super::local::Local;
 use super::merge::Sources;
-use super::{Libslurm, accounting, append};
+use super::{Libslurm, accounting, publish};
 use crate::advice::Assessment;
-use crate::node::{JobDirectory, node_file};
+use crate::node::{JobDirectory, node_file, output, textfile};
 use crate::render;
 use crate::settings::Settings;
 use crate::slurm::controller::JobRecord;
@@ -57,7 +57,20 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     directory.kill_sampler();
     directory.remove();
     drop(lock);
+    if let Some(metrics) = &settings.prometheus_dir
+        && let Err(error) = textfile::sweep(metrics)
+    {
+        eprintln!("prometheus_dir: {}: {error}", metrics.display());
+    }
     let Some((jobs, inventory)) = merged? else { return Ok(()) };
+    let mut parts: Vec<_> =
+        jobs.into_iter().map(|job| Assessment::of(job, &inventory, &settings.policy)).collect();
+    if settings.admin_comment
+        && !accounting::is_resting()
+        && let Err(error) = publish::start(&parts)
+    {
+        eprintln!("no AdminComment was written: {error:#}");
+    }
 
     let owner =
         local.origin.as_ref().map(|origin| origin.owner.clone()).filter(|owner| owner.uid == ending.uid);
@@ -65,11 +78,9 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
         .unwrap_or_else(|| Identity::look_up(ending.uid, ending.gid))
         .assume()
         .context("cannot become the job's user")?;
-    let mut parts: Vec<_> =
-        jobs.into_iter().map(|job| Assessment::of(job, &inventory, &settings.policy)).collect();
     let mark = local.origin.as_ref().and_then(|origin| origin.output.as_ref());
-    let appended = append::output_file(local.output.as_ref(), mark)
-        .and_then(|file| file.map_or(Ok(()), |file| append::append(&file, &render::summary(&parts))));
+    let appended = output::output_file(local.output.as_ref(), mark)
+        .and_then(|file| file.map_or(Ok(()), |file| output::append(&file, &render::summary(&parts))));
     if let Err(error) = appended {
         eprintln!("no summary was written: {error:#}");
     }

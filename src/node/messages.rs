@@ -3,6 +3,7 @@
 //! An upgrade can put different releases on the two ends, so fields are only ever added, with defaults.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -32,6 +33,8 @@ pub struct SamplerSetup {
     pub interval: Duration,
     pub checkpoint: Duration,
     pub log_max_size: Bytes,
+    pub idle_warning: Option<Seconds>,
+    pub prometheus_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,6 +44,9 @@ pub enum Message {
     StepStarted(Box<StepStart>),
     TasksEnded(TasksEnd),
     StepEnded(StepEnd),
+    /// With the socket for its frames.
+    WatchStarted(Box<WatchStart>),
+    WatchEnded(WatchEnd),
     /// From the epilogue. The reply is one byte with the descriptors, then a [`Handover`] and a newline.
     /// The connection closes when the sampler has let go of the GPUs.
     Finish,
@@ -59,6 +65,7 @@ pub struct StepStart {
     pub reading: Reading,
     pub slurm_cpu_time: Seconds,
     pub memory_allocated: Option<Bytes>,
+    pub placement: Placement,
     pub origin: Origin,
     pub gpus: GpuAccess,
     /// `None` is off.
@@ -67,6 +74,32 @@ pub struct StepStart {
     pub own_interval: bool,
     /// The sample log's name.
     pub log: Option<String>,
+}
+
+/// From the step's environment, and so the user's word.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placement {
+    /// The job's, on this node.
+    pub cpus: Option<u32>,
+    pub nodes: Option<u32>,
+    /// The node that writes the log of a batch job with GPUs.
+    pub log_node: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchStart {
+    pub step: StepId,
+    pub stepd: u32,
+    pub cgroups: StepCgroups,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchEnd {
+    pub step: StepId,
+    /// What the job's cgroup has counted of the step's.
+    pub cpu_time: Seconds,
 }
 
 /// Sent while the step's cgroups still exist.

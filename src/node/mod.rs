@@ -4,19 +4,22 @@
 mod devices;
 mod directory;
 mod epilogue;
+pub mod frames;
 mod messages;
+pub mod output;
 mod reports;
 #[cfg(test)]
 mod tests;
+pub mod textfile;
 
 pub use devices::gpu_access;
 pub use directory::{JobDirectory, node_file};
 pub use epilogue::run_epilogue;
 pub use messages::{
-    ChildUsage, FileMark, GpuAccess, Handover, Message, Origin, SamplerSetup, StepEnd, StepStart, TasksEnd,
-    decode, encode,
+    ChildUsage, FileMark, GpuAccess, Handover, Message, Origin, Placement, SamplerSetup, StepEnd, StepStart,
+    TasksEnd, WatchEnd, WatchStart, decode, encode,
 };
-pub use reports::{Report, Reports};
+pub use reports::{IdleNotice, Report, Reports};
 
 pub const SAMPLER: &str = "rightsize-sampler";
 pub const EPILOG: &str = "rightsize-epilog";

@@ -26,6 +26,13 @@ pub struct Report {
     pub content: NodeReport,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IdleNotice {
+    pub as_of: UnixTime,
+    /// How many GPUs the job has on the node, if all have been idle for `idle_warning`.
+    pub idle_gpus: Option<u32>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reports {
@@ -36,6 +43,8 @@ pub struct Reports {
     pub gathered: Vec<u32>,
     /// The controller's answer, passed on so that it is asked only once.
     pub controller: Option<Vec<(String, String)>>,
+    /// By node, for the one that writes the job's log.
+    pub idle: BTreeMap<String, IdleNotice>,
 }
 
 impl Reports {
@@ -71,6 +80,11 @@ impl Reports {
         for (job, nodes) in other.jobs {
             for (node, report) in nodes {
                 self.add(job, node, report);
+            }
+        }
+        for (node, notice) in other.idle {
+            if self.idle.get(&node).is_none_or(|held| held.as_of <= notice.as_of) {
+                self.idle.insert(node, notice);
             }
         }
         self.gathered.extend(other.gathered);

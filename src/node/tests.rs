@@ -94,6 +94,26 @@ proptest! {
     }
 
     #[test]
+    fn frames_survive_any_interleaving_and_a_damaged_one_can_be_shown(order in prop::collection::vec(any::<bool>(), 0..40), damage in damage()) {
+        let live = crate::usage::LiveNode { usage: usage(), cpus: Some(4), now: crate::usage::Moment::default() };
+        let sent = ["n1", "n2"].map(|node| frames::frame(node, &live));
+        let mut lines = sent.each_ref().map(|frame| frame.split_inclusive(|&byte| byte == b'\n'));
+        let (mut assembler, mut whole) = (frames::Assembler::default(), Vec::new());
+        for node in order.into_iter().chain([false, true].repeat(40)) {
+            whole.extend(lines[usize::from(node)].next().and_then(|line| assembler.take(line)).map(|(_, frame)| frame.unwrap().usage));
+        }
+        prop_assert_eq!(whole, [usage(), usage()]);
+
+        if let Some((_, Some(damaged))) = assembler.take(&[b"n1 . ", damage.to(&live).as_slice()].concat()) {
+            let mut job = Spec::with_gpus(2, &[]).run();
+            job.nodes[0].report = NodeReport::Sampled(Box::new(damaged.usage));
+            let so_far = Assessment { advice: crate::advice::advise_so_far(&job, &Policy::default()), job };
+            let shown = crate::render::frame(&[crate::render::Running { so_far, moments: vec![Some(damaged.now)] }]);
+            prop_assert!(shown.lines().all(|line| line.len() <= 80 && !line.contains(char::is_control)));
+        }
+    }
+
+    #[test]
     fn a_damaged_message_is_refused_or_reads_back_the_same(damage in damage()) {
         let end = TasksEnd { step: StepId(3), reading: Reading::default(), slurm_cpu_time: Seconds(0.5), oom_kills: 1 };
         if let Ok(Message::TasksEnded(end)) = decode(&damage.to(&Message::TasksEnded(end))) {

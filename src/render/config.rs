@@ -87,7 +87,7 @@ pub fn nextflow(groups: &[Group]) -> String {
 }
 
 /// A spreadsheet would run a cell that starts like a formula.
-fn text_cell(text: &str) -> String {
+pub fn text_cell(text: &str) -> String {
     let text = text.replace(char::is_control, "?");
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
@@ -140,5 +140,9 @@ pub fn csv(groups: &[Group]) -> io::Result<String> {
                 .chain([rules.join(" "), text_cell(&advice.advice.next_request.join(" "))]),
         )?;
     }
+    finish(table)
+}
+
+pub fn finish(table: csv::Writer<Vec<u8>>) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&table.into_inner().map_err(csv::IntoInnerError::into_error)?).into_owned())
 }

@@ -19,29 +19,36 @@ pub fn write(job: &JobUsage, page: &mut Page) {
         }
     }
 
-    let Some(rows) = job.accounting().filter(|rows| !rows.steps.is_empty()) else { return };
     page.gap();
-    let cell = |value: Option<String>| value.unwrap_or_else(|| "-".into());
-    let mut line = |[step, state, elapsed, tasks, cpu, memory]: [String; 6]| {
+    for [step, state, elapsed, tasks, cpu, memory] in step_rows(job) {
         page.line(format!(
             "{:<12}{state:<14}{elapsed:>11}{tasks:>7}{cpu:>14}{memory:>14}",
             shorten(step, 11)
         ));
-    };
+    }
+    let others =
+        job.accounting().map_or(0, |rows| (rows.step_count as usize).saturating_sub(rows.steps.len()));
+    if others > 0 {
+        page.line(format!("and {}", count(others, "shorter step")));
+    }
+}
 
-    line(["Step", "State", "Elapsed", "Tasks", "CPU time", "Largest task"].map(String::from));
-    for step in rows.steps.iter().filter(|step| step.step != StepId::EXTERN) {
-        line([
+/// The heading, then the steps. Empty if accounting has none.
+pub fn step_rows(job: &JobUsage) -> Vec<[String; 6]> {
+    let Some(rows) = job.accounting().filter(|rows| !rows.steps.is_empty()) else { return Vec::new() };
+    let cell = |value: Option<String>| value.unwrap_or_else(|| "-".into());
+    let steps = rows.steps.iter().filter(|step| step.step != StepId::EXTERN).map(|step| {
+        [
             step.step.to_string(),
             cell(step.state.map(|state| state.to_string())),
             cell(step.elapsed.map(|elapsed| elapsed.to_string())),
             cell(step.tasks.map(|tasks| tasks.to_string())),
             cell(step.cpu_time.map(|time| time.to_string())),
             cell(step.largest_task.filter(|memory| memory.0 > 0).map(|memory| memory.to_string())),
-        ]);
-    }
-    let others = (rows.step_count as usize).saturating_sub(rows.steps.len());
-    if others > 0 {
-        page.line(format!("and {}", count(others, "shorter step")));
-    }
+        ]
+    });
+    [["Step", "State", "Elapsed", "Tasks", "CPU time", "Largest task"].map(String::from)]
+        .into_iter()
+        .chain(steps)
+        .collect()
 }

@@ -23,9 +23,9 @@ pub fn gaps(job: &JobUsage) -> Vec<String> {
             _ => "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache."
                 .into(),
         }),
-        Some(memory) if memory.source == Source::Imported => {
-            notes.push("The figures are jobstats' samples, which can miss a brief peak.".into())
-        }
+        Some(memory) if memory.source == Source::Imported => notes.push(
+            "The figures are the totals in the job's AdminComment, which may miss a brief peak.".into(),
+        ),
         Some(memory)
             if memory.source == Source::Processes && job.nodes.iter().any(|node| !node.ran_no_step()) =>
         {

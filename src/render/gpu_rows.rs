@@ -11,22 +11,11 @@ const MAX_STEPS: usize = 8;
 pub fn write(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], indent: &str, each: bool, page: &mut Page) {
     if each || gpus.len() == 1 {
         for (number, &pair) in gpus.iter().enumerate() {
-            let label = format!("{indent}GPU {number}");
-            let requested = model(&pair.1.identity, pair.1.sharing);
-            Row {
-                over_time: timeline(job, &[pair]),
-                share: pair.1.busy(),
-                ..Row::new(&label, Some(requested), used(pair.0, pair.1))
-            }
-            .write(page);
+            row(job, &format!("{indent}GPU {number}"), pair.0, pair.1).write(page);
             activity(&[pair], page);
         }
-    } else if let Some((_, first)) = gpus.first() {
-        let busy = mean(gpus.iter().filter_map(|(_, gpu)| gpu.busy()));
-        let peak = gpus.iter().filter_map(|(_, gpu)| gpu.memory_peak.value().copied()).max();
-        let requested = format!("{} x {}", gpus.len(), short_name(&first.identity.name));
-        let row = Row::new(&format!("{indent}GPUs"), Some(requested), figures(busy, peak, None));
-        Row { over_time: timeline(job, gpus), share: busy, ..row }.write(page);
+    } else if let Some(row) = row_for_all(job, &format!("{indent}GPUs"), gpus) {
+        row.write(page);
         activity(gpus, page);
         if indent.is_empty() {
             outliers(job, gpus, page);
@@ -34,16 +23,33 @@ pub fn write(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], indent: &str, each:
     }
 }
 
+pub fn row(job: &JobUsage, label: &str, node: &JobNode, gpu: &GpuUsage) -> Row {
+    let row = Row::new(label, Some(model(&gpu.identity, gpu.sharing)), used(node, gpu));
+    Row { over_time: over_time(job, busy_share(job, &[(node, gpu)])), share: gpu.busy(), ..row }
+}
+
+pub fn row_for_all(job: &JobUsage, label: &str, gpus: &[(&JobNode, &GpuUsage)]) -> Option<Row> {
+    let busy = mean(gpus.iter().filter_map(|(_, gpu)| gpu.busy()));
+    let peak = gpus.iter().filter_map(|(_, gpu)| gpu.memory_peak.value().copied()).max();
+    let requested = format!("{} x {}", gpus.len(), short_name(&gpus.first()?.1.identity.name));
+    let row = Row::new(label, Some(requested), figures(busy, peak, None));
+    Some(Row { over_time: over_time(job, busy_share(job, gpus)), share: busy, ..row })
+}
+
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     (count > 0.0).then(|| sum / count)
 }
 
-fn timeline(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)]) -> String {
+/// How busy the GPUs were between two times.
+pub fn busy_share<'a>(
+    job: &JobUsage,
+    gpus: &[(&JobNode, &'a GpuUsage)],
+) -> impl Fn(Seconds, Seconds) -> Option<f64> + use<'a> {
     let known = gpus.iter().filter(|(_, gpu)| gpu.busy().is_some());
     let parts: Vec<_> =
         known.map(|&(node, gpu)| (job.start_of(node), &gpu.utilization_series, 1.0)).collect();
-    over_time(job, |from, to| mean_share(&parts, from, to))
+    move |from, to| mean_share(&parts, from, to)
 }
 
 /// "NVIDIA A100-SXM4-80GB" is "A100", and a slice of it "1g.10gb".
@@ -123,11 +129,11 @@ fn outliers(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], page: &mut Page) {
 }
 
 /// The GPUs that the job held and that nothing is known of.
-pub fn write_unmeasured(job: &JobUsage, page: &mut Page) {
+pub fn unmeasured(job: &JobUsage) -> Option<Row> {
     let measured = job.gpus().count() as u32;
     let failed = job.sampled_nodes().any(|(_, usage)| usage.gpus.value().is_none());
     let missing = job.allocation.gpus.unwrap_or(0).saturating_sub(measured);
-    if missing > 0 || (measured == 0 && (failed || job.allocation.shares_gpu)) {
+    (missing > 0 || (measured == 0 && (failed || job.allocation.shares_gpu))).then(|| {
         let requested = match &job.allocation.gpu_kind {
             _ if missing == 0 => job.allocation.shares_gpu.then(|| "a share".into()),
             _ if measured > 0 => Some(format!("{missing} more")),
@@ -145,8 +151,8 @@ pub fn write_unmeasured(job: &JobUsage, page: &mut Page) {
         } else {
             format!("peaks of {} each (Slurm's figures)", peaks.join(" and "))
         };
-        Row::new(if missing > 1 { "GPUs" } else { "GPU" }, requested, used).write(page);
-    }
+        Row::new(if missing > 1 { "GPUs" } else { "GPU" }, requested, used)
+    })
 }
 
 /// A row for each step that had a `--gpu-sample` of its own, over all its nodes.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::page::{Page, shorten};
+use super::page::{Page, clean, shorten};
 use super::summary::{freed, memory_caveat, verdict, write_findings, write_request};
 use crate::advice::{Advice, GroupAdvice, Spread, count, index_ranges, list, percent};
 use crate::usage::{Bytes, JobId, JobState, JobUsage, Seconds};
+
+pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GroupKind {
@@ -43,6 +45,31 @@ impl Group {
         self.states.values().fold(0, |sum, &runs| sum.saturating_add(runs))
     }
 
+    pub fn title(&self) -> String {
+        let name = self
+            .latest
+            .as_ref()
+            .and_then(|job| job.submission.name.as_ref())
+            .filter(|_| self.kind == GroupKind::Array);
+        format!(
+            "{} {}{}",
+            self.kind.name(),
+            self.name,
+            name.map(|name| format!(" ({name})")).unwrap_or_default()
+        )
+    }
+
+    /// "8 tasks: 1 FAILED, 7 COMPLETED".
+    pub fn tally(&self) -> String {
+        let states: Vec<String> =
+            self.states.iter().rev().map(|(state, runs)| format!("{runs} {state}")).collect();
+        format!(
+            "{}: {}",
+            count(self.runs(), if self.kind == GroupKind::Array { "task" } else { "run" }),
+            states.join(", ")
+        )
+    }
+
     fn members(&self, ids: impl Iterator<Item = JobId>) -> String {
         if self.kind != GroupKind::Array {
             return list(ids);
@@ -56,77 +83,96 @@ impl Group {
 
 pub fn group(group: &Group) -> String {
     let mut page = Page::default();
-    let name = group
-        .latest
-        .as_ref()
-        .and_then(|job| job.submission.name.as_ref())
-        .filter(|_| group.kind == GroupKind::Array);
-    let title = format!(
-        "{} {}{}",
-        group.kind.name(),
-        group.name,
-        name.map(|name| format!(" ({name})")).unwrap_or_default()
-    );
-    page.banner(format!("rightsize: {}", shorten(title, 60)));
-    let states: Vec<String> =
-        group.states.iter().rev().map(|(state, runs)| format!("{runs} {state}")).collect();
-    page.paragraph(
-        "",
-        format!(
-            "{}: {}",
-            count(group.runs(), if group.kind == GroupKind::Array { "task" } else { "run" }),
-            states.join(", ")
-        ),
-    );
+    page.banner(format!("rightsize: {}", shorten(group.title(), 60)));
+    page.paragraph("", group.tally());
     if let Some(latest) = &group.latest {
         page.gap();
-        write_table(latest, &group.advice, &mut page);
+        let heading = ("", ["Requested", "Least", "Median", "Most"].map(String::from));
+        let measures = measures(latest, &group.advice);
+        for (label, [requested, least, median, most]) in
+            [heading].into_iter().chain(measures.iter().map(|measure| (measure.label, measure.cells())))
+        {
+            page.line(format!("{label:<10}{requested:<15}{least:<15}{median:<15}{most}"));
+        }
         page.gap();
-        write_exceptions(group, &mut page);
+        for note in exceptions(group) {
+            page.paragraph("", note);
+        }
         write_advice(latest, &group.advice, &mut page);
     }
     page.banner("end rightsize");
     page.finish()
 }
 
-fn write_table(latest: &JobUsage, advice: &GroupAdvice, page: &mut Page) {
-    type Figure = fn(f64) -> String;
-    let memory = latest.allocation.memory.map(|memory| memory.split(latest.node_count()).to_string());
-    let gpus = latest.allocation.gpus.filter(|&gpus| gpus > 0);
-    let rows: [(&str, Option<String>, Option<Spread>, Figure); 4] = [
-        ("Time", latest.time_limit().map(|limit| limit.to_string()), advice.elapsed, |seconds| {
-            Seconds(seconds).to_string()
-        }),
-        ("CPU", latest.allocation.cpus.map(|cpus| count(cpus, "core")), advice.cores, |cores| {
-            format!("{cores:.1} cores")
-        }),
-        ("Memory", memory, advice.memory, |bytes| Bytes(bytes as u64).to_string()),
-        ("GPU", gpus.map(|gpus| count(gpus, "GPU")), advice.gpu_utilization, |busy| {
-            format!("{} busy", percent(busy))
-        }),
-    ];
-    let mut line = |label: &str, [requested, least, median, most]: [&str; 4]| {
-        page.line(format!("{label:<10}{requested:<15}{least:<15}{median:<15}{most}"))
-    };
-    line("", ["Requested", "Least", "Median", "Most"]);
-    for (label, requested, spread, figure) in
-        rows.into_iter().filter(|row| row.0 != "GPU" || gpus.is_some() || row.2.is_some())
-    {
-        let used = spread.map_or(["not measured".into(), String::new(), String::new()], |spread| {
-            [spread.least, spread.median, spread.most].map(figure)
-        });
-        line(label, [requested.as_deref().unwrap_or("-"), &used[0], &used[1], &used[2]]);
+/// One resource over a group's runs.
+pub struct Measure {
+    pub label: &'static str,
+    requested: Option<String>,
+    /// What was requested, in the unit of `spread`.
+    pub limit: Option<f64>,
+    pub spread: Option<Spread>,
+    pub figure: fn(f64) -> String,
+}
+
+impl Measure {
+    /// Requested, least, median and most.
+    pub fn cells(&self) -> [String; 4] {
+        let [least, median, most] =
+            self.spread.map_or(["not measured".into(), String::new(), String::new()], |spread| {
+                [spread.least, spread.median, spread.most].map(self.figure)
+            });
+        [self.requested.clone().unwrap_or_else(|| "-".into()), least, median, most]
     }
 }
 
-fn write_exceptions(group: &Group, page: &mut Page) {
+/// In the order of [`GroupAdvice::figures`].
+pub fn measures(latest: &JobUsage, advice: &GroupAdvice) -> Vec<Measure> {
+    let (time, cpus) = (latest.time_limit(), latest.allocation.cpus);
+    let memory = latest.allocation.memory.map(|memory| memory.split(latest.node_count()));
+    let gpus = latest.allocation.gpus.filter(|&gpus| gpus > 0);
+    let measure =
+        |label, requested, limit, spread, figure| Measure { label, requested, limit, spread, figure };
+    let mut measures = vec![
+        measure(
+            "Time",
+            time.map(|limit| limit.to_string()),
+            time.map(|limit| limit.0),
+            advice.elapsed,
+            |seconds| Seconds(seconds).to_string(),
+        ),
+        measure("CPU", cpus.map(|cpus| count(cpus, "core")), cpus.map(f64::from), advice.cores, |cores| {
+            format!("{cores:.1} cores")
+        }),
+        measure(
+            "Memory",
+            memory.map(|memory| memory.to_string()),
+            memory.map(Bytes::as_f64),
+            advice.memory,
+            |bytes| Bytes(bytes as u64).to_string(),
+        ),
+    ];
+    if gpus.is_some() || advice.gpu_utilization.is_some() {
+        measures.push(measure(
+            "GPU",
+            gpus.map(|gpus| count(gpus, "GPU")),
+            Some(1.0),
+            advice.gpu_utilization,
+            |busy| format!("{} busy", percent(busy)),
+        ));
+    }
+    measures
+}
+
+/// The runs that failed or stand out, and what limits the figures.
+pub fn exceptions(group: &Group) -> Vec<String> {
     let mut failed = BTreeMap::<JobState, Vec<JobId>>::new();
     for &(id, state) in &group.advice.failed {
         failed.entry(state).or_default().push(id);
     }
-    for (state, ids) in failed {
-        page.paragraph("", format!("{state}: {}", shorten(group.members(ids.into_iter()), 300)));
-    }
+    let mut notes: Vec<_> = failed
+        .into_iter()
+        .map(|(state, ids)| format!("{state}: {}", shorten(group.members(ids.into_iter()), 300)))
+        .collect();
     for what in ["memory", "time"] {
         let mut ids = group
             .advice
@@ -136,21 +182,30 @@ fn write_exceptions(group: &Group, page: &mut Page) {
             .map(|outlier| outlier.0)
             .peekable();
         if ids.peek().is_some() {
-            page.paragraph(
-                "",
-                format!(
-                    "Far above the rest in {what}, and driving the request: {}",
-                    shorten(group.members(ids), 300)
-                ),
-            );
+            notes.push(format!(
+                "Far above the rest in {what}, and driving the request: {}",
+                shorten(group.members(ids), 300)
+            ));
         }
     }
     if latest_is_accounted(group) {
-        page.paragraph(
-            "",
-            "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.",
+        notes.push(
+            "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.".into(),
         );
     }
+    notes
+}
+
+pub fn split_commands(group: &GroupAdvice) -> Vec<String> {
+    let parts = group.split.iter().flatten();
+    parts
+        .map(|part| {
+            clean(
+                format!("sbatch --array={} {}", index_ranges(&part.indices), part.next_request.join(" "))
+                    .trim_end(),
+            )
+        })
+        .collect()
 }
 
 fn latest_is_accounted(group: &Group) -> bool {
@@ -167,24 +222,18 @@ fn write_advice(latest: &JobUsage, group: &GroupAdvice, page: &mut Page) {
         page.paragraph("", verdict(advice, false));
     }
     let as_flags = latest.submission.interactive;
-    write_request(
-        "Next time, for all of them, in place of the same options:",
-        &advice.next_request,
-        as_flags,
-        page,
-    );
-    page.append(memory_caveat(latest, advice));
+    write_request(NEXT_TIME, &advice.next_request, as_flags, page);
+    if let Some(caveat) = memory_caveat(latest, advice) {
+        page.line(caveat)
+    }
     if let Some(freed) = freed(advice) {
         page.line(freed);
     }
-    if let Some(parts) = &group.split {
+    if group.split.is_some() {
         page.gap();
         page.line("Or submit it in two parts:");
-        for part in parts {
-            page.verbatim(
-                format!("  sbatch --array={} {}", index_ranges(&part.indices), part.next_request.join(" "))
-                    .trim_end(),
-            );
+        for command in split_commands(group) {
+            page.verbatim(format!("  {command}"));
         }
     }
 }

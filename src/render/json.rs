@@ -9,7 +9,7 @@ use crate::usage::{GpuSharing, GpuUsage, JobId, JobNode, JobUsage, StepRecord};
 
 pub const SCHEMA: u32 = 1;
 
-fn rounded(number: impl Into<f64>) -> f64 {
+pub fn rounded(number: impl Into<f64>) -> f64 {
     (number.into() * 1e6).round() / 1e6
 }
 
@@ -58,6 +58,7 @@ pub fn job(job: &JobUsage, advice: &Advice) -> Value {
         "steps": job.accounting().into_iter().flat_map(|rows| &rows.steps).map(step).collect::<Value>(),
         "notes": if job.has_run() { gaps(job) } else { Vec::new() },
         "findings": advice.findings,
+        "portal_url": advice.portal_url,
         // One task's request could kill its siblings: the array's is in its group.
         "next_request": if job.id.array.is_some() { &[] } else { advice.next_request.as_slice() },
     })

@@ -1,21 +1,30 @@
 //! Turns usage and advice into text. Nothing here does I/O, and users' text always stays text.
 #![forbid(unsafe_code)]
 
+mod checkup;
 mod config;
 mod detail;
+pub mod fleet;
 mod gaps;
 mod gpu_rows;
 mod group;
+pub mod html;
 pub mod json;
+mod live;
 mod page;
+mod pending;
+mod prometheus;
 mod rules;
 mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
 
+pub use checkup::{Checkup, checkup};
 pub use config::{csv, nextflow, sbatch, snakemake};
 pub use group::{Group, GroupKind, group, job_line, job_lines_header};
+pub use live::{Running, frame, idle_warning};
 pub use page::clean;
+pub use prometheus::metrics;
 pub use rules::{explain, rule_list, rules_page};
 pub use summary::{command_summary, report, summary};

@@ -14,6 +14,12 @@ pub fn shorten(text: impl Display, width: usize) -> String {
     if text.len() > width { format!("{}...", &text[..width.saturating_sub(3)]) } else { text }
 }
 
+/// For paths, whose end says the most.
+pub fn shorten_start(text: impl Display, width: usize) -> String {
+    let text = clean(text);
+    if text.len() > width { format!("...{}", &text[text.len() - width.saturating_sub(3)..]) } else { text }
+}
+
 #[derive(Clone, Default)]
 pub struct Page(Vec<String>);
 

@@ -89,21 +89,15 @@ fn framed(parts: &[Assessment], body: impl Fn(&Assessment) -> Page) -> String {
     page.finish()
 }
 
-fn page_of(line: String) -> Page {
-    let mut page = Page::default();
-    page.line(line);
-    page
-}
-
-fn figures(job: &JobUsage, detail: Detail) -> Page {
-    let mut page = Page::default();
+/// How the run ended, after how long, and where.
+pub fn outcome(job: &JobUsage) -> String {
     let exit = match job.exit {
         Some(Exit::Code(code @ 1..)) => format!(" (exit code {code})"),
         Some(Exit::Signal(signal)) => format!(" (signal {signal})"),
         _ => String::new(),
     };
     let place = match job.nodes.as_slice() {
-        [] => return page_of(format!("{}, and never ran.", job.state)),
+        [] => return format!("{}, and never ran.", job.state),
         [only] if !only.is_named() => String::new(),
         [first, ..] if !first.is_named() => format!(" on {}", count(job.nodes.len(), "node")),
         [first, _, _, .., last] => {
@@ -111,18 +105,24 @@ fn figures(job: &JobUsage, detail: Detail) -> Page {
         }
         nodes => format!(" on {}", list(nodes.iter().map(|node| &node.name))),
     };
-    let suspended = job.sampled_nodes().map(|(_, usage)| usage.suspended).fold(Seconds::ZERO, Seconds::max);
+    let suspended = job.suspended();
     let suspended = if suspended >= Seconds(1.0) {
         format!(", not counting {suspended} suspended")
     } else {
         String::new()
     };
     match (job.is_only_a_gpu_log(), job.elapsed > Seconds::ZERO) {
-        (true, true) => page.line(format!("A GPU log over {}", job.elapsed)),
-        (true, false) => page.line("A GPU log without times"),
-        (false, _) => {
-            page.paragraph("", format!("{}{exit} after {}{place}{suspended}", job.state, job.elapsed))
-        }
+        (true, true) => format!("A GPU log over {}", job.elapsed),
+        (true, false) => "A GPU log without times".into(),
+        (false, _) => format!("{}{exit} after {}{place}{suspended}", job.state, job.elapsed),
+    }
+}
+
+fn figures(job: &JobUsage, detail: Detail) -> Page {
+    let mut page = Page::default();
+    page.paragraph("", outcome(job));
+    if !job.has_run() {
+        return page;
     }
     page.gap();
     table::write(job, detail, &mut page);
@@ -145,22 +145,24 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
         return;
     }
     page.gap();
+    if !job.state.has_ended() && !advice.findings.is_empty() {
+        page.line("So far:");
+    }
     write_findings(&advice.findings[..advice.findings.len().min(max_findings)], page);
     let hidden = advice.findings.len().saturating_sub(max_findings);
     if hidden > 0 {
         page.line(format!("  And {}.", count(hidden, "smaller finding")));
     }
     if advice.findings.is_empty() {
-        let is_unknown = advice.basis == Basis::Unfinished && job.state == JobState::Ended;
-        page.paragraph(
-            "",
-            if is_unknown {
-                "No advice: how the run ended is not known."
-            } else {
-                verdict(advice, is_judged_in_full(job))
-            },
-        );
+        page.paragraph("", without_findings(job, advice));
     }
+    write_next(job, advice, is_summary, page);
+    if let Some(url) = &advice.portal_url {
+        page.verbatim(format!("Portal: {url}"));
+    }
+}
+
+fn write_next(job: &JobUsage, advice: &Advice, is_summary: bool, page: &mut Page) {
     if let Some((array, _)) = job.id.array {
         // One task's request could kill its siblings.
         page.gap();
@@ -176,7 +178,9 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
         job.submission.interactive,
         page,
     );
-    page.append(memory_caveat(job, advice));
+    if let Some(caveat) = memory_caveat(job, advice) {
+        page.line(caveat)
+    }
     let more = (is_summary && job.id != JobId::NONE && !advice.findings.is_empty())
         .then(|| format!("More: rightsize {}", job.id.submitted()));
     let closing: Vec<String> = freed(advice).into_iter().chain(more).collect();
@@ -189,14 +193,18 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
 }
 
 /// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.
-pub fn memory_caveat(job: &JobUsage, advice: &Advice) -> Page {
-    let mut page = Page::default();
-    if job.request().is_some_and(|request| request.memory.is_none())
-        && advice.next_request.iter().any(|option| option.starts_with("--mem="))
-    {
-        page.line("--mem also replaces any --mem-per-cpu or --mem-per-gpu.");
+pub fn memory_caveat(job: &JobUsage, advice: &Advice) -> Option<&'static str> {
+    let applies = job.request()?.memory.is_none()
+        && advice.next_request.iter().any(|option| option.starts_with("--mem="));
+    applies.then_some("--mem also replaces any --mem-per-cpu or --mem-per-gpu.")
+}
+
+pub fn without_findings(job: &JobUsage, advice: &Advice) -> &'static str {
+    match (advice.basis, job.state) {
+        (Basis::Unfinished, JobState::Ended) => "No advice: how the run ended is not known.",
+        (Basis::Whole, JobState::Running) => "No findings so far.",
+        _ => verdict(advice, is_judged_in_full(job)),
     }
-    page
 }
 
 fn is_judged_in_full(job: &JobUsage) -> bool {

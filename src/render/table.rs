@@ -6,8 +6,8 @@ use crate::advice::{count, percent};
 use crate::usage::{Bytes, Certainty, JobNode, JobUsage, NodeReport, Seconds, Series, Source};
 
 const SLOTS: u32 = 20;
-const LEGEND: &str = "_ idle  . <15%  - <40%  + <70%  # more";
-const IDLE: f64 = 0.005;
+pub const LEGEND: &str = "_ idle  . <15%  - <40%  + <70%  # more";
+pub const IDLE: f64 = 0.005;
 /// Less than this is not worth a row.
 const NOTABLE: Bytes = Bytes::mib(50);
 pub const NOT_MEASURED: &str = "not measured";
@@ -73,29 +73,40 @@ pub fn mean_share(parts: &[(Seconds, &Series, f64)], from: Seconds, to: Seconds)
     measured.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(used, capacity)| used / capacity)
 }
 
+/// Time, CPU and memory.
+pub fn totals(job: &JobUsage) -> Vec<Row> {
+    if job.is_only_a_gpu_log() {
+        return Vec::new();
+    }
+    let limit = job.time_limit();
+    let limit_text = limit
+        .map(|limit| limit.to_string())
+        .or_else(|| job.request().filter(|request| request.unlimited).map(|_| "no limit".into()));
+    let share = limit.and_then(|limit| job.elapsed.share_of(limit));
+    let time = Row { share, ..Row::new("Time", limit_text, job.elapsed.to_string()) };
+    [time, cpu_row(job)].into_iter().chain(memory_rows(job)).collect()
+}
+
 pub fn write(job: &JobUsage, detail: Detail, page: &mut Page) {
     let mut rows = Page::default();
-    if !job.is_only_a_gpu_log() {
-        let limit = job.time_limit();
-        let limit_text = limit
-            .map(|limit| limit.to_string())
-            .or_else(|| job.request().filter(|request| request.unlimited).map(|_| "no limit".into()));
-        let share = limit.and_then(|limit| job.elapsed.share_of(limit));
-        Row { share, ..Row::new("Time", limit_text, job.elapsed.to_string()) }.write(&mut rows);
-        cpu_row(job).write(&mut rows);
-        memory_rows(job, &mut rows);
+    for row in totals(job) {
+        row.write(&mut rows);
     }
     if job.nodes.len() > 1
         && detail <= Detail::EachNode
         && job.nodes.iter().any(|node| node.usage().is_some())
     {
-        gpu_rows::write_unmeasured(job, &mut rows);
+        if let Some(row) = gpu_rows::unmeasured(job) {
+            row.write(&mut rows)
+        }
         for node in &job.nodes {
             node_rows(job, node, detail, &mut rows);
         }
     } else {
         gpu_rows::write(job, &job.gpus().collect::<Vec<_>>(), "", detail == Detail::EachGpu, &mut rows);
-        gpu_rows::write_unmeasured(job, &mut rows);
+        if let Some(row) = gpu_rows::unmeasured(job) {
+            row.write(&mut rows)
+        }
         if job.nodes.len() > 1 {
             node_spread(job, &mut rows);
         }
@@ -129,12 +140,20 @@ fn cores(mean: f64, peak: Option<f64>) -> String {
     )
 }
 
-fn cpu_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
+pub fn cpu_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
+    over_time(job, cpu_share(job, nodes))
+}
+
+/// The share of the nodes' cores that was busy between two times.
+pub fn cpu_share<'a>(
+    job: &JobUsage,
+    nodes: impl Iterator<Item = &'a JobNode>,
+) -> impl Fn(Seconds, Seconds) -> Option<f64> {
     let part = |node: &'a JobNode| {
         Some((job.start_of(node), &node.usage()?.cpu.value()?.series, f64::from(node.cpus?)))
     };
     let parts: Vec<_> = nodes.filter_map(part).collect();
-    over_time(job, |from, to| mean_share(&parts, from, to))
+    move |from, to| mean_share(&parts, from, to)
 }
 
 fn cpu_row(job: &JobUsage) -> Row {
@@ -161,31 +180,34 @@ fn unmeasured(job: &JobUsage) -> String {
     .into()
 }
 
-fn memory_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
+pub fn memory_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
+    over_time(job, memory_share(job, nodes))
+}
+
+/// How full the fullest of the nodes was between two times.
+pub fn memory_share<'a>(
+    job: &JobUsage,
+    nodes: impl Iterator<Item = &'a JobNode>,
+) -> impl Fn(Seconds, Seconds) -> Option<f64> {
     let part = |node: &'a JobNode| {
         Some((job.start_of(node), &node.usage()?.memory.value()?.series, job.memory_on(node)?.as_f64()))
     };
     let parts: Vec<_> = nodes.filter_map(part).collect();
-    let fullest = |from: Seconds, to: Seconds| {
+    move |from: Seconds, to: Seconds| {
         let shares = parts.iter().filter_map(|&(start, series, limit)| {
             Some(series.peak_between(from - start, to - start)? / limit)
         });
         // Holding a little memory is not idleness.
         shares.reduce(f64::max).map(|share| if share > 0.0 { share.max(IDLE) } else { share })
-    };
-    over_time(job, fullest)
+    }
 }
 
-fn memory_rows(job: &JobUsage, page: &mut Page) {
+fn memory_rows(job: &JobUsage) -> Vec<Row> {
     let per_node =
         |memory: Bytes| if job.nodes.len() > 1 { format!("{memory}/node") } else { memory.to_string() };
     let Some(&memory) = job.memory().value() else {
-        return Row::new(
-            "Memory",
-            job.allocation.memory.map(|all| per_node(all.split(job.node_count()))),
-            unmeasured(job),
-        )
-        .write(page);
+        let requested = job.allocation.memory.map(|all| per_node(all.split(job.node_count())));
+        return vec![Row::new("Memory", requested, unmeasured(job))];
     };
     let used = match memory.certainty {
         Certainty::Exact => format!("{} peak", memory.peak),
@@ -193,16 +215,13 @@ fn memory_rows(job: &JobUsage, page: &mut Page) {
         Certainty::Rough => format!("{} (Slurm's figure)", memory.peak),
     };
     let over_time = memory_over_time(job, job.nodes.iter());
-    Row {
-        share: memory.share().filter(|_| memory.is_known()),
-        over_time,
-        ..Row::new("Memory", memory.allocated.map(per_node), used)
-    }
-    .write(page);
-    if let Some(cache) = memory.cache.filter(|&cache| cache >= NOTABLE && cache >= memory.peak * 0.1) {
+    let share = memory.share().filter(|_| memory.is_known());
+    let row = Row { share, over_time, ..Row::new("Memory", memory.allocated.map(per_node), used) };
+    let cache = memory.cache.filter(|&cache| cache >= NOTABLE && cache >= memory.peak * 0.1);
+    let cache = cache.map(|cache| {
         Row::new("", Some(String::new()), format!("and {cache} of file cache, which is not counted"))
-            .write(page);
-    }
+    });
+    [row].into_iter().chain(cache).collect()
 }
 
 fn node_rows(job: &JobUsage, node: &JobNode, detail: Detail, page: &mut Page) {

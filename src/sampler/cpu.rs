@@ -16,6 +16,7 @@ pub struct CpuRecorder {
     /// The time and CPU time gathered towards the next candidate for the peak.
     window: (Seconds, Seconds),
     peak_cores: f64,
+    pub latest_cores: Option<f64>,
     levels: BTreeMap<u16, (Seconds, Seconds)>,
     runnable: BTreeMap<u16, Seconds>,
     blocked: Seconds,
@@ -28,6 +29,7 @@ impl CpuRecorder {
             last: Default::default(),
             window: Default::default(),
             peak_cores: 0.0,
+            latest_cores: None,
             levels: BTreeMap::new(),
             runnable: BTreeMap::new(),
             blocked: Seconds::ZERO,
@@ -37,7 +39,7 @@ impl CpuRecorder {
 
     /// Starts the next sample here, dropping a stretch whose length is not known.
     pub fn skip_to(&mut self, now: Seconds, total: Seconds) {
-        self.last = (now, total);
+        (self.last, self.latest_cores) = ((now, total), None);
     }
 
     pub fn tick(&mut self, now: Seconds, total: Seconds) {
@@ -47,6 +49,7 @@ impl CpuRecorder {
         }
         self.last = (now, total);
         let cores = used.0 / length.0;
+        self.latest_cores = Some(cores);
         self.timeline.add(now, length, cores);
         let level = self.levels.entry(cores.ceil().min(MAX_LEVEL) as u16).or_default();
         *level = (level.0 + length, level.1 + used);

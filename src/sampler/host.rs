@@ -9,7 +9,7 @@ use super::memory::MemoryRecorder;
 use super::processes::{self, Tree};
 use crate::cgroup::{Counters, CpuReading, Reading, StepCgroups};
 use crate::node::ChildUsage;
-use crate::usage::{Bytes, CpuUsage, IoUsage, MemoryUsage, Seconds, Source};
+use crate::usage::{Bytes, CpuUsage, GpuMoment, IoUsage, MemoryUsage, Moment, Seconds, Source};
 
 /// Threads are counted at every tick this long, and at every eighth after that.
 const CLOSE_WATCH: Seconds = Seconds::minutes(5.0);
@@ -23,7 +23,7 @@ pub struct Host {
     /// The counters of the cgroup's earlier incarnations, and of its present one.
     retired: CpuReading,
     present: Option<CpuReading>,
-    /// Counted by the cgroup, but spent by slurmstepd.
+    /// Counted by the cgroup, but spent by slurmstepd or by those who watch the job.
     pub slurm_cpu_time: Seconds,
     /// The process at the top of each running step, and the CPU time last seen below it.
     roots: BTreeMap<u32, Seconds>,
@@ -177,6 +177,10 @@ impl Host {
     pub fn cpu(&self) -> CpuUsage {
         let source = if self.present.is_some() { Source::Cgroup } else { Source::Processes };
         self.cpu.usage(source, self.counted_cpu_time() - self.slurm_cpu_time)
+    }
+
+    pub fn moment(&self, gpus: Vec<GpuMoment>) -> Moment {
+        Moment { cores: self.cpu.latest_cores, memory: self.memory.latest, gpus }
     }
 
     pub fn memory(&self) -> MemoryUsage {

@@ -12,16 +12,19 @@ use rustix::event::{PollFd, PollFlags};
 use super::clock::RunClock;
 use super::gpu::Gpus;
 use super::host::Host;
+use super::idle::{self, Warner, Warning};
 use super::log::Logs;
+use super::metrics::Metrics;
 use super::steps::Steps;
 use super::upkeep::Upkeep;
+use super::watchers::Watchers;
 use crate::node::{
-    ChildUsage, Handover, JobDirectory, Message, Origin, Reports, SamplerSetup, StepStart, TasksEnd, decode,
-    encode,
+    ChildUsage, Handover, JobDirectory, Message, Origin, Placement, Reports, SamplerSetup, StepStart,
+    TasksEnd, WatchStart, decode, encode, textfile,
 };
 use crate::sys::clock::Deadline;
 use crate::sys::{detach, socket};
-use crate::usage::{Bytes, Measured, NodeUsage, StepId};
+use crate::usage::{Bytes, LiveNode, Measured, NodeUsage, StepId};
 
 /// The plugin sends right after it connects; this only bounds one that was stopped in between.
 const MESSAGE_TIME: Duration = Duration::from_secs(1);
@@ -36,11 +39,15 @@ struct Sampler {
     gpus: Gpus,
     logs: Logs,
     upkeep: Upkeep,
+    watchers: Watchers,
+    warner: Warner,
+    metrics: Metrics,
     reports: Reports,
     origin: Option<Origin>,
     /// The socket in which the batch step's output waits.
     output: Option<OwnedFd>,
     memory_allocated: Option<Bytes>,
+    placement: Placement,
 }
 
 /// Standard input is the listening control socket.
@@ -56,6 +63,10 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
         gpus: Gpus::default(),
         logs: Logs::new(setup.log_max_size),
         upkeep: Upkeep::new(&setup)?,
+        watchers: Watchers::new(setup.node.clone()),
+        warner: Warner::default(),
+        metrics: Metrics::default(),
+        placement: Placement::default(),
         reports: Reports::default(),
         origin: None,
         output: None,
@@ -64,6 +75,9 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
         setup,
     };
     let outcome = sampler.serve(&io::stdin());
+    if let Some(directory) = &sampler.setup.prometheus_dir {
+        textfile::remove(directory, sampler.setup.job);
+    }
     sampler.gpus.close();
     sampler.logs.close_all();
     outcome
@@ -74,7 +88,10 @@ impl Sampler {
         let mut next_tick = Deadline::after(self.setup.interval);
         let mut next_checkpoint = Deadline::after(self.setup.checkpoint.min(self.setup.interval));
         loop {
-            let wake = self.gpus.next_sample().into_iter().fold(next_tick.min(next_checkpoint), Ord::min);
+            let wake = [self.gpus.next_sample(), self.watchers.next_frame()]
+                .into_iter()
+                .flatten()
+                .fold(next_tick.min(next_checkpoint), Ord::min);
             let sources = [Some(control.as_fd()), Some(self.peers.as_fd()), self.gpus.answers()];
             let mut fds: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
             wake.poll(&mut fds);
@@ -89,6 +106,11 @@ impl Sampler {
                     Ok((Message::StepStarted(start), fds)) => self.step_started(*start, fds),
                     Ok((Message::TasksEnded(end), _)) => self.tasks_ended(&end),
                     Ok((Message::StepEnded(end), _)) => self.step_ended(end.step, Some(end.children)),
+                    Ok((Message::WatchStarted(start), fds)) => self.watch_started(&start, fds),
+                    Ok((Message::WatchEnded(end), _)) => {
+                        self.host.slurm_cpu_time += end.cpu_time;
+                        self.watchers.remove(end.step);
+                    }
                     Ok((Message::Finish, _)) => return self.finish(connection),
                     // Perhaps from a later release's plugin.
                     Err(_) => {}
@@ -103,6 +125,9 @@ impl Sampler {
             }
             self.gpus.set_interval(self.steps.gpu_interval().filter(|_| self.clock.is_running()));
             self.gpus.sample_if_due(self.clock.now());
+            if self.watchers.next_frame().is_some_and(Deadline::has_passed) {
+                self.watchers.send(&self.live(true));
+            }
             if next_checkpoint.has_passed() {
                 next_checkpoint = Deadline::after(self.setup.checkpoint);
                 if !self.checkpoint() {
@@ -115,7 +140,20 @@ impl Sampler {
 
     fn tick(&mut self) {
         self.clock.tick(self.steps.is_suspended());
+        // The high-water mark may stem from a watcher that has gone since the last tick.
+        let watching = self.watchers.memory();
+        self.host.memory.watchers = self.host.memory.watchers.max(watching);
         self.host.tick(&self.clock);
+        self.host.memory.watchers = watching;
+    }
+
+    fn watch_started(&mut self, start: &WatchStart, mut fds: Vec<OwnedFd>) {
+        if let Some(socket) = fds.pop() {
+            self.watchers.add(start, socket);
+            self.host.memory.watchers = self.watchers.memory();
+        }
+        // Between steps, this one may have made the job's cgroup anew.
+        self.host.follow(&start.cgroups, &start.reading);
     }
 
     fn take_gpu_answer(&mut self) {
@@ -132,6 +170,9 @@ impl Sampler {
         self.host.add_root(start.stepd);
         self.host.slurm_cpu_time += start.slurm_cpu_time;
         self.memory_allocated = start.memory_allocated.or(self.memory_allocated);
+        if start.placement.nodes.is_some() && start.step != StepId::EXTERN {
+            self.placement.clone_from(&start.placement);
+        }
         let mut fds = fds.into_iter();
         if start.origin.batch {
             self.output = fds.next();
@@ -156,6 +197,7 @@ impl Sampler {
         }
         self.gpus.step_ended(end.step, self.clock.now());
         if end.step == StepId::BATCH {
+            self.watchers.dismiss();
             self.tick();
             self.clock.stop();
         }
@@ -173,15 +215,44 @@ impl Sampler {
             self.gpus.step_ended(step, self.clock.now());
             self.step_ended(step, None);
         }
-        let usage = self.usage(self.clock.has_stopped());
+        let live = self.live(self.clock.has_stopped());
         // With a full /run the epilogue still gets the figures over the socket.
-        let _ = self.directory.save_checkpoint(&usage);
+        let _ = self.directory.save_checkpoint(&live.usage);
+        self.heed_idleness(&live);
+        if let Some(origin) = &self.origin {
+            self.metrics.write(&self.setup, origin.owner.uid, &live);
+        }
         let first_node = self
             .origin
             .as_ref()
             .filter(|origin| !origin.batch)
             .and_then(|origin| origin.first_node.as_deref());
-        self.upkeep.run(usage, first_node, self.steps.is_empty()) && self.directory.exists()
+        self.upkeep.run(live.usage, first_node, self.steps.is_empty()) && self.directory.exists()
+    }
+
+    fn heed_idleness(&mut self, live: &LiveNode) {
+        let (Some(idle_for), Some(origin)) = (self.setup.idle_warning, &self.origin) else { return };
+        let here = idle::idle_gpus(live, idle_for);
+        if let Some(output) = &self.output {
+            let others = self.placement.nodes.unwrap_or(1).saturating_sub(1);
+            let warning = |gpus| Warning { owner: origin.owner.clone(), job: self.setup.job, gpus, idle_for };
+            self.warner.update(
+                idle::idle_everywhere(here, &self.reports.idle, others).map(warning).as_ref(),
+                output,
+            );
+        } else if let Some(log_node) =
+            self.placement.log_node.as_ref().filter(|&node| *node != self.setup.node)
+        {
+            self.upkeep.tell_of_idleness(here, log_node);
+        }
+    }
+
+    fn live(&self, complete: bool) -> LiveNode {
+        LiveNode {
+            usage: self.usage(complete),
+            cpus: self.placement.cpus,
+            now: self.host.moment(self.gpus.moments()),
+        }
     }
 
     fn usage(&self, complete: bool) -> NodeUsage {

@@ -101,11 +101,11 @@ fn format_row(row: &SampleRow) -> String {
         row.device.index.to_string(),
         row.device.uuid.clone(),
         row.device.name.replace(',', " "),
-        cell(row.utilization.map(|share| (share * 100.0).round()), " %"),
-        cell(row.memory.map(Bytes::whole_mib), " MiB"),
+        cell(row.sample.utilization.map(|share| (share * 100.0).round()), " %"),
+        cell(row.sample.memory.map(Bytes::whole_mib), " MiB"),
         cell(row.device.memory_total.map(Bytes::whole_mib), " MiB"),
-        cell(row.power_w.map(|watts| format!("{watts:.2}")), " W"),
-        cell(row.celsius, ""),
+        cell(row.sample.power_w.map(|watts| format!("{watts:.2}")), " W"),
+        cell(row.sample.celsius, ""),
     ];
     cells.join(", ") + "\n"
 }

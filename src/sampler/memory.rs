@@ -11,6 +11,10 @@ pub struct MemoryRecorder {
     peak: Bytes,
     /// The peak since the last tick.
     recent: Bytes,
+    /// The peak between the last two ticks.
+    pub latest: Option<Bytes>,
+    /// Charged to the job, but held by those who watch it.
+    pub watchers: Bytes,
     cache_before: Bytes,
     /// The highest mark of the cgroup's present incarnation.
     known_mark: Bytes,
@@ -30,6 +34,8 @@ impl MemoryRecorder {
         Self {
             peak: Bytes::ZERO,
             recent: Bytes::ZERO,
+            latest: None,
+            watchers: Bytes::ZERO,
             cache_before: Bytes::ZERO,
             known_mark: Bytes::ZERO,
             highest_mark: None,
@@ -52,7 +58,9 @@ impl MemoryRecorder {
     pub fn record(&mut self, reading: &MemoryReading, resets: bool) {
         let fresh_mark = reading.mark.filter(|&mark| reading.mark_is_recent || mark > self.known_mark);
         let cache = reading.cache.max(self.cache_before);
-        self.hold(reading.private.max(reading.usage.max(fresh_mark.unwrap_or_default()) - cache));
+        self.hold(
+            reading.private.max(reading.usage.max(fresh_mark.unwrap_or_default()) - cache) - self.watchers,
+        );
         // Until the next reset, the mark may still stem from when the cache was at its largest.
         self.cache_before = if resets { reading.cache } else { cache };
         self.known_mark = self.known_mark.max(reading.mark.unwrap_or_default());
@@ -74,6 +82,7 @@ impl MemoryRecorder {
 
     pub fn tick(&mut self, now: Seconds) {
         if now > self.last_tick {
+            self.latest = Some(self.recent);
             self.timeline.add(now, now - self.last_tick, std::mem::take(&mut self.recent).as_f64());
             self.last_tick = now;
         }

@@ -1,8 +1,9 @@
-//! The per-job process. It runs as three roles of one program:
+//! The per-job process. It runs as four roles of one program:
 //!
 //! - `job` reads the cgroup, keeps every total, and answers the plugin and the epilogue;
 //! - `gpu` alone loads NVML, so that a hang or a crash there costs only the GPU figures;
-//! - `log` writes `--gpu-sample-log` as the user.
+//! - `log` writes `--gpu-sample-log` as the user;
+//! - `warn` writes an `idle_warning` as the user.
 //!
 //! `rightsize run` does the same sampling for one command, without root.
 
@@ -11,12 +12,15 @@ mod command;
 mod cpu;
 mod gpu;
 mod host;
+mod idle;
 mod job;
 mod log;
 mod memory;
+mod metrics;
 mod processes;
 mod steps;
 mod upkeep;
+mod watchers;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -43,6 +47,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["job", setup] => job::run(decode(setup.as_bytes())?),
         ["gpu"] => gpu::serve(),
         ["log", setup] => log::write(&decode(setup.as_bytes())?),
+        ["warn", warning] => idle::write(&decode(warning.as_bytes())?),
         _ => bail!("the SPANK plugin starts this program; it is not run by hand"),
     }
 }

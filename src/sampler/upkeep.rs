@@ -1,16 +1,13 @@
-//! The two errands for which the sampler needs Slurm, and so runs the epilogue binary: leaving its figures with the
-//! job's first node in case this one dies, and asking whether a job without steps still exists.
+//! The errands for which the sampler needs Slurm, and so runs the epilogue binary: leaving its figures with the job's
+//! first node in case this one dies, telling the log's node of idle GPUs, and asking whether the job still exists.
 #![forbid(unsafe_code)]
 
-use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use rustix::fs::{MemfdFlags, memfd_create};
-
-use crate::node::{EPILOG, JOB_IS_GONE, Report, Reports, SamplerSetup, encode};
-use crate::sys::clock;
+use crate::node::{EPILOG, IdleNotice, JOB_IS_GONE, Report, Reports, SamplerSetup, encode};
+use crate::sys::{clock, files};
 use crate::usage::{NodeReport, NodeUsage};
 
 /// In checkpoints: 3 and 10 minutes by default.
@@ -27,6 +24,8 @@ pub struct Upkeep {
     times_gone: u32,
     sharing: Option<Child>,
     asking: Option<Child>,
+    telling: Option<Child>,
+    last_told: Option<IdleNotice>,
 }
 
 impl Upkeep {
@@ -40,10 +39,12 @@ impl Upkeep {
             times_gone: 0,
             sharing: None,
             asking: None,
+            telling: None,
+            last_told: None,
         })
     }
 
-    /// Call it at every checkpoint. False once the job is known to be gone.
+    /// Call it at every checkpoint. False once the job, or the product, is known to be gone.
     pub fn run(&mut self, usage: NodeUsage, first_node: Option<&str>, has_no_steps: bool) -> bool {
         self.sharing.take_if(|child| !matches!(child.try_wait(), Ok(None)));
         self.checkpoints = self.checkpoints.wrapping_add(1);
@@ -63,7 +64,8 @@ impl Upkeep {
             self.checkpoints_without_steps = 0;
             self.asking = self.errand("is-running", &self.node, Stdio::null()).ok();
         }
-        self.times_gone < 2
+        // With the product removed, no epilogue can come and nothing can be asked.
+        self.times_gone < 2 && (!has_no_steps || self.program.exists())
     }
 
     fn share(&self, usage: NodeUsage, first_node: &str) -> io::Result<Child> {
@@ -71,11 +73,27 @@ impl Upkeep {
         let report =
             Report { as_of: reports.sent_at, last: false, content: NodeReport::Sampled(Box::new(usage)) };
         reports.add(self.job, self.node.clone(), report);
-        // Unlike a pipe, this cannot make us wait.
-        let mut message = File::from(memfd_create("report", MemfdFlags::CLOEXEC)?);
-        message.write_all(&encode(&reports))?;
-        message.rewind()?;
-        self.errand("share", first_node, message.into())
+        self.send(&reports, first_node)
+    }
+
+    /// Call it at every checkpoint. It tells of each change, and again now and then in case that was lost.
+    pub fn tell_of_idleness(&mut self, idle_gpus: Option<u32>, log_node: &str) {
+        self.telling.take_if(|child| !matches!(child.try_wait(), Ok(None)));
+        let is_news = idle_gpus != self.last_told.and_then(|told| told.idle_gpus);
+        let is_reminder = self.last_told.is_some() && self.checkpoints.is_multiple_of(SHARE_EVERY);
+        if (is_news || is_reminder) && self.telling.is_none() {
+            let notice = IdleNotice { as_of: clock::now(), idle_gpus };
+            let reports = Reports {
+                sent_at: notice.as_of,
+                idle: [(self.node.clone(), notice)].into(),
+                ..Reports::default()
+            };
+            (self.telling, self.last_told) = (self.send(&reports, log_node).ok(), Some(notice));
+        }
+    }
+
+    fn send(&self, reports: &Reports, node: &str) -> io::Result<Child> {
+        self.errand("share", node, files::in_memory(&encode(reports))?.into())
     }
 
     fn errand(&self, name: &str, node: &str, stdin: Stdio) -> io::Result<Child> {

@@ -5,7 +5,7 @@ mod load;
 mod options;
 mod plugstack;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use options::{Destination, GpuSample, LogPattern};
@@ -25,6 +25,11 @@ pub struct Settings {
     pub checkpoint: Duration,
     pub deadline: Duration,
     pub sample_log_max_size: Bytes,
+    pub idle_warning: Option<Seconds>,
+    pub admin_comment: bool,
+    pub prometheus_dir: Option<PathBuf>,
+    /// Where `rightsize checkup` looks, in the form of [`StoreSettings::directory`].
+    pub scratch: Vec<String>,
     pub store: StoreSettings,
     pub policy: Policy,
 }
@@ -48,6 +53,10 @@ impl Default for Settings {
             checkpoint: Duration::from_secs(10),
             deadline: Duration::from_secs(3),
             sample_log_max_size: Bytes::mib(256),
+            idle_warning: Some(Seconds::minutes(30.0)),
+            admin_comment: false,
+            prometheus_dir: None,
+            scratch: Vec::new(),
             store: StoreSettings {
                 directory: Some("~/.local/state/rightsize".into()),
                 max_age: Duration::from_secs(180 * 86_400),
@@ -97,36 +106,43 @@ impl Settings {
             ["store_dir"] => self.store.directory = store_directory(value.text()?)?,
             ["store_max_age"] => self.store.max_age = within("1d", "36500d")?,
             ["store_max_size"] => self.store.max_size = value.size()?,
-            ["idle_warning"] => reserved(within("1s", "365d")? != Duration::from_secs(1800))?,
-            ["admin_comment"] => reserved(value.flag()?)?,
-            ["prometheus_dir" | "portal_url"] => reserved(!value.text()?.is_empty())?,
+            ["idle_warning"] if value.text()?.eq_ignore_ascii_case("off") => self.idle_warning = None,
+            ["idle_warning"] => {
+                self.idle_warning = Some(value.time("1s", "365d").map_err(|problem| problem + ", or off")?)
+            }
+            ["admin_comment"] => self.admin_comment = value.flag()?,
+            ["prometheus_dir"] => self.prometheus_dir = value.unless_empty()?.map(absolute).transpose()?,
+            ["scratch"] => {
+                self.scratch =
+                    value.list().iter().map(|path| users_directory(path)).collect::<Result<_, _>>()?
+            }
             _ => self.policy.set(key, value)?,
         }
         Ok(())
     }
 }
 
-fn reserved(is_changed: bool) -> Result<(), String> {
-    if is_changed {
-        Err("this setting is reserved, and has no effect in this release".into())
+fn absolute(text: &str) -> Result<PathBuf, String> {
+    if text.starts_with('/') { Ok(text.into()) } else { Err(format!("{text:?} is not an absolute path")) }
+}
+
+fn users_directory(text: &str) -> Result<String, String> {
+    if text.starts_with("~/") || (text.starts_with('/') && text.contains("%u")) {
+        Ok(text.into())
     } else {
-        Ok(())
+        Err(format!("{text:?} is not a path that starts with ~/, or an absolute path with %u"))
     }
 }
 
 fn store_directory(text: &str) -> Result<Option<String>, String> {
     if text.eq_ignore_ascii_case("none") {
-        Ok(None)
-    } else if text.starts_with("~/") || (text.starts_with('/') && text.contains("%u")) {
-        Ok(Some(text.into()))
-    } else {
-        Err(format!("{text:?} is not \"none\", a path that starts with ~/, or an absolute path with %u"))
+        return Ok(None);
     }
+    users_directory(text).map(Some).map_err(|problem| problem + ", or \"none\"")
 }
 
-impl StoreSettings {
-    pub fn directory_of(&self, user: &str, home: &std::path::Path) -> Option<PathBuf> {
-        let path = self.directory.as_ref()?.replace("%u", user);
-        Some(path.strip_prefix("~/").map_or_else(|| PathBuf::from(&path), |rest| home.join(rest)))
-    }
+/// One user's directory, from a setting that starts with `~/` or holds `%u`.
+pub fn directory_of(pattern: &str, user: &str, home: &Path) -> PathBuf {
+    let path = pattern.replace("%u", user);
+    path.strip_prefix("~/").map_or_else(|| PathBuf::from(&path), |rest| home.join(rest))
 }

@@ -1,5 +1,6 @@
 //! Runs Slurm's commands so that their output has one form, whatever the caller's environment.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::Command;
@@ -22,7 +23,7 @@ pub fn command(name: &str) -> io::Result<Command> {
         || io::Error::new(io::ErrorKind::NotFound, format!("{name} is not installed, or not on the PATH"));
     let mut command = Command::new(program.ok_or_else(missing)?);
     for (variable, _) in env::vars_os() {
-        if ["SACCT", "SCONTROL_", "SQUEUE_"]
+        if ["SACCT", "SCONTROL_", "SQUEUE_", "SINFO_"]
             .iter()
             .any(|prefix| variable.as_encoded_bytes().starts_with(prefix.as_bytes()))
         {
@@ -31,6 +32,15 @@ pub fn command(name: &str) -> io::Result<Command> {
     }
     command.env("SLURM_TIME_FORMAT", "%s");
     Ok(command)
+}
+
+/// A separator for a command's columns that nobody can guess, and so cannot put into a job's name.
+pub fn separator(alphabet: &[u8; 16]) -> String {
+    let random = RandomState::new().hash_one(0);
+    ['\x1f']
+        .into_iter()
+        .chain((0..12).map(|digit| char::from(alphabet[(random >> (4 * digit)) as usize & 15])))
+        .collect()
 }
 
 pub fn run(name: &str, arguments: &[&str], deadline: Deadline) -> io::Result<String> {

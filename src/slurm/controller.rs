@@ -72,14 +72,22 @@ impl<'a> JobRecord<'a> {
         self.flag("BatchFlag")
     }
 
+    /// Where arguments follow the path, only a space within the working directory is taken as part of it.
+    fn script(self) -> Option<&'a str> {
+        let Some(line) = self.text("CommandLine") else { return self.text("Command") };
+        let known = self.text("WorkDir").filter(|folder| line.starts_with(folder)).map_or(0, str::len);
+        Some(line[known..].find(' ').map_or(line, |space| &line[..known + space]))
+    }
+
     pub fn submission(self) -> Submission {
         let text = |key| self.text(key).map(str::to_owned);
         Submission {
             name: text("JobName"),
+            cluster: text("Cluster"),
             account: text("Account"),
             partition: text("Partition"),
             qos: text("QOS"),
-            script: text("Command"),
+            script: self.script().map(str::to_owned),
             work_dir: text("WorkDir"),
             interactive: !self.is_batch(),
             ..Submission::default()

@@ -22,9 +22,15 @@ pub fn parse(list: &str) -> Vec<Gres<'_>> {
 }
 
 fn parse_item(item: &str) -> Option<Gres<'_>> {
+    // `GresUsed` writes a missing type as (null).
+    let (untyped, item) = item.split_once(":(null)").unwrap_or(("", item));
     let item = item.split('(').next()?;
     let item = ["gres:", "gres/"].iter().find_map(|prefix| item.strip_prefix(prefix)).unwrap_or(item);
-    let mut parts: Vec<&str> = item.split([':', '=']).filter(|&part| part != "no_consume").collect();
+    let mut parts: Vec<&str> = [untyped]
+        .into_iter()
+        .chain(item.split([':', '=']))
+        .filter(|&part| !matches!(part, "" | "no_consume"))
+        .collect();
     let count = parts.last().and_then(|last| values::size(last, Bytes(1))).filter(|_| parts.len() > 1);
     parts.truncate(parts.len() - usize::from(count.is_some()));
     let name = parts.first().filter(|name| !name.is_empty())?;

@@ -1,24 +1,36 @@
 //! The `JS1:` summary that Princeton's jobstats keeps in a job's `AdminComment`: base64 of gzip of JSON.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{self, Read, Write};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use flate2::Compression;
 use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::usage::{
-    Bytes, CpuUsage, GpuIdentity, GpuUsage, JobNode, JobUsage, Measured, MemoryUsage, NodeReport, NodeUsage,
-    Seconds, Source,
+    Bytes, CpuUsage, GpuIdentity, GpuSharing, GpuUsage, JobNode, JobUsage, Measured, MemoryUsage, NodeReport,
+    NodeUsage, Seconds, Source,
 };
 
 const MAX_JSON_BYTES: u64 = 4 << 20;
-const ABSENT: &str = "jobstats has no figure for it";
+/// The size of the column in slurmdbd.
+const MAX_COMMENT_BYTES: usize = 65_535;
+const ABSENT: &str = "the job's AdminComment has no figure for it";
 
 #[derive(Deserialize)]
 struct Summary {
     nodes: BTreeMap<String, Node>,
+    rightsize: Option<Ours>,
+}
+
+/// The key that marks a comment as ours.
+#[derive(Deserialize)]
+struct Ours {
+    findings: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,6 +68,54 @@ pub fn import(comment: &str, job: &mut JobUsage) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// The rules that fired at the job's end, if the comment is ours.
+pub fn findings(comment: &str) -> Option<Vec<String>> {
+    Some(decode(comment.strip_prefix("JS1:")?).ok()?.rightsize?.findings)
+}
+
+/// `None` if no node was measured throughout. The form cannot say that a figure covers only a part of the run.
+pub fn export(job: &JobUsage, findings: &[&str]) -> io::Result<Option<String>> {
+    let nodes: serde_json::Map<_, _> =
+        job.nodes.iter().filter_map(|node| Some((node.name.clone(), exported(job, node)?))).collect();
+    if nodes.is_empty() {
+        return Ok(None);
+    }
+    let gpus = job.allocation.gpus.unwrap_or(0).max(job.gpus().count() as u32);
+    let summary = json!({"total_time": job.elapsed.0.round() as u64, "gpus": gpus, "nodes": nodes, "rightsize": {"findings": findings}});
+    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+    packed.write_all(summary.to_string().as_bytes())?;
+    let comment = format!("JS1:{}", BASE64.encode(packed.finish()?));
+    if comment.len() > MAX_COMMENT_BYTES {
+        return Err(io::Error::other("the summary is over the column's 64 KiB"));
+    }
+    Ok(Some(comment))
+}
+
+fn exported(job: &JobUsage, node: &JobNode) -> Option<Value> {
+    let (time, peak) = match node.usage() {
+        _ if !node.is_complete() => return None,
+        Some(usage) => (usage.cpu.value()?.time, usage.memory.value()?.peak),
+        None => (Seconds::ZERO, Bytes::ZERO),
+    };
+    let mut figures = json!({"total_time": time, "cpus": node.cpus.unwrap_or(0)});
+    if let Some(allocated) = job.memory_on(node) {
+        (figures["total_memory"], figures["used_memory"]) = (json!(allocated), json!(peak));
+    }
+    // reportseff takes a listed GPU's missing figure for zero, so one that lacks any is left out.
+    let gpus = node.usage().and_then(|usage| usage.gpus.value()).into_iter().flatten().enumerate();
+    for (number, gpu) in gpus.filter(|(_, gpu)| node.sampled(gpu) && gpu.sharing != GpuSharing::Unconfirmed) {
+        if let (Some(busy), Some(peak), Some(total)) =
+            (gpu.busy(), gpu.memory_peak.value(), gpu.identity.memory_total)
+        {
+            let number = number.to_string();
+            figures["gpu_utilization"][&number] = json!((busy * 1000.0).round() / 10.0);
+            figures["gpu_used_memory"][&number] = json!(peak);
+            figures["gpu_total_memory"][&number] = json!(total);
+        }
+    }
+    Some(figures)
 }
 
 fn decode(encoded: &str) -> Result<Summary, &'static str> {

@@ -1,13 +1,17 @@
 //! Slurm's formats, and the commands that print them.
 #![forbid(unsafe_code)]
 
-mod command;
+pub mod command;
 pub mod controller;
 pub mod directives;
 mod gres;
 pub mod hostlist;
 pub mod inventory;
-mod jobstats;
+pub mod jobstats;
+pub mod queue;
 pub mod sacct;
 mod tres;
 mod values;
+
+/// The name of the step that `rightsize watch` starts, which is no part of the job's work.
+pub const WATCH_STEP: &str = "rightsize-watch";

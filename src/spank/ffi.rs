@@ -107,12 +107,23 @@ impl Spank {
         }
     }
 
+    fn command(&self) -> &[*const c_char] {
+        let (mut count, mut words) = (0 as c_int, ptr::null::<*const c_char>());
+        // SAFETY: an `int` and a list of that many strings, which Slurm keeps for the step.
+        unsafe {
+            raw::spank_get_item(self.handle, raw::S_JOB_ARGV, &raw mut count, &raw mut words);
+            array(words, count)
+        }
+    }
+
     /// How many words at the end of srun's command line are the user's command.
     pub fn command_length(&self) -> usize {
-        let (mut count, mut words) = (0 as c_int, ptr::null::<*const c_char>());
-        // SAFETY: an `int` and a list of strings.
-        unsafe { raw::spank_get_item(self.handle, raw::S_JOB_ARGV, &raw mut count, &raw mut words) };
-        count.max(0) as usize
+        self.command().len()
+    }
+
+    pub fn command_is(&self, expected: &[&str]) -> bool {
+        // SAFETY: each is one of Slurm's strings.
+        self.command().iter().map(|&word| unsafe { text(word) }).eq(expected.iter().copied())
     }
 
     /// A variable of the job's environment, which the user controls.

@@ -13,6 +13,7 @@ use super::ffi::{self, Context, Spank, raw};
 use super::helpers;
 use super::options::{DECLARATIONS, Options};
 use super::step::Step;
+use super::watch::Watch;
 
 #[unsafe(no_mangle)]
 pub static plugin_name: [u8; 10] = *b"rightsize\0";
@@ -26,6 +27,7 @@ struct Plugin {
     options: Options,
     client: Option<Client>,
     step: Option<Step>,
+    watch: Option<Watch>,
 }
 
 static PLUGIN: Lazy<Mutex<Plugin>> = Lazy::new(|| {
@@ -95,8 +97,11 @@ impl Plugin {
         match ffi::context() {
             Context::Allocator => ffi::export(Options::JOB_VARIABLE, self.options.gpu_sample_text()),
             Context::Step => {
-                self.options.fill_from_job(spank);
-                self.step = Step::prepare(spank, &self.options);
+                self.watch = Watch::prepare(spank);
+                if self.watch.is_none() {
+                    self.options.fill_from_job(spank);
+                    self.step = Step::prepare(spank, &self.options);
+                }
             }
             Context::Srun | Context::Other => {}
         }
@@ -112,17 +117,26 @@ impl Plugin {
         if let Some(step) = &mut self.step {
             step.task_forked(spank);
         }
+        if let Some(watch) = &mut self.watch {
+            watch.task_forked(spank);
+        }
     }
 
     fn in_task(&mut self, spank: &Spank) {
         if let Some(step) = self.step.as_ref().filter(|_| spank.task_index() == Some(0)) {
             step.files.send();
         }
+        if let Some(watch) = self.watch.as_ref().filter(|_| spank.task_index() == Some(0)) {
+            watch.pass_on_frames();
+        }
     }
 
     fn task_ended(&mut self, _: &Spank) {
         if let Some(step) = &mut self.step {
             step.task_ended();
+        }
+        if let Some(watch) = &self.watch {
+            watch.task_ended();
         }
     }
 

@@ -7,3 +7,4 @@ mod hooks;
 mod options;
 mod step;
 mod task;
+mod watch;

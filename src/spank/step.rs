@@ -13,12 +13,15 @@ use super::options::Options;
 use super::task::TaskFiles;
 use crate::cgroup::{Counters, Membership, StepCgroups};
 use crate::node::{
-    ChildUsage, JobDirectory, Message, Origin, SAMPLER, SamplerSetup, StepEnd, StepStart, TasksEnd,
-    gpu_access,
+    ChildUsage, JobDirectory, Message, Origin, Placement, SAMPLER, SamplerSetup, StepEnd, StepStart,
+    TasksEnd, gpu_access,
 };
 use crate::settings::Settings;
 use crate::slurm::hostlist;
 use crate::usage::StepId;
+
+/// Tells the job's steps on other nodes where to report idle GPUs.
+const LOG_NODE_VARIABLE: &str = "SLURM_RIGHTSIZE_LOG_NODE";
 
 pub struct Step {
     job: u32,
@@ -47,9 +50,15 @@ impl Step {
             return None;
         }
         let node = env::var("SLURMD_NODENAME").ok()?;
-        let (interval, checkpoint, log_max_size) =
-            (settings.interval, settings.checkpoint, settings.sample_log_max_size);
-        let setup = SamplerSetup { job, node: node.clone(), interval, checkpoint, log_max_size };
+        let setup = SamplerSetup {
+            job,
+            node: node.clone(),
+            interval: settings.interval,
+            checkpoint: settings.checkpoint,
+            log_max_size: settings.sample_log_max_size,
+            idle_warning: settings.idle_warning,
+            prometheus_dir: settings.prometheus_dir.clone(),
+        };
         // The extern step is not told its partition, so where that matters the first real step decides.
         let may_start = id != StepId::EXTERN || settings.partitions.is_empty();
         if may_start
@@ -62,6 +71,10 @@ impl Step {
 
         if id.is_script() {
             spank.set_job_variable(Options::JOB_VARIABLE, options.gpu_sample_text());
+        }
+        if id == StepId::BATCH {
+            let has_gpus = spank.job_variable("SLURM_JOB_GPUS").is_some();
+            spank.set_job_variable(LOG_NODE_VARIABLE, if has_gpus { &node } else { "" });
         }
         let jobs_option = spank.job_variable(Options::JOB_VARIABLE);
         let nodes = spank.job_variable("SLURM_JOB_NODELIST").and_then(|list| hostlist::first_of(&list));
@@ -105,6 +118,7 @@ impl Step {
             slurm_cpu_time: cgroups.slurm_cpu_time(),
             cgroups: cgroups.clone(),
             memory_allocated: spank.memory_allocated(),
+            placement: placement(spank, &self.node),
             origin: self.origin.clone(),
             gpus: gpu_access(|name| spank.job_variable(name), self.id),
             gpu_interval: self.gpu_interval,
@@ -152,5 +166,21 @@ impl Step {
                 environment.map(|(name, value)| (name.into(), value.into())).collect(),
             );
         }
+    }
+}
+
+fn placement(spank: &Spank, node: &str) -> Placement {
+    let counts =
+        spank.job_variable("SLURM_JOB_CPUS_PER_NODE").and_then(|list| hostlist::expand_counts(&list));
+    let position = |counts: &[u32]| {
+        if counts.iter().all(|&cpus| cpus == counts[0]) {
+            return Some(0);
+        }
+        hostlist::expand(&spank.job_variable("SLURM_JOB_NODELIST")?)?.iter().position(|name| name == node)
+    };
+    Placement {
+        cpus: counts.as_deref().and_then(|counts| counts.get(position(counts)?).copied()),
+        nodes: counts.map(|counts| counts.len() as u32),
+        log_node: spank.job_variable(LOG_NODE_VARIABLE).filter(|name| (1..256).contains(&name.len())),
     }
 }

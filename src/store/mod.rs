@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 pub use record::{Key, Record};
 
-use crate::settings::StoreSettings;
+use crate::settings::{StoreSettings, directory_of};
 use crate::sys::identity::Account;
 use crate::usage::UnixTime;
 
@@ -39,7 +39,7 @@ impl Store {
     /// `None` if the site stores nothing.
     pub fn of(account: &Account, settings: &StoreSettings) -> Option<Self> {
         Some(Self {
-            directory: settings.directory_of(&account.name, &account.home)?,
+            directory: directory_of(settings.directory.as_ref()?, &account.name, &account.home),
             settings: settings.clone(),
         })
     }

@@ -33,10 +33,10 @@ struct Head {
 
 impl Record {
     pub fn new(parts: Vec<Assessment>) -> Self {
-        let key = parts.first().map(|part| {
-            let suspended = part.job.sampled_nodes().map(|(_, usage)| usage.suspended.0).fold(0.0, f64::max);
-            let ended_at = UnixTime(part.job.started_at.0 + part.job.elapsed.0 + suspended);
-            Key { job: part.job.id.raw, submitted: part.job.id.submitted(), ended_at }
+        let key = parts.first().map(|Assessment { job, .. }| Key {
+            job: job.id.raw,
+            submitted: job.id.submitted(),
+            ended_at: job.ended_at(),
         });
         Self { format: FORMAT, key: key.unwrap_or_default(), parts }
     }

@@ -1,8 +1,11 @@
 //! Small files that other processes read while we write them.
 
+use std::fs;
+use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
+
+use rustix::fs::{MemfdFlags, memfd_create};
 
 /// Readers see the old content or the new, never a part.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -15,4 +18,12 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 /// The time since the file was last written.
 pub fn age(path: &Path) -> Option<Duration> {
     path.metadata().ok()?.modified().ok()?.elapsed().ok()
+}
+
+/// A child's standard input which, unlike a pipe, cannot make us wait.
+pub fn in_memory(content: &[u8]) -> io::Result<fs::File> {
+    let mut file = fs::File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
 }

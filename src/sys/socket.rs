@@ -65,10 +65,19 @@ pub fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Resu
 
 /// Receives up to `limit` bytes that are already waiting, with their descriptors.
 pub fn receive(socket: impl AsFd, limit: usize) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+    receive_with(socket, limit, RecvFlags::empty())
+}
+
+/// Leaves the message in the socket, and returns copies of its descriptors.
+pub fn peek_with_fds(socket: impl AsFd, limit: usize) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+    receive_with(socket, limit, RecvFlags::PEEK)
+}
+
+fn receive_with(socket: impl AsFd, limit: usize, flags: RecvFlags) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
     let mut bytes = vec![0; limit];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+    let flags = flags | RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
     let received = rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags)?;
     bytes.truncate(received.bytes);
     let fds = control.drain().filter_map(|message| match message {

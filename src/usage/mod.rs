@@ -4,24 +4,30 @@
 #![forbid(unsafe_code)]
 
 mod accounting;
+mod files;
 #[cfg(test)]
 pub mod fixtures;
 mod gpu;
 mod inventory;
 mod job;
+mod live;
 mod measured;
 mod node;
+mod queue;
 mod request;
 mod series;
 mod totals;
 mod units;
 
 pub use accounting::{Accounting, StepRecord};
+pub use files::{FileUsage, StaleFile};
 pub use gpu::{GpuHealth, GpuIdentity, GpuSharing, GpuUsage, StepGpuUsage};
 pub use inventory::{Inventory, NodeShape, Partition, Qos};
 pub use job::{Allocation, Exit, JobId, JobNode, JobState, JobUsage, NodeReport, Submission};
+pub use live::{GpuMoment, LiveNode, Moment};
 pub use measured::{Certainty, Measured, Source};
 pub use node::{CoreLevel, CpuUsage, IoUsage, MemoryUsage, NodeUsage, StepId, ThreadUsage};
+pub use queue::{GpuStock, NodeState, QueuedJob};
 pub use request::{GpuRequest, GpuScope, MemoryRequest, Request};
 pub use series::{Series, Timeline};
 pub use totals::{CpuTotal, MemoryTotal};

@@ -2,7 +2,7 @@
 
 use super::{
     Accounting, Bytes, Certainty, GpuUsage, IoUsage, JobNode, JobState, JobUsage, Measured, NodeReport,
-    NodeUsage, Request, Seconds, Source,
+    NodeUsage, Request, Seconds, Source, UnixTime,
 };
 
 /// From this share of the limit up, the kernel was evicting cache, which can hide a spike.
@@ -93,6 +93,14 @@ impl JobUsage {
         let is_whole = self.nodes.iter().any(|node| node.usage().is_some_and(|usage| usage.complete));
         let ends = self.sampled_nodes().map(|(node, usage)| self.start_of(node) + usage.watched);
         ends.fold(if is_whole { Seconds::ZERO } else { self.elapsed }, Seconds::max)
+    }
+
+    pub fn suspended(&self) -> Seconds {
+        self.sampled_nodes().map(|(_, usage)| usage.suspended).fold(Seconds::ZERO, Seconds::max)
+    }
+
+    pub fn ended_at(&self) -> UnixTime {
+        UnixTime(self.started_at.0 + self.elapsed.0 + self.suspended().0)
     }
 
     /// When the node's series begin. Without `PrologFlags=Contain` that is at its first step.

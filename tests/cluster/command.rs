@@ -1,18 +1,8 @@
 //! The `rightsize` command on a real cluster, as an ordinary user.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{Cluster, MIB, Summary, assert_near};
-
-fn json(cluster: &Cluster, call: &str) -> Value {
-    serde_json::from_str(&cluster.alice(call)).unwrap()
-}
-
-fn settle(cluster: &Cluster) {
-    cluster.wait_until(
-        "test -z \"$(squeue -h)\" && ! sacct -an -S now-1hour -o state | grep -qE 'RUNNING|PENDING'",
-    );
-}
 
 #[test]
 fn a_job_is_found_by_id_by_file_and_as_the_latest() {
@@ -22,7 +12,7 @@ fn a_job_is_found_by_id_by_file_and_as_the_latest() {
         "srun workload hold=100 sleep=4 & gpu-load 80 4; wait",
     );
     job.records(1);
-    settle(&cluster);
+    cluster.settle();
     let report = cluster.alice(&format!("rightsize {}", job.id));
     Summary::at_end_of(&report)
         .says("never used")
@@ -34,7 +24,7 @@ fn a_job_is_found_by_id_by_file_and_as_the_latest() {
     {
         assert_eq!(cluster.alice(call), report, "{call}");
     }
-    let found = &json(&cluster, "rightsize --json")["jobs"][0];
+    let found = &cluster.json("rightsize --json")["jobs"][0];
     assert_eq!(
         (&found["id"], &found["user"], &found["gpus_allocated"]),
         (&json!(job.id.to_string()), &json!("alice"), &json!(2))
@@ -54,7 +44,7 @@ fn an_array_gets_one_request_that_every_task_completes_with() {
         "workload hold=$((SLURM_ARRAY_TASK_ID == 3 ? 900 : 110)) sleep=3; [ $SLURM_ARRAY_TASK_ID != 6 ]";
     let job = cluster.sbatch("--array=1-8 --mem=4G", script);
     job.records(8);
-    settle(&cluster);
+    cluster.settle();
     let text = cluster.alice(&format!("rightsize {}", job.id));
     for part in [
         "8 tasks: 1 FAILED, 7 COMPLETED",
@@ -73,8 +63,8 @@ fn an_array_gets_one_request_that_every_task_completes_with() {
 
     let again = cluster.sbatch("--array=1-5 --mem=1400M --time=00:10:00", script);
     again.records(5);
-    settle(&cluster);
-    let group = &json(&cluster, &format!("rightsize --json {}", again.id))["groups"][0];
+    cluster.settle();
+    let group = &cluster.json(&format!("rightsize --json {}", again.id))["groups"][0];
     assert_eq!((&group["states"], &group["next_request"]), (&json!({"COMPLETED": 5}), &json!([])));
 }
 
@@ -87,7 +77,7 @@ fn fix_and_history_go_by_every_run_of_a_script() {
             .job("alice", &cluster.alice(&format!("sbatch --parsable {options} memory.sh {mib}")))
             .records(1);
     }
-    settle(&cluster);
+    cluster.settle();
     assert!(cluster.alice("rightsize history --format sbatch").contains(
         "# script /home/alice/memory.sh (2 runs)\n#SBATCH --cpus-per-task=1\n#SBATCH --mem=500M\n"
     ));
@@ -109,14 +99,14 @@ fn without_the_plugin_it_works_from_sacct_in_any_form() {
     let cluster = Cluster::with_site(": >plugstack.conf; echo JobAcctGatherFrequency=1 >>slurm.conf");
     let job =
         cluster.sbatch("-J $'a|b\\nc' -N1 -n2 --mem-per-cpu=2G", "srun workload hold=200 until=2 sleep=3");
-    settle(&cluster);
+    cluster.settle();
     Summary::at_end_of(&cluster.alice("rightsize"))
         .says("(a|b?c)")
         .says("(Slurm's figure)")
         .says("can include file cache")
         .says("--mem-per-cpu=");
     let figures = |call: &str| {
-        let found = &json(&cluster, call)["jobs"][0];
+        let found = &cluster.json(call)["jobs"][0];
         (
             found["memory"]["allocated_bytes"].as_f64().unwrap(),
             found["memory"]["peak_bytes"].as_f64().unwrap(),
@@ -164,7 +154,7 @@ fn our_own_sample_log_reads_back() {
     cluster
         .sbatch("--gres=gpu:1 --gpu-sample=200ms --gpu-sample-log=gpu.csv", "gpu-load -m 1234 70 8")
         .wait();
-    let gpu = &json(&cluster, "rightsize --json --gpu-log gpu.csv")["jobs"][0]["gpus"][0];
+    let gpu = &cluster.json("rightsize --json --gpu-log gpu.csv")["jobs"][0]["gpus"][0];
     assert_near("utilisation", gpu["utilization"].as_f64().unwrap(), 0.7, 0.04);
     assert_eq!(gpu["memory_peak_bytes"], 1234 << 20);
 }

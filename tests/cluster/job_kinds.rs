@@ -116,8 +116,9 @@ fn whole_nodes_and_all_their_memory() {
 fn a_thousand_short_steps_leave_the_sampler_its_size() {
     let cluster = Cluster::shared();
     let sizes = "grep -h VmRSS /proc/$(pgrep -f \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\")/status | tr -dc '0-9\\n'";
-    let steps =
-        |count: u32| format!("seq {count} | xargs -P4 -I. srun -n1 --exact --gres=none workload cpu=0.005");
+    let steps = |count: u32| {
+        format!("seq {count} | xargs -P4 -I{{}} srun -n1 --exact --gres=none workload cpu=0.005")
+    };
     let job = cluster.sbatch(
         "-N1 -n4 --gres=gpu:1",
         &format!("{} 2>/dev/null; {sizes}; {} 2>/dev/null; {sizes}", steps(100), steps(900)),
@@ -145,7 +146,8 @@ fn five_hundred_mixed_jobs_give_five_hundred_summaries() {
     );
     cluster.wait_until("test $(cat /home/alice/.local/state/rightsize/* | wc -l) = 500");
     assert_eq!(
-        cluster.alice("grep -lE 'nodes measured|Nothing was sampled|stopped early' slurm-*.out || true"),
+        cluster
+            .alice("grep -lE 'nodes measured|Nothing was sampled|stopped early' slurm-*.out | xargs -r cat"),
         ""
     );
 }

@@ -1,18 +1,26 @@
-//! The product's behaviour on real Slurm. Tests named `core_*` also run on the other releases and on cgroup v2.
+//! The product's behaviour on real Slurm. Tests named `core_*` also run on the other releases and on cgroup v2;
+//! `newer_*` run only on those other releases, and `oldest_*` only on 22.05.
 
 mod accuracy;
+mod admin_comment;
+mod checkup;
 mod command;
 mod endings;
 mod faults;
+mod fleet;
 mod gpu_kinds;
 mod gpus;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod idle_warning;
 mod interactive;
 mod job_kinds;
 mod nodes;
 mod options;
 mod output;
+mod pages;
+mod prometheus;
 mod security;
 mod settings;
 mod sites;
+mod watch;

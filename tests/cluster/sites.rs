@@ -1,4 +1,4 @@
-//! The ways that sites set Slurm up. Tests named `newer_*` need Slurm 24.05 or later.
+//! The ways that sites set Slurm up.
 
 use crate::harness::{Cluster, EPILOG, Summary, assert_near, is_emulated};
 

@@ -3,8 +3,10 @@
 //! A test has a cluster to itself. When it is done, the cluster must be idle with nothing of ours left on it.
 #![allow(dead_code, unused_imports, reason = "each test program uses a part")]
 
+mod browser;
 mod job;
 mod summary;
+mod terminal;
 
 use std::cell::Cell;
 use std::io::{BufRead, BufReader, Write};
@@ -13,8 +15,10 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+pub use browser::Page;
 pub use job::Job;
 pub use summary::Summary;
+pub use terminal::Terminal;
 
 pub const MIB: f64 = 1024.0 * 1024.0;
 pub const EPILOG: &str = "/usr/local/libexec/rightsize/rightsize-epilog";
@@ -233,6 +237,25 @@ impl Cluster {
             .unwrap();
         eprint!("{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// Writes a file on the login host, as root.
+    pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
+        let mut writer = self.command(&[], &format!("cat >'{path}'")).stdin(Stdio::piped()).spawn().unwrap();
+        writer.stdin.take().unwrap().write_all(content.as_ref()).unwrap();
+        assert!(writer.wait().unwrap().success());
+    }
+
+    /// What `rightsize` printed for alice.
+    pub fn json(&self, call: &str) -> serde_json::Value {
+        serde_json::from_str(&self.alice(call)).unwrap()
+    }
+
+    /// Waits until every job has ended, and accounting knows it.
+    pub fn settle(&self) {
+        self.wait_until(
+            "test -z \"$(squeue -h)\" && ! sacct -an -S now-1hour -o state | grep -qE 'RUNNING|PENDING'",
+        );
     }
 
     pub fn holds(&self, test: &str) -> bool {

@@ -1,10 +1,13 @@
-//! The FFI edge to `shim.c`.
+//! The FFI edge to `shim.c` and `comment.c`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Once;
 
-use spank_rightsize::Libslurm;
+use spank_rightsize::{Comment, Libslurm};
+
+/// Slurm's marker for a number that is not set.
+const NO_VAL: u32 = 0xffff_fffe;
 
 type Fields = Vec<(String, String)>;
 type FieldFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
@@ -17,6 +20,14 @@ unsafe extern "C" {
         socket: *const c_char,
         data: *const u8,
         length: u32,
+    ) -> *const c_char;
+    fn rightsize_comment(
+        cluster: *const c_char,
+        job: u32,
+        array_task: u32,
+        het_offset: u32,
+        during: i64,
+        text: *const c_char,
     ) -> *const c_char;
 }
 
@@ -45,6 +56,20 @@ impl Libslurm for Linked {
         // SAFETY: both strings end in NUL, `data` holds `length` bytes, and the shim only reads them.
         outcome(unsafe { rightsize_forward(node.as_ptr(), socket.as_ptr(), data.as_ptr(), length) })
     }
+
+    fn comment(&self, comment: &Comment) -> Result<(), String> {
+        let (Ok(cluster), Ok(text)) =
+            (CString::new(comment.cluster.as_str()), CString::new(comment.text.as_str()))
+        else {
+            return Err("the comment cannot be encoded".into());
+        };
+        let [task, offset] = [comment.array_task, comment.het_offset].map(|number| number.unwrap_or(NO_VAL));
+        init();
+        // SAFETY: both strings end in NUL, and the shim only reads them.
+        outcome(unsafe {
+            rightsize_comment(cluster.as_ptr(), comment.job, task, offset, comment.during, text.as_ptr())
+        })
+    }
 }
 
 fn init() {
@@ -54,7 +79,7 @@ fn init() {
 }
 
 fn outcome(error: *const c_char) -> Result<(), String> {
-    // SAFETY: a pointer that is not null is one of libslurm's static messages.
+    // SAFETY: a pointer that is not null is a static message.
     if error.is_null() { Ok(()) } else { Err(unsafe { text(error) }) }
 }
 

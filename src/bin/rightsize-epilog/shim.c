@@ -77,10 +77,12 @@ static void describe(const struct sink *sink, const slurm_job_info_t *job)
 		number(sink, "HetJobOffset", job->het_job_offset);
 	}
 	text(sink, "JobName", job->name);
+	text(sink, "Cluster", job->cluster);
 	text(sink, "Account", job->account);
 	text(sink, "Partition", job->partition);
 	text(sink, "QOS", job->qos);
-	text(sink, "Command", job->command);
+	/* Before 23.02 the script's arguments follow its path. */
+	text(sink, SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0) ? "CommandLine" : "Command", job->command);
 	text(sink, "WorkDir", job->work_dir);
 	text(sink, "Features", job->features);
 	text(sink, "State", state_name(job->job_state));

@@ -22,7 +22,7 @@ use step_line::StepLine;
 
 use crate::node::{GpuAccess, StepStart};
 use crate::sys::clock::Deadline;
-use crate::usage::{GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
+use crate::usage::{GpuMoment, GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
 
 /// Process lists and error counters are slow calls that take the driver's lock.
 const THOROUGH_EVERY: Seconds = Seconds(5.0);
@@ -231,6 +231,18 @@ impl Gpus {
             }
             .into()
         }))
+    }
+
+    /// In the order of [`Self::usage`]. Nothing is known of the present while sampling is paused or broken.
+    pub fn moments(&self) -> Vec<GpuMoment> {
+        let is_current =
+            self.interval.is_some() && self.link.as_ref().is_some_and(|link| link.trouble().is_none());
+        let mut recorders: Vec<_> = self.recorders.iter().collect();
+        recorders.sort_by_key(|recorder| recorder.index());
+        recorders
+            .iter()
+            .map(|recorder| if is_current { recorder.latest } else { GpuMoment::default() })
+            .collect()
     }
 
     pub fn step_usage(&self) -> Vec<StepGpuUsage> {

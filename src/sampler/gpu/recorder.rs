@@ -3,11 +3,15 @@
 
 use super::protocol::{GpuReading, Watched};
 use crate::sampler::processes;
-use crate::usage::{Bytes, GpuHealth, GpuIdentity, GpuSharing, GpuUsage, Measured, Seconds, Timeline};
+use crate::usage::{
+    Bytes, GpuHealth, GpuIdentity, GpuMoment, GpuSharing, GpuUsage, Measured, Seconds, Timeline,
+};
 
 /// How far back the driver's ring reaches, and its single latest figure.
 const RING_SPAN: Seconds = Seconds(11.0);
 const LATEST_SPAN: Seconds = Seconds(1.1);
+/// Below the driver's smallest step, but above what averaging leaves of a stray reading.
+const IDLE: f32 = 0.005;
 const MAX_XIDS: usize = 8;
 
 /// The job's processes, now and at the reading before: one may end between NVML's list and ours.
@@ -28,10 +32,7 @@ impl Ownership {
 /// One sample, as far as it is the job's.
 pub struct SampleRow {
     pub device: GpuIdentity,
-    pub utilization: Option<f32>,
-    pub memory: Option<Bytes>,
-    pub power_w: Option<f32>,
-    pub celsius: Option<u32>,
+    pub sample: GpuMoment,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,6 +69,7 @@ pub struct GpuRecorder {
     tensor_activity: Mean,
     first_ecc_errors: Option<u64>,
     health: GpuHealth,
+    pub latest: GpuMoment,
     utilization_timeline: Timeline,
     memory_timeline: Timeline,
     power_timeline: Timeline,
@@ -90,10 +92,15 @@ impl GpuRecorder {
             tensor_activity: Mean::default(),
             first_ecc_errors: None,
             health: GpuHealth::default(),
+            latest: GpuMoment::default(),
             utilization_timeline: Timeline::of_means(),
             memory_timeline: Timeline::of_peaks(),
             power_timeline: Timeline::of_means(),
         }
+    }
+
+    pub fn index(&self) -> u32 {
+        self.watched.identity.index
     }
 
     pub fn needs_ownership(&self, reading: &GpuReading) -> bool {
@@ -115,9 +122,10 @@ impl GpuRecorder {
         let length = length.min(RING_SPAN.max(interval * 2.0));
         let utilization = reading.utilization.value().copied();
         self.utilization.add(utilization, length);
+        let observed = length.min(if reading.spans_interval { RING_SPAN } else { LATEST_SPAN });
         match reading.utilization {
             Measured::Value(share) => {
-                self.observed += length.min(if reading.spans_interval { RING_SPAN } else { LATEST_SPAN });
+                self.observed += observed;
                 self.utilization_timeline.add(now, length, share.into());
             }
             Measured::Missing(ref reason) => self.no_utilization.clone_from(reason),
@@ -143,8 +151,19 @@ impl GpuRecorder {
         self.sm_activity.add(reading.sm_activity, length);
         self.tensor_activity.add(reading.tensor_activity, length);
         self.record_health(&reading, length);
-        let (memory, device) = (reading.memory.value().copied(), self.watched.identity.clone());
-        SampleRow { device, utilization, memory, power_w: reading.power_w, celsius: reading.celsius }
+        let idle_for = |share: f32| {
+            let goes_on = share < IDLE && length > Seconds::ZERO;
+            if goes_on { self.latest.idle_for.unwrap_or_default() + observed } else { Seconds::ZERO }
+        };
+        let is_telling = !self.watched.mps && self.watched.sharing != GpuSharing::Unconfirmed;
+        self.latest = GpuMoment {
+            utilization,
+            memory: reading.memory.value().copied(),
+            power_w: reading.power_w,
+            celsius: reading.celsius,
+            idle_for: utilization.filter(|_| is_telling).map(idle_for),
+        };
+        SampleRow { device: self.watched.identity.clone(), sample: self.latest }
     }
 
     /// On a shared GPU, replaces the device's figures with those of the job's own processes.

@@ -35,8 +35,8 @@ impl StepLine {
         let overlap = now.min(self.end.unwrap_or(now)) - self.start.max(now - length);
         if overlap > length * 0.5 && self.interval.is_some() {
             let (utilization, memory) = self.gpus.entry(gpu).or_default();
-            utilization.add(row.utilization, overlap);
-            *memory = row.memory.max(*memory);
+            utilization.add(row.sample.utilization, overlap);
+            *memory = row.sample.memory.max(*memory);
         }
     }
 

@@ -37,6 +37,11 @@ impl Run {
         let text = self.text();
         let owned = |column| text(column).map(str::to_owned);
         let command = text(Column::SubmitLine).and_then(|line| line.split(' ').next()?.rsplit('/').next());
+        // Accounting keeps no quotes, so a space in the name or the comment would seem to end the options.
+        let spaced = [Column::JobName, Column::Comment]
+            .map(|column| text(column).filter(|text| text.contains(char::is_whitespace)));
+        let line = owned(Column::SubmitLine)
+            .map(|line| spaced.into_iter().flatten().fold(line, |line, text| line.replacen(text, "_", 1)));
         Submission {
             name: owned(Column::JobName),
             user: owned(Column::User),
@@ -44,14 +49,20 @@ impl Run {
             account: owned(Column::Account),
             partition: owned(Column::Partition),
             qos: owned(Column::QOS),
-            script: text(Column::SubmitLine)
+            script: line
+                .as_deref()
                 .filter(|_| command == Some("sbatch"))
                 .and_then(|line| Directives::of_command_line(line).command),
             work_dir: owned(Column::WorkDir),
             comment: owned(Column::Comment),
-            command_line: owned(Column::SubmitLine),
+            command_line: line,
             interactive: matches!(command, Some("srun" | "salloc")),
         }
+    }
+
+    /// The rules that fired at the run's end, where the site publishes them.
+    pub fn published_findings(&self) -> Option<Vec<String>> {
+        jobstats::findings(self.text()(Column::AdminComment)?)
     }
 
     /// Also says what in a `JS1:` comment could not be read.

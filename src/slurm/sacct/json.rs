@@ -187,6 +187,7 @@ fn add_job(job: &Value, runs: &mut Runs) -> Result<(), String> {
             (Column::JobID, Some(format!("{id}.{name}"))),
             (Column::JobIDRaw, Some(format!("{raw}.{name}"))),
             (Column::State, text(&step["state"])),
+            (Column::JobName, text(&step["step"]["name"])),
             (Column::NNodes, digits(&step["nodes"]["count"])),
             (Column::NTasks, digits(&step["tasks"]["count"])),
             (Column::TRESUsageInTot, tres(&usage["total"], true)),

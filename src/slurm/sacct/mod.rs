@@ -11,7 +11,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::time::Duration;
 
@@ -23,9 +22,9 @@ use crate::sys::clock::{Deadline, Patience};
 use crate::text::{Lines, Watched};
 use crate::usage::JobId;
 
-const FIGURES: &str = "JobID,JobIDRaw,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,AllocTRES,TotalCPU,MaxRSS,TRESUsageInTot,TRESUsageInMax";
+const FIGURES: &str = "JobID,JobIDRaw,JobName,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,AllocTRES,TotalCPU,MaxRSS,TRESUsageInTot,TRESUsageInMax";
 /// A row ends with a column that holds no user's text, so that a line break in such text is noticed.
-const DESCRIPTION: &str = "JobName,User,Account,Partition,QOS,Cluster,NodeList,WorkDir,SubmitLine,Comment,AdminComment,Constraints,ReqTRES,ReqMem,ExitCode,Timelimit";
+const DESCRIPTION: &str = "User,Account,Partition,QOS,Cluster,NodeList,WorkDir,SubmitLine,Comment,AdminComment,Constraints,ReqTRES,ReqMem,ExitCode,Timelimit";
 
 /// Reads saved output of any form. An error names the line and the cause.
 pub fn read(input: impl Read) -> io::Result<Runs> {
@@ -59,14 +58,10 @@ fn ask(
     patience: Patience,
     read: impl FnOnce(&mut dyn Read) -> io::Result<Runs>,
 ) -> io::Result<Runs> {
-    // Nobody can put a delimiter that they cannot guess into a job's name.
-    let random = RandomState::new().hash_one(0);
-    let delimiter: String =
-        (0..12).map(|digit| char::from(b"!#$%&*<>?@^~|;:/"[(random >> (4 * digit)) as usize & 15])).collect();
     let mut sacct = command::command("sacct")?;
     sacct
         .args(["--duplicates", "--parsable2", "--noconvert", "--format", format])
-        .arg(format!("--delimiter=\x1f{delimiter}"));
+        .arg(format!("--delimiter={}", command::separator(b"!#$%&*<>?@^~|;:/")));
     child::stream(sacct.args(selection), patience, read).map_err(explain)
 }
 

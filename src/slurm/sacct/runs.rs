@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use super::columns::Column;
 use super::row::{AskedMemory, Row, TimeLimit};
+use crate::slurm::WATCH_STEP;
 use crate::slurm::tres::Tres;
 use crate::usage::{Allocation, Exit, JobId, JobState, Seconds, StepId, StepRecord, UnixTime};
 
@@ -114,6 +115,9 @@ impl Runs {
     }
 
     pub(super) fn add(&mut self, row: Row<'_>) -> Result<(), String> {
+        if row.is_step && row.text[Column::JobName as usize] == WATCH_STEP {
+            return Ok(());
+        }
         let last = self.runs.len().checked_sub(1).filter(|&last| self.runs[last].id == row.id);
         let known = last
             .or_else(|| self.latest.get(&row.id).copied())

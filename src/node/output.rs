@@ -1,4 +1,4 @@
-//! Appends the summary to the file that the job wrote. All of it runs as the job's user.
+//! Appends to the file that the job wrote. All of it runs as the job's user.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
 
-use crate::node::FileMark;
+use super::FileMark;
 use crate::sys::socket;
 
 /// How much of each end of the file is looked at.
@@ -35,7 +35,12 @@ pub fn output_file(waiting: Option<&OwnedFd>, mark: Option<&FileMark>) -> Result
         found.is_file() && (found.dev(), found.ino()) == (mark.device, mark.inode),
         "another file has the output file's name"
     );
-    Ok(Some(File::options().append(true).open(reopened(&path)).context("cannot reopen the output file")?))
+    reopen(&path).map(Some)
+}
+
+/// The same file, with flags that are not shared with the job.
+pub fn reopen(file: &File) -> Result<File> {
+    File::options().append(true).open(reopened(file)).context("cannot reopen the output file")
 }
 
 fn reopened(file: &File) -> String {

@@ -1,0 +1,78 @@
+//! `rightsize checkup`: gathers the parts, each of which may fail alone.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::arguments::{self, By};
+use super::catalog::Catalog;
+use super::output::Output;
+use super::walk::{self, Span};
+use super::{cluster, live, sources};
+use crate::render::{self, Checkup};
+use crate::settings::{Settings, directory_of};
+use crate::slurm::queue;
+use crate::sys::clock::{self, Deadline};
+use crate::sys::identity::Account;
+use crate::usage::{Measured, Seconds};
+
+const NODES_TIME: Duration = Duration::from_secs(20);
+const WEEK: Seconds = Seconds(7.0 * 86_400.0);
+
+fn measured<T>(outcome: Result<T>) -> Measured<T> {
+    outcome.map_err(|error| format!("{error:#}")).into()
+}
+
+pub fn run(options: &arguments::Checkup, settings: &Settings, out: &mut Output) -> Result<()> {
+    let catalog = sources::recent(WEEK, true, settings);
+    let spans = catalog.as_ref().map(spans).unwrap_or_default();
+    let (paths, time) = (paths(options, settings), options.walk_time);
+    let time_each = time / paths.len().max(1) as f64;
+    let files = paths.iter().filter_map(|path| match walk::walk(path, &spans, time_each) {
+        // Not every user has every one of the site's folders.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound && options.paths.is_empty() => None,
+        outcome => Some(outcome.with_context(|| path.display().to_string())),
+    });
+    let (files, failures): (Vec<_>, Vec<_>) = files.partition(Result::is_ok);
+    let checkup = Checkup {
+        files: files.into_iter().flatten().collect(),
+        jobs: measured(live::own_jobs()),
+        nodes: measured(queue::nodes(Deadline::after(NODES_TIME)).context("the controller cannot be asked")),
+        last_week: measured(
+            catalog.map(|catalog| cluster::tally(&catalog, By::User, Some(WEEK), &settings.policy)),
+        ),
+        zone: jiff::tz::TimeZone::system(),
+    };
+    out.styled(&render::checkup(&checkup))?;
+    failures.into_iter().try_for_each(|failure| failure.map(drop))
+}
+
+fn paths(options: &arguments::Checkup, settings: &Settings) -> Vec<PathBuf> {
+    match Account::current().filter(|_| options.paths.is_empty()) {
+        Some(account) => settings
+            .scratch
+            .iter()
+            .map(|pattern| directory_of(pattern, &account.name, &account.home))
+            .collect(),
+        None => options.paths.clone(),
+    }
+}
+
+/// An array, or a requeued job, is one span.
+fn spans(catalog: &Catalog) -> Vec<Span> {
+    let mut entries = catalog.entries();
+    entries.retain(|entry| entry.started_at().0 > 0.0);
+    let span = |runs: &[super::catalog::Entry<'_>]| {
+        let ends = runs
+            .iter()
+            .map(|run| if run.is_finished() { run.ended_at().0 } else { clock::now().0 + 86_400.0 });
+        Span {
+            job: runs[0].id().submitted(),
+            seconds: runs.iter().map(|run| run.started_at().0).fold(f64::MAX, f64::min) as i64
+                ..=ends.fold(0.0, f64::max).ceil() as i64,
+            work_dir: runs[0].submission().work_dir.as_ref().map(PathBuf::from),
+        }
+    };
+    entries.chunk_by(|a, b| a.id().submitted() == b.id().submitted()).map(span).collect()
+}

@@ -1,0 +1,85 @@
+//! `rightsize cluster`: what all the jobs that the caller may see held and used.
+
+use anyhow::{Result, ensure};
+
+use super::arguments::{By, Cluster, TableFormat};
+use super::catalog::{Catalog, Entry};
+use super::output::{Output, write_page};
+use super::{history, sources};
+use crate::advice::{Fleet, Policy, Tally, count};
+use crate::render::fleet::{self, FleetReport};
+use crate::render::html;
+use crate::settings::Settings;
+use crate::sys::clock;
+use crate::usage::{JobUsage, Seconds};
+
+pub fn run(options: &Cluster, settings: &Settings, out: &mut Output) -> Result<()> {
+    let (catalog, since, period) = match &options.sacct {
+        Some(path) => (sources::saved(path)?, None, "saved accounting".into()),
+        None => (sources::everyones(options.since, settings)?, Some(options.since), period(options.since)),
+    };
+    let report = FleetReport {
+        fleet: tally(&catalog, options.by, since, &settings.policy),
+        by: options.by.name(),
+        period,
+    };
+    let format = if options.json { TableFormat::Json } else { options.format };
+    ensure!(
+        report.fleet.total.jobs > 0 || format == TableFormat::Json,
+        "no job that you may see ran in that time; --since looks further back"
+    );
+    if let Some(path) = &options.html {
+        return write_page(path, &html::fleet(&report), out);
+    }
+    match format {
+        TableFormat::Text => out.styled(&fleet::text(&report)),
+        TableFormat::Csv => out.plain(fleet::csv(&report)?),
+        TableFormat::Json => out.plain(format!("{}\n", fleet::json(&report))),
+    }?;
+    Ok(())
+}
+
+fn period(since: Seconds) -> String {
+    let units = [(86_400.0, "day"), (3600.0, "hour")].into_iter();
+    let (length, unit) =
+        units.clone().find(|(length, _)| since.0 % length == 0.0).unwrap_or((60.0, "minute"));
+    format!("the last {}", count((since.0 / length).ceil() as u64, unit))
+}
+
+/// Of a run that began before `since`, only the part after it counts.
+pub fn tally(catalog: &Catalog, by: By, since: Option<Seconds>, policy: &Policy) -> Fleet {
+    let (mut fleet, now) = (Fleet::default(), clock::now());
+    for entry in catalog.entries() {
+        let (job, advice) = catalog.assess(entry, policy);
+        let before = since.map_or(Seconds::ZERO, |since| now.since(job.started_at) - since);
+        if !job.has_run() || before > job.elapsed {
+            continue;
+        }
+        let published = if let Entry::Accounted(run) = entry { run.published_findings() } else { None };
+        let rules =
+            published.unwrap_or_else(|| advice.findings.iter().map(|finding| finding.rule.clone()).collect());
+        let user = job.submission.user.clone().unwrap_or_else(|| "-".into());
+        fleet.add(
+            row(&job, by),
+            user,
+            history::key(&job.submission).1,
+            &Tally::of(&job, rules, (job.elapsed - before).hours()),
+        );
+    }
+    fleet
+}
+
+fn row(job: &JobUsage, by: By) -> String {
+    let has_gpus = job.allocation.gpus.is_some_and(|gpus| gpus > 0)
+        || job.allocation.shares_gpu
+        || job.gpus().next().is_some();
+    match by {
+        By::User => job.submission.user.as_deref(),
+        By::Account => job.submission.account.as_deref(),
+        By::Partition => job.submission.partition.as_deref(),
+        By::GpuType if has_gpus => job.allocation.gpu_kind.as_deref().or(Some("(unknown type)")),
+        By::GpuType => Some("(no GPU)"),
+    }
+    .unwrap_or("-")
+    .into()
+}

@@ -1,0 +1,192 @@
+//! Figures of a running job, fetched through Slurm by a step that overlaps the job's own.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
+use std::{env, io, thread};
+
+use anyhow::{Context, Result, bail};
+
+use super::selector::Selector;
+use crate::advice::{Assessment, Policy, advise_so_far, list};
+use crate::node::frames::{self, Assembler};
+use crate::render::Running;
+use crate::slurm::{WATCH_STEP, command, queue};
+use crate::sys::child;
+use crate::sys::clock::Deadline;
+use crate::usage::{JobNode, JobState, JobUsage, LiveNode, NodeReport, QueuedJob};
+
+const QUEUE_TIME: Duration = Duration::from_secs(20);
+const START_TIME: Duration = Duration::from_secs(30);
+const END_TIME: Duration = Duration::from_secs(3);
+/// Of the variables that steer srun, these only say where the cluster is.
+const KEPT: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
+
+pub fn own_jobs() -> Result<Vec<QueuedJob>> {
+    queue::own_jobs(Deadline::after(QUEUE_TIME)).context("the controller cannot be asked")
+}
+
+/// The components of the one running job of the caller's that `selector` means; without it, of the latest to start.
+pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<JobUsage>> {
+    let named = || {
+        jobs.iter()
+            .map(|queued| &queued.job)
+            .filter(|job| selector.is_none_or(|selector| selector.matches(job.id)))
+    };
+    let running = || named().filter(|job| job.state == JobState::Running && job.has_run());
+    let Some(latest) = running().max_by_key(|job| (job.started_at.0 as i64, job.id.raw)).map(|job| job.id)
+    else {
+        match (selector, named().next()) {
+            (Some(_), Some(job)) => bail!("job {} is {}, not running", job.id, job.state),
+            (Some(selector), None) => bail!("you have no running job {}", selector.0),
+            (None, _) => bail!("you have no running job"),
+        }
+    };
+    if selector.is_some() && latest.het.is_none() && running().count() > 1 {
+        bail!("several tasks of that array are running; name one: {}", list(running().map(|job| job.id)));
+    }
+    let is_part = |job: &&JobUsage| {
+        job.id == latest || (latest.het.is_some() && job.id.submitted() == latest.submitted())
+    };
+    Ok(running().filter(is_part).cloned().collect())
+}
+
+/// A component's position, a node, and its frame or its end.
+type Event = (usize, String, Option<LiveNode>);
+
+pub struct Feed {
+    jobs: Vec<JobUsage>,
+    steps: Vec<Child>,
+    events: Receiver<Event>,
+    /// A node that has ended keeps its last frame.
+    latest: Vec<BTreeMap<String, Option<LiveNode>>>,
+}
+
+impl Feed {
+    /// Returns once every node has been heard from, or will not be.
+    pub fn start(jobs: Vec<JobUsage>) -> Result<Self> {
+        let (sender, events) = mpsc::channel();
+        let mut feed = Self { steps: Vec::new(), events, latest: vec![BTreeMap::new(); jobs.len()], jobs };
+        for (part, job) in feed.jobs.iter().enumerate() {
+            feed.steps.push(start_step(job, part, sender.clone()).context("cannot run srun")?);
+        }
+        drop(sender);
+        let deadline = Deadline::after(START_TIME);
+        let is_waiting = |feed: &Self| {
+            feed.jobs.iter().zip(&feed.latest).any(|(job, heard)| heard.len() < job.nodes.len())
+        };
+        while is_waiting(&feed) && !deadline.has_passed() && feed.receive(deadline.left()).is_some() {}
+        if feed.latest.iter().flat_map(BTreeMap::values).all(Option::is_none) {
+            let complaint = feed.stop();
+            bail!(
+                "job {} cannot be seen at work: {}",
+                feed.jobs[0].id,
+                complaint
+                    .as_deref()
+                    .unwrap_or("nothing is sampling it. The plugin is off, or no step has run yet")
+            );
+        }
+        Ok(feed)
+    }
+
+    /// Takes what has come, waiting up to `time` for the first. Whether there was any, or `None` once the job has ended.
+    pub fn receive(&mut self, time: Duration) -> Option<bool> {
+        let first = match self.events.recv_timeout(time) {
+            Ok(event) => event,
+            Err(RecvTimeoutError::Timeout) => return Some(false),
+            Err(RecvTimeoutError::Disconnected) => return None,
+        };
+        for (part, node, frame) in [first].into_iter().chain(self.events.try_iter()) {
+            let held = self.latest[part].entry(node).or_default();
+            *held = frame.or(held.take());
+        }
+        Some(true)
+    }
+
+    pub fn parts(&self, policy: &Policy) -> Vec<Running> {
+        let part = |(job, frames): (&JobUsage, &BTreeMap<String, Option<LiveNode>>)| {
+            let frame = |node: &JobNode| frames.get(&node.name).and_then(Option::as_ref);
+            let (mut job, moments) =
+                (job.clone(), job.nodes.iter().map(|node| Some(frame(node)?.now.clone())).collect());
+            for node in &mut job.nodes {
+                node.cpus = frame(node).and_then(|live| live.cpus).or(node.cpus);
+                node.report = frame(node).map_or_else(
+                    || NodeReport::Missing("no step has run there, or it did not answer".into()),
+                    |live| NodeReport::Sampled(Box::new(live.usage.clone())),
+                );
+            }
+            job.elapsed = job.elapsed.max(job.run_length());
+            Running { so_far: Assessment { advice: advise_so_far(&job, policy), job }, moments }
+        };
+        self.jobs.iter().zip(&self.latest).map(part).collect()
+    }
+
+    /// The steps end, with status 0, when their input does. Returns srun's complaint, if it made one.
+    fn stop(&mut self) -> Option<String> {
+        for step in &mut self.steps {
+            drop(step.stdin.take());
+        }
+        let (deadline, mut complaints) = (Deadline::after(END_TIME), Vec::new());
+        for mut step in self.steps.drain(..) {
+            child::end_by(&mut step, deadline);
+            let _ = step.stderr.map(|stderr| deadline.read_to_end(stderr, 4096, &mut complaints));
+        }
+        String::from_utf8_lossy(&complaints).lines().next().map(str::to_owned)
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn start_step(job: &JobUsage, part: usize, events: Sender<Event>) -> io::Result<Child> {
+    let mut srun = command::command("srun")?;
+    // Inside another job, these would describe that one.
+    for (name, _) in env::vars_os().filter(|(name, _)| !KEPT.iter().any(|kept| name == kept)) {
+        if ["SLURM", "SRUN_"].iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+            srun.env_remove(name);
+        }
+    }
+    let nodes = job.nodes.len();
+    srun.args([
+        format!("--jobid={}", job.id.raw),
+        format!("--nodes={nodes}"),
+        format!("--ntasks={nodes}"),
+        format!("--job-name={WATCH_STEP}"),
+    ])
+    .args([
+        "--overlap",
+        "--ntasks-per-node=1",
+        "--cpus-per-task=1",
+        "--mem=0",
+        "--gres=none",
+        "--mpi=none",
+        "--cpu-bind=none",
+    ])
+    .args(["--wait=0", "--immediate=20", "--quiet", "--chdir=/", "--export=NONE"])
+    .args(frames::COMMAND);
+    // In a group of its own, so that the terminal's Ctrl-C reaches only us.
+    let mut step =
+        srun.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut output = BufReader::new(step.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
+    thread::spawn(move || {
+        let (mut assembler, mut line) = (Assembler::default(), Vec::new());
+        while output
+            .by_ref()
+            .take(frames::MAX_BYTES as u64)
+            .read_until(b'\n', &mut line)
+            .is_ok_and(|length| length > 0)
+        {
+            if let Some((node, frame)) = assembler.take(&line) {
+                let _ = events.send((part, node, frame));
+            }
+            line.clear();
+        }
+    });
+    Ok(step)
+}

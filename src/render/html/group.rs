@@ -1,0 +1,75 @@
+//! An array, or a script's runs, on a page.
+
+use maud::{Markup, html};
+
+use super::chart::{HEIGHT, axis, figure, steps};
+use super::{request, verdict};
+use crate::advice::count;
+use crate::render::group::{Group, Measure, NEXT_TIME, exceptions, measures, split_commands};
+use crate::render::summary::{self, memory_caveat};
+
+const BINS: usize = 48;
+
+pub fn title(group: &Group) -> String {
+    let title = group.title();
+    title[..1].to_uppercase() + &title[1..]
+}
+
+pub fn article(group: &Group) -> Markup {
+    let advice = &group.advice.advice;
+    html! {
+        article {
+            h1 { (title(group)) }
+            p.soft { (group.tally()) }
+            @if let Some(latest) = &group.latest {
+                @let split = split_commands(&group.advice);
+                @let otherwise = if advice.next_request.is_empty() { summary::verdict(advice, false) } else { "A request that fits every run" };
+                (verdict(advice, otherwise, &html! {
+                    (request(NEXT_TIME, advice, latest.submission.interactive))
+                    @if let Some(caveat) = memory_caveat(latest, advice) { p { (caveat) } }
+                    @if !split.is_empty() { p { "Or submit it in two parts:" } pre { (split.join("\n")) } }
+                }))
+                @let measures = measures(latest, &group.advice);
+                h2 { "Requested against used" }
+                table.usage {
+                    tr { th {} th { "Requested" } th { "Least" } th { "Median" } th { "Most" } }
+                    @for measure in &measures { tr { th { (measure.label) } @for cell in measure.cells() { td { (cell) } } } }
+                }
+                @for note in exceptions(group) { p { (note) } }
+                @if group.advice.figures.len() > 1 {
+                    h2 { "The spread" }
+                    p.soft { "How many runs used how much. The orange line is what was requested." }
+                    @for (index, measure) in measures.iter().enumerate() {
+                        (histogram(measure, &group.advice.figures.iter().filter_map(|run| run[index]).collect::<Vec<_>>()))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn histogram(measure: &Measure, values: &[f64]) -> Markup {
+    let Some(most) =
+        measure.spread.map(|spread| spread.most.max(measure.limit.unwrap_or(0.0))).filter(|&most| most > 0.0)
+    else {
+        return html! {};
+    };
+    let mut bins = [0_u32; BINS];
+    for value in values {
+        bins[((value / most * BINS as f64) as usize).min(BINS - 1)] += 1;
+    }
+    let tallest = bins.iter().copied().max().unwrap_or(1);
+    // One outlier among thousands must still show.
+    let shares = bins.map(|runs| (runs > 0).then(|| (f64::from(runs) / f64::from(tallest)).max(0.06)));
+    let shapes = html! {
+        path.area d=(steps(&shares, true)) {}
+        @if let Some(limit) = measure.limit { path.limit d=(format!("M{:.2} 0V{HEIGHT}", limit / most * BINS as f64)) {} }
+    };
+    figure(
+        measure.label,
+        &format!("top: {}", count(tallest, "run")),
+        BINS,
+        &shapes,
+        &axis(most, measure.figure),
+    )
+}

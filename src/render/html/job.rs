@@ -1,0 +1,70 @@
+//! One run on a page.
+
+use maud::{Markup, html};
+
+use super::{request, share_cell, timelines, verdict};
+use crate::advice::Assessment;
+use crate::render::gaps::gaps;
+use crate::render::summary::{memory_caveat, outcome, without_findings};
+use crate::render::table::{self, Row};
+use crate::render::{detail, gpu_rows};
+use crate::usage::{JobId, JobUsage};
+
+const MAX_GPU_ROWS: usize = 8;
+
+pub fn title(job: &JobUsage) -> String {
+    match (job.id, job.submission.name.as_deref()) {
+        (JobId::NONE, name) => name.unwrap_or("A command").into(),
+        (id, Some(name)) => format!("Job {id} ({name})"),
+        (id, None) => format!("Job {id}"),
+    }
+}
+
+pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
+    let next = match job.id.array {
+        Some((array, _)) => {
+            html! { p { "This is one task of an array. For a request that fits all: " code { "rightsize " (array) } } }
+        }
+        None => html! {
+            (request("Next time, in place of the same options:", advice, job.submission.interactive))
+            @if let Some(caveat) = memory_caveat(job, advice) { p { (caveat) } }
+        },
+    };
+    // A stored record is the user's own file, so its link is checked again.
+    let link =
+        advice.portal_url.as_ref().filter(|url| url.starts_with("https://") || url.starts_with("http://"));
+    html! {
+        article {
+            h1 { (title(job)) }
+            p.soft { (outcome(job)) @if let Some(url) = link { ". " a href=(url) rel="noreferrer" { "See it in your site's portal" } } }
+            @if job.has_run() {
+                (verdict(advice, without_findings(job, advice), &next))
+                h2 { "Requested against used" }
+                table.usage {
+                    tr { th {} th { "Requested" } th { "Used" } th {} }
+                    @for row in rows(job) { tr { th { (row.label) } td { (row.requested) } td { (row.used) } (share_cell(row.share)) } }
+                }
+                @for note in gaps(job) { p.soft { (note) } }
+                (timelines::section(job))
+                @if let [heading, steps @ ..] = detail::step_rows(job).as_slice() {
+                    h2 { "Steps" }
+                    div.wide { table {
+                        tr { @for cell in heading { th { (cell) } } }
+                        @for step in steps { tr { @for cell in step { td { (cell) } } } }
+                    } }
+                }
+            }
+        }
+    }
+}
+
+fn rows(job: &JobUsage) -> Vec<Row> {
+    let (mut rows, gpus) = (table::totals(job), job.gpus().collect::<Vec<_>>());
+    if gpus.len() > MAX_GPU_ROWS {
+        rows.extend(gpu_rows::row_for_all(job, "GPUs", &gpus));
+    } else {
+        rows.extend(gpus.iter().map(|&(node, gpu)| gpu_rows::row(job, &job.gpu_name(node, gpu), node, gpu)));
+    }
+    rows.extend(gpu_rows::unmeasured(job));
+    rows
+}

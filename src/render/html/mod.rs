@@ -1,0 +1,107 @@
+//! One self-contained page, with no script. `maud` escapes all text; the only raw markup is the style sheet.
+
+mod chart;
+mod fleet;
+mod group;
+mod heat;
+mod job;
+#[cfg(test)]
+mod tests;
+mod timelines;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+pub use fleet::fleet;
+
+use super::group::Group;
+use super::summary::freed;
+use crate::advice::{Advice, Assessment, Severity, count, percent};
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+pub enum Section {
+    Job(Box<Assessment>),
+    Group(Box<Group>),
+}
+
+pub fn page(sections: &[Section]) -> String {
+    let title = match sections {
+        [Section::Job(part)] => job::title(&part.job),
+        [Section::Group(group)] => group::title(group),
+        _ => count(sections.len(), "report"),
+    };
+    document(
+        &title,
+        &html! {
+            @for section in sections {
+                @match section {
+                    Section::Job(part) => (job::article(part)),
+                    Section::Group(group) => (group::article(group)),
+                }
+            }
+        },
+    )
+}
+
+fn document(title: &str, body: &Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                link rel="icon" href="data:,";
+                title { "rightsize: " (title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body { (body) footer { "Made by slurm-rightsize. " code { "rightsize explain RULE" } " says more about a finding." } }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+/// The findings and the next request, which come before any figure. `otherwise` is said when there is no finding.
+fn verdict(advice: &Advice, otherwise: &str, request: &Markup) -> Markup {
+    let class = match advice.findings.iter().map(|finding| finding.severity).max() {
+        Some(Severity::Problem) => "problem",
+        Some(Severity::Waste) => "waste",
+        Some(Severity::Tip) => "tip",
+        None if advice.basis == crate::advice::Basis::Whole => "good",
+        None => "unknown",
+    };
+    html! {
+        section class={ "verdict " (class) } {
+            @if advice.findings.is_empty() {
+                h2 { (otherwise) }
+            } @else {
+                h2 { (count(advice.findings.len(), "finding")) }
+                ul { @for finding in &advice.findings { li { (finding.message) " " code { "[" (finding.rule) "]" } } } }
+            }
+            (request)
+        }
+    }
+}
+
+fn request(heading: &str, advice: &Advice, as_flags: bool) -> Markup {
+    let options = advice.next_request.iter().map(super::page::clean);
+    let text = if as_flags {
+        options.collect::<Vec<_>>().join(" ")
+    } else {
+        options.map(|option| format!("#SBATCH {option}")).collect::<Vec<_>>().join("\n")
+    };
+    html! {
+        @if !text.is_empty() { p { strong { (heading) } } pre { (text) } }
+        @if let Some(freed) = freed(advice) { p { (freed) } }
+    }
+}
+
+fn share_cell(share: Option<f64>) -> Markup {
+    html! {
+        td.share {
+            @if let Some(share) = share {
+                div { span { (percent(share)) } span.bar { i style={ "width:" (format!("{:.1}", share.clamp(0.0, 1.0) * 100.0)) "%" } {} } }
+            }
+        }
+    }
+}
