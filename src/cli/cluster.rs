@@ -11,7 +11,7 @@ use crate::render::fleet::{self, FleetReport};
 use crate::render::html;
 use crate::settings::Settings;
 use crate::sys::clock;
-use crate::usage::{JobUsage, Seconds};
+use crate::usage::{Inventory, JobUsage, Seconds};
 
 pub fn run(options: &Cluster, settings: &Settings, out: &mut Output) -> Result<()> {
     let (catalog, since, period) = match &options.sacct {
@@ -60,7 +60,7 @@ pub fn tally(catalog: &Catalog, by: By, since: Option<Seconds>, policy: &Policy)
             published.unwrap_or_else(|| advice.findings.iter().map(|finding| finding.rule.clone()).collect());
         let user = job.submission.user.clone().unwrap_or_else(|| "-".into());
         fleet.add(
-            row(&job, by),
+            row(&job, by, &catalog.inventory),
             user,
             history::key(&job.submission).1,
             &Tally::of(&job, rules, (job.elapsed - before).hours()),
@@ -69,7 +69,14 @@ pub fn tally(catalog: &Catalog, by: By, since: Option<Seconds>, policy: &Policy)
     fleet
 }
 
-fn row(job: &JobUsage, by: By) -> String {
+/// Accounting has a GPU's type only where the site tracks it, but many partitions have just one.
+fn only_gpu_kind<'a>(job: &JobUsage, inventory: &'a Inventory) -> Option<&'a str> {
+    let shapes = &inventory.partition(job.submission.partition.as_deref()?)?.shapes;
+    let mut kinds = shapes.iter().flat_map(|shape| &shape.gpus).map(|(kind, _)| kind.as_str());
+    kinds.next().filter(|first| !first.is_empty() && kinds.all(|kind| kind == *first))
+}
+
+fn row(job: &JobUsage, by: By, inventory: &Inventory) -> String {
     let has_gpus = job.allocation.gpus.is_some_and(|gpus| gpus > 0)
         || job.allocation.shares_gpu
         || job.gpus().next().is_some();
@@ -77,7 +84,7 @@ fn row(job: &JobUsage, by: By) -> String {
         By::User => job.submission.user.as_deref(),
         By::Account => job.submission.account.as_deref(),
         By::Partition => job.submission.partition.as_deref(),
-        By::GpuType if has_gpus => job.allocation.gpu_kind.as_deref().or(Some("(unknown type)")),
+        By::GpuType if has_gpus => job.allocation.gpu_kind.as_deref().or(only_gpu_kind(job, inventory)).or(Some("(unknown type)")),
         By::GpuType => Some("(no GPU)"),
     }
     .unwrap_or("-")

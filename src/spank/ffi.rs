@@ -213,6 +213,19 @@ pub fn export(name: &str, value: &str) {
     unsafe { std::env::set_var(name, value) };
 }
 
+/// Until it executes its program, a task also holds the writing end of its own standard input.
+pub fn let_stdin_end() {
+    let target = |fd: c_int| std::fs::read_link(format!("/proc/self/fd/{fd}")).ok();
+    let pipe = target(0).filter(|name| name.as_os_str().as_bytes().starts_with(b"pipe:"));
+    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    for fd in open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        if fd > 2 && pipe.is_some() && target(fd) == pipe {
+            // SAFETY: it is slurmstepd's end, which nothing in this forked process uses, and `exec` would close it.
+            unsafe { libc::close(fd) };
+        }
+    }
+}
+
 pub fn epilog_runs_in_job() -> bool {
     // SAFETY: only reads slurmstepd's configuration.
     unsafe { raw::rightsize_epilog_runs_in_job() }

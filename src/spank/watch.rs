@@ -6,9 +6,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 use std::{env, io};
 
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags};
 
-use super::ffi::Spank;
+use super::ffi::{self, Spank};
 use crate::cgroup::{Counters, Membership, StepCgroups};
 use crate::node::{JobDirectory, Message, WatchEnd, WatchStart, frames};
 use crate::sys::clock::Deadline;
@@ -62,13 +64,18 @@ impl Watch {
         }
     }
 
-    /// Returns when standard input ends, or the sampler does, so that the step always ends with status 0.
+    /// Returns when standard input ends, or the sampler or the job does, so that the step always ends with status 0.
     pub fn pass_on_frames(&self) {
+        ffi::let_stdin_end();
+        // It stays blocked through the exec that follows.
+        let term = SigSet::from(Signal::SIGTERM);
+        let Ok(term) = term.thread_block().and_then(|()| SignalFd::with_flags(&term, SfdFlags::SFD_CLOEXEC)) else { return };
         let (stdin, end) = (io::stdin(), frames::end(&self.node));
         loop {
-            let mut fds = [PollFd::new(&stdin, PollFlags::IN), PollFd::new(&self.tasks_end, PollFlags::IN)];
+            let sources = [stdin.as_fd(), term.as_fd(), self.tasks_end.as_fd()];
+            let mut fds = sources.each_ref().map(|fd| PollFd::new(fd, PollFlags::IN));
             Deadline::after(SILENCE).poll(&mut fds);
-            let is_wanted = fds[0].revents().is_empty();
+            let is_wanted = fds[..2].iter().all(|fd| fd.revents().is_empty());
             let frame = socket::receive(&self.tasks_end, frames::MAX_BYTES)
                 .map_or_else(|_| end.clone(), |(frame, _)| frame);
             if !is_wanted || io::Write::write_all(&mut io::stdout(), &frame).is_err() || frame == end {

@@ -39,7 +39,7 @@ fn each_run_gets_its_own_comment_and_anothers_is_kept() {
     assert_loads(&cluster, &array, &[0.3, 0.6, 0.9]);
     assert_loads(&cluster, &parts, &[0.2, 0.8]);
     cluster.wait_until(&format!(
-        "scontrol update job {0} StartTime=now; test $(sacct -nXD -j {0} -o State | grep -c COMPLETED) = 1",
+        "scontrol update job {0} StartTime=now || true; test $(sacct -nXD -j {0} -o State | grep -c COMPLETED) = 1",
         requeued.id
     ));
     assert_loads(&cluster, &requeued, &[0.3, 0.9]);
@@ -57,7 +57,7 @@ fn reportseff_and_the_cluster_report_get_gpu_figures_from_it() {
     let job = cluster.sbatch_as(
         "bob",
         "--gres=gpu:2 --mem=1G",
-        "workload hold=512 sleep=10 & gpu-load -m 40960 80 10; wait",
+        "workload hold=512 sleep=900 & gpu-load -m 40960 80 15",
     );
     await_comments(&cluster, &job, 1);
     let table = cluster

@@ -104,6 +104,8 @@ fn five_hundred_and_twelve_gpus_over_thirty_days_are_readable() {
     stretch(stored, 30.0 * 86_400.0 / stored["nodes"][0]["report"]["sampled"]["watched"].as_f64().unwrap());
     stored["elapsed"] = json!(30 * 86_400);
     stored["accounting"] = Value::Null;
+    stored["request"]["value"]["time_limit"] = json!(32 * 86_400);
+    stored["allocation"]["cpus"] = json!(64);
     let node = |number| {
         let mut node = stored["nodes"][0].clone();
         let gpus = node["report"]["sampled"]["gpus"]["value"].as_array_mut().unwrap();
@@ -128,7 +130,7 @@ fn five_hundred_and_twelve_gpus_over_thirty_days_are_readable() {
 
 fn stretch(value: &mut Value, factor: f64) {
     let is_a_length =
-        |key: &str| ["watched", "sampled", "observed", "width", "during", "time", "cpu_time"].contains(&key);
+        |key: &str| ["watched", "sampled", "observed", "step", "during", "time", "cpu_time"].contains(&key);
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| stretch(item, factor)),
         Value::Object(fields) => {

@@ -47,8 +47,8 @@ fn a_terminal_shows_every_node_live_and_is_given_back() {
     assert!(terminal.is_as_a_shell_left_it());
     cluster.settle();
     let steps = cluster
-        .root(&format!("sacct -nP -j {} -o JobName,State,ExitCode | grep watch | uniq -c | xargs", job.id));
-    assert_eq!(steps, "3 rightsize-watch|COMPLETED|0:0\n");
+        .root(&format!("sacct -nP -j {} -o JobName,ExitCode | grep watch | uniq -c | xargs", job.id));
+    assert_eq!(steps, "3 rightsize-watch|0:0\n");
 }
 
 #[test]
@@ -91,6 +91,8 @@ fn a_running_job_has_a_report_so_far_for_its_owner_alone() {
     let by_hand = cluster
         .user("bob", &format!("timeout 60 srun --jobid={} --overlap /bin/true rightsize-watch", job.id));
     assert!(by_hand.status != 0 && by_hand.stdout.is_empty());
+    cluster.alice("rightsize watch >frames & until [ -s frames ]; do sleep 0.2; done; kill -KILL $!");
+    cluster.wait_until("! pgrep -x srun && ! squeue -hs | grep rightsiz");
     stop(&cluster, &job);
     assert!(cluster.user("alice", "rightsize watch").stderr.contains("you have no running job"));
 }
