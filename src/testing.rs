@@ -50,3 +50,13 @@ impl Damage {
         text
     }
 }
+
+/// A line of this process's `/proc/self/status`.
+#[cfg(feature = "bench")]
+pub fn own_memory(key: &str) -> crate::usage::Bytes {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse().ok());
+    crate::usage::Bytes::kib(kib.unwrap())
+}

@@ -58,6 +58,11 @@ pub enum Command {
     Checkup(Checkup),
     /// Sum up what all the jobs that you may see held and used
     Cluster(Cluster),
+    /// Check that this host is set up, and say how to mend what is not
+    Doctor(Doctor),
+    /// Write the man pages and shell completions into a `share` folder
+    #[command(hide = true)]
+    Generate { folder: PathBuf },
     /// Say what a finding means and what to do about it
     Explain {
         /// The name in brackets at the end of the finding; without it, all rules are listed
@@ -142,6 +147,19 @@ pub struct Checkup {
     /// The longest that looking through them may take
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = |text: &str| Seconds::parse_between(text, "1ms", "1d"))]
     pub walk_time: Seconds,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Also run a tiny real job, and check its summary
+    #[arg(long)]
+    pub submit: bool,
+    /// The longest to wait for that job, which is then cancelled
+    #[arg(long, value_name = "TIME", default_value = "5m", requires = "submit", value_parser = |text: &str| Seconds::parse_between(text, "1s", "7d"))]
+    pub wait: Seconds,
+    /// For that job, such as -p gpu --gres=gpu:1
+    #[arg(last = true, value_name = "SBATCH_OPTION", requires = "submit")]
+    pub sbatch_options: Vec<String>,
 }
 
 #[derive(Args)]

@@ -84,7 +84,9 @@ fn row(job: &JobUsage, by: By, inventory: &Inventory) -> String {
         By::User => job.submission.user.as_deref(),
         By::Account => job.submission.account.as_deref(),
         By::Partition => job.submission.partition.as_deref(),
-        By::GpuType if has_gpus => job.allocation.gpu_kind.as_deref().or(only_gpu_kind(job, inventory)).or(Some("(unknown type)")),
+        By::GpuType if has_gpus => {
+            job.allocation.gpu_kind.as_deref().or(only_gpu_kind(job, inventory)).or(Some("(unknown type)"))
+        }
         By::GpuType => Some("(no GPU)"),
     }
     .unwrap_or("-")

@@ -153,8 +153,9 @@ fn start_step(job: &JobUsage, part: usize, events: Sender<Event>) -> io::Result<
         }
     }
     let nodes = job.nodes.len();
+    srun.args(job.id.het.map(|(_, offset)| format!("--het-group={offset}")));
     srun.args([
-        format!("--jobid={}", job.id.raw),
+        format!("--jobid={}", job.id.het.map_or(job.id.raw, |(leader, _)| leader)),
         format!("--nodes={nodes}"),
         format!("--ntasks={nodes}"),
         format!("--job-name={WATCH_STEP}"),

@@ -5,9 +5,11 @@ mod arguments;
 mod catalog;
 mod checkup;
 mod cluster;
+mod doctor;
 mod fix;
 mod history;
 mod live;
+mod manual;
 mod output;
 mod report;
 mod run;
@@ -32,13 +34,13 @@ use output::{Output, warn};
 
 #[must_use]
 pub fn main() -> ExitCode {
-    // `rightsize run` starts this program again as its GPU probe.
+    // `run` and `doctor` start this program again to talk to NVML.
     if std::env::args_os().next().is_some_and(|name| name == SAMPLER) {
         return sampler::main();
     }
     let arguments = Arguments::parse();
-    // Wrong settings are the administrator's to see, in slurmd's log.
-    let (settings, _) = Settings::load(&settings::plugin_arguments().unwrap_or_default());
+    // Wrong settings are the administrator's to see, in slurmd's log and from `doctor`.
+    let (settings, _) = Settings::load(&settings::plugin_arguments());
     match dispatch(arguments, &settings) {
         Ok(status) => status,
         Err(error)
@@ -64,6 +66,8 @@ fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
         Some(Command::Watch(options)) => watch::run(&options, settings, &mut out)?,
         Some(Command::Checkup(options)) => checkup::run(&options, settings, &mut out)?,
         Some(Command::Cluster(options)) => cluster::run(&options, settings, &mut out)?,
+        Some(Command::Doctor(options)) => return doctor::run(&options, &mut out),
+        Some(Command::Generate { folder }) => manual::write(&folder)?,
         Some(Command::Run(options)) => return run::run(&options, settings),
         Some(Command::Explain { markdown: true, .. }) => out.plain(render::rules_page())?,
         Some(Command::Explain { rule, .. }) => {

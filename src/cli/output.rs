@@ -51,7 +51,7 @@ impl Output {
                 () if in_finding => AnsiColor::Yellow.on_default(),
                 () if starts(&["====", "---", "+++"]) => Style::new().bold(),
                 () if starts(&["+", "  #SBATCH", "  --", "  sbatch"]) => AnsiColor::Green.on_default(),
-                () if starts(&["-"]) => AnsiColor::Red.on_default(),
+                () if starts(&["-", "FIX "]) => AnsiColor::Red.on_default(),
                 () => Style::new(),
             };
             let _ = writeln!(coloured, "{style}{line}{style:#}");

@@ -60,15 +60,10 @@ fn merge() {
     let took = start.elapsed();
 
     assert!(summary.contains("4096 of your 32768 GPUs were never used"), "{summary}");
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let peak: f64 = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok())
-        .unwrap();
     println!(
-        "\n{NODES} nodes of 8 GPUs, {} bytes each: {:.3} s, peak {:.0} MiB",
+        "\n{NODES} nodes of 8 GPUs, {} bytes each: {:.3} s, peak {}",
         template.len(),
         took.as_secs_f64(),
-        peak / 1024.0
+        crate::testing::own_memory("VmHWM")
     );
 }

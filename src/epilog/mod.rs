@@ -71,7 +71,7 @@ fn as_site_epilog() -> Result<()> {
     }
     let job = Ending::from_environment()?.job;
     if JobDirectory::of(job).exists() {
-        let plugstack = settings::plugin_arguments().unwrap_or_default();
+        let plugstack = settings::plugin_arguments();
         for line in node::run_epilogue(&env::current_exe()?, job, &plugstack, env::vars_os().collect()) {
             eprintln!("rightsize: job {job}: {line}");
         }

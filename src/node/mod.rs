@@ -5,6 +5,7 @@ mod devices;
 mod directory;
 mod epilogue;
 pub mod frames;
+mod installation;
 mod messages;
 pub mod output;
 mod reports;
@@ -15,13 +16,12 @@ pub mod textfile;
 pub use devices::gpu_access;
 pub use directory::{JobDirectory, node_file};
 pub use epilogue::run_epilogue;
+pub use installation::{EPILOG, SAMPLER, helper_beside};
 pub use messages::{
     ChildUsage, FileMark, GpuAccess, Handover, Message, Origin, Placement, SamplerSetup, StepEnd, StepStart,
     TasksEnd, WatchEnd, WatchStart, decode, encode,
 };
 pub use reports::{IdleNotice, Report, Reports};
 
-pub const SAMPLER: &str = "rightsize-sampler";
-pub const EPILOG: &str = "rightsize-epilog";
 /// The exit status of `rightsize-epilog is-running` when the job no longer holds the node.
 pub const JOB_IS_GONE: u8 = 3;

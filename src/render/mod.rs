@@ -4,6 +4,7 @@
 mod checkup;
 mod config;
 mod detail;
+mod doctor;
 pub mod fleet;
 mod gaps;
 mod gpu_rows;
@@ -22,6 +23,7 @@ mod tests;
 
 pub use checkup::{Checkup, checkup};
 pub use config::{csv, nextflow, sbatch, snakemake};
+pub use doctor::{Check, doctor};
 pub use group::{Group, GroupKind, group, job_line, job_lines_header};
 pub use live::{Running, frame, idle_warning};
 pub use page::clean;

@@ -1,9 +1,10 @@
-//! The per-job process. It runs as four roles of one program:
+//! The per-job process. It runs as several roles of one program:
 //!
 //! - `job` reads the cgroup, keeps every total, and answers the plugin and the epilogue;
 //! - `gpu` alone loads NVML, so that a hang or a crash there costs only the GPU figures;
 //! - `log` writes `--gpu-sample-log` as the user;
-//! - `warn` writes an `idle_warning` as the user.
+//! - `warn` writes an `idle_warning` as the user;
+//! - `survey` lists the GPUs for `rightsize doctor`.
 //!
 //! `rightsize run` does the same sampling for one command, without root.
 
@@ -28,6 +29,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, bail};
 
 pub use command::measure;
+pub use gpu::survey::{Survey, survey};
 
 use crate::node::{SAMPLER, decode};
 
@@ -46,6 +48,7 @@ fn run(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["job", setup] => job::run(decode(setup.as_bytes())?),
         ["gpu"] => gpu::serve(),
+        ["survey"] => gpu::survey::print(),
         ["log", setup] => log::write(&decode(setup.as_bytes())?),
         ["warn", warning] => idle::write(&decode(warning.as_bytes())?),
         _ => bail!("the SPANK plugin starts this program; it is not run by hand"),

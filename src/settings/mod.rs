@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use options::{Destination, GpuSample, LogPattern};
-pub use plugstack::plugin_arguments;
+pub use plugstack::{PluginLine, plugin_arguments, plugin_lines, plugstack_file};
 
 use crate::advice::{Policy, Setting};
 use crate::usage::{Bytes, Seconds};

@@ -7,8 +7,22 @@ use crate::text::read_small;
 
 const MAX_INCLUDE_DEPTH: u32 = 8;
 
-/// The words after the plugin's path. `None` if the plugin is not configured on this host.
-pub fn plugin_arguments() -> Option<Vec<String>> {
+pub struct PluginLine {
+    /// The file that holds it.
+    pub file: PathBuf,
+    pub is_required: bool,
+    pub plugin: PathBuf,
+    pub arguments: Vec<String>,
+}
+
+/// The words after the plugin's path. Empty if the plugin is not configured on this host.
+pub fn plugin_arguments() -> Vec<String> {
+    let first = plugstack_file().and_then(|file| plugin_lines(&file).into_iter().next());
+    first.map(|line| line.arguments).unwrap_or_default()
+}
+
+/// Where Slurm looks, whether or not a file is there. `None` if this host has no `slurm.conf`.
+pub fn plugstack_file() -> Option<PathBuf> {
     let usual = [
         "/etc/slurm/slurm.conf",
         "/run/slurm/conf/slurm.conf",
@@ -22,19 +36,27 @@ pub fn plugin_arguments() -> Option<Vec<String>> {
         let (key, value) = line.split('#').next()?.split_once('=')?;
         key.trim().eq_ignore_ascii_case("PlugStackConfig").then(|| value.trim().to_owned())
     });
-    search(&slurm_conf.parent()?.join(configured.as_deref().unwrap_or("plugstack.conf")), 0)
+    Some(slurm_conf.parent()?.join(configured.as_deref().unwrap_or("plugstack.conf")))
 }
 
-fn search(file: &Path, depth: u32) -> Option<Vec<String>> {
-    read_small(file).ok()?.lines().find_map(|line| {
+pub fn plugin_lines(file: &Path) -> Vec<PluginLine> {
+    search(file, 0)
+}
+
+fn search(file: &Path, depth: u32) -> Vec<PluginLine> {
+    let of_line = |line: &str| {
         let mut words = line.split('#').next()?.split_whitespace();
         let (kind, path) = (words.next()?, words.next()?);
         if kind == "include" && depth < MAX_INCLUDE_DEPTH {
             let included = glob::glob(file.parent()?.join(path).to_str()?).ok()?;
-            return included.flatten().find_map(|file| search(&file, depth + 1));
+            return Some(included.flatten().flat_map(|file| search(&file, depth + 1)).collect());
         }
-        path.ends_with("spank_rightsize.so").then(|| words.map(str::to_owned).collect())
-    })
+        let arguments = words.map(str::to_owned).collect();
+        let line =
+            PluginLine { file: file.into(), is_required: kind == "required", plugin: path.into(), arguments };
+        path.ends_with("spank_rightsize.so").then(|| vec![line])
+    };
+    read_small(file).unwrap_or_default().lines().filter_map(of_line).flatten().collect()
 }
 
 #[cfg(test)]
@@ -53,6 +75,7 @@ mod tests {
         )
         .unwrap();
         fs::write(path("ours.d"), "optional /x/spank_rightsize.so  store_dir=none # why\r\n").unwrap();
-        assert_eq!(search(&path("plugstack.conf"), 0).unwrap(), ["store_dir=none"]);
+        let [line] = &plugin_lines(&path("plugstack.conf"))[..] else { panic!() };
+        assert!(line.file == path("ours.d") && line.arguments == ["store_dir=none"]);
     }
 }

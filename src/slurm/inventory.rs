@@ -42,7 +42,7 @@ fn query(with_qos: bool, deadline: Deadline) -> io::Result<Inventory> {
 }
 
 /// The first `Key=value` word of a line. Free text such as a drain reason comes later.
-fn field<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+pub(super) fn field<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let value = line.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='))?;
     (!matches!(value, "" | "N/A" | "(null)" | "UNLIMITED")).then_some(value)
 }

@@ -10,6 +10,7 @@ pub mod inventory;
 pub mod jobstats;
 pub mod queue;
 pub mod sacct;
+pub mod site;
 mod tres;
 mod values;
 

@@ -16,15 +16,8 @@ use crate::sys::detach::Helper;
 /// The longest that a launch waits for the sampler to be executed. It usually takes about a millisecond.
 const START_TIME: Duration = Duration::from_secs(1);
 
-/// `PREFIX/libexec/rightsize/NAME`, for a plugin in `PREFIX/lib/slurm`, `PREFIX/lib64/slurm` or `PREFIX/lib/TRIPLET/slurm`.
 fn locate(name: &str) -> io::Result<PathBuf> {
-    let plugin = ffi::plugin_path().unwrap_or_default();
-    let plugin = plugin.canonicalize().unwrap_or(plugin);
-    let library = plugin.ancestors().find(|path| path.ends_with("lib") || path.ends_with("lib64"));
-    let prefix = library.and_then(|library| library.parent()).ok_or_else(|| {
-        io::Error::other(format!("{} is not in a lib directory, so its prefix is unknown", plugin.display()))
-    })?;
-    Ok(prefix.join("libexec/rightsize").join(name))
+    node::helper_beside(&ffi::plugin_path().unwrap_or_default(), name)
 }
 
 /// Starts the job's sampler unless another step has.

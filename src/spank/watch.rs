@@ -69,7 +69,10 @@ impl Watch {
         ffi::let_stdin_end();
         // It stays blocked through the exec that follows.
         let term = SigSet::from(Signal::SIGTERM);
-        let Ok(term) = term.thread_block().and_then(|()| SignalFd::with_flags(&term, SfdFlags::SFD_CLOEXEC)) else { return };
+        let Ok(term) = term.thread_block().and_then(|()| SignalFd::with_flags(&term, SfdFlags::SFD_CLOEXEC))
+        else {
+            return;
+        };
         let (stdin, end) = (io::stdin(), frames::end(&self.node));
         loop {
             let sources = [stdin.as_fd(), term.as_fd(), self.tasks_end.as_fd()];

@@ -74,6 +74,23 @@ impl Store {
         Ok(())
     }
 
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Whether the caller could add a record. It creates nothing.
+    pub fn check_writable(&self) -> io::Result<()> {
+        let nearest = self
+            .directory
+            .ancestors()
+            .find(|path| path.symlink_metadata().is_ok())
+            .unwrap_or(&self.directory);
+        if nearest == self.directory {
+            self.check_owner()?;
+        }
+        tempfile::tempfile_in(nearest).map(drop)
+    }
+
     /// Under a shared parent, someone else could have made the directory first.
     fn check_owner(&self) -> io::Result<()> {
         let user = rustix::process::geteuid().as_raw();

@@ -5,6 +5,7 @@ mod accuracy;
 mod admin_comment;
 mod checkup;
 mod command;
+mod doctor;
 mod endings;
 mod faults;
 mod fleet;

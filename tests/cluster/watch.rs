@@ -46,8 +46,8 @@ fn a_terminal_shows_every_node_live_and_is_given_back() {
     terminal.wait_for("No more figures are coming");
     assert!(terminal.is_as_a_shell_left_it());
     cluster.settle();
-    let steps = cluster
-        .root(&format!("sacct -nP -j {} -o JobName,ExitCode | grep watch | uniq -c | xargs", job.id));
+    let steps =
+        cluster.root(&format!("sacct -nP -j {} -o JobName,ExitCode | grep watch | uniq -c | xargs", job.id));
     assert_eq!(steps, "3 rightsize-watch|0:0\n");
 }
 

@@ -5,10 +5,10 @@ BIN := $(ROOT)/usr/local/bin
 LIB := $(ROOT)/usr/local/lib
 CFLAGS := -std=gnu11 -O2 -Wall -Wextra -Werror -fvisibility=hidden
 COMMON := node.c node.h Makefile
-NVML := nvml_devices.c nvml_readings.c nvml.h $(COMMON)
+NVML := nvml_devices.c nvml_readings.c nvml_private.c nvml.h $(COMMON)
 
 all: $(BIN)/gpu-sim $(BIN)/gpu-load $(BIN)/workload $(LIB)/libnvidia-ml.so.1 \
-	$(LIB)/sim/libnvidia-ml-470.so $(LIB)/sim/broken_clock.so
+	$(LIB)/sim/libnvidia-ml-470.so $(LIB)/sim/broken_clock.so $(LIB)/sim/other_release.so
 
 $(BIN)/%: %.c $(COMMON)
 	@mkdir -p $(@D)

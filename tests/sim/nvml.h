@@ -45,3 +45,4 @@ int enter(const struct device *device);
 
 unsigned load_count(const struct device *device);
 bool is_split(const struct device *device);
+bool is_device(const void *pointer);

@@ -54,6 +54,11 @@ bool is_split(const struct device *device)
 	return node->mig && device->minor == MIG_MINOR;
 }
 
+bool is_device(const void *pointer)
+{
+	return pointer >= (void *)devices && pointer < (void *)(devices + MAX_GPUS);
+}
+
 static int put(char *buffer, unsigned size, const char *text)
 {
 	if (!buffer)

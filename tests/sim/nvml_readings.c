@@ -288,6 +288,11 @@ API nvmlEventSetWait_v2(struct event_set *set, struct event *event,
 
 #ifndef OLD_DRIVER
 
+API nvmlDeviceGetCurrentClocksEventReasons(const struct device *device, u64 *reasons)
+{
+	return nvmlDeviceGetCurrentClocksThrottleReasons(device, reasons);
+}
+
 struct memory_v2 {
 	unsigned version;
 	u64 total, reserved, free, used;

@@ -1,5 +1,7 @@
 //! Samples a job's GPUs, through a probe process that alone loads NVML.
 
+#[cfg(all(test, feature = "bench"))]
+mod bench;
 mod device;
 mod link;
 mod probe;
@@ -8,6 +10,7 @@ mod raw;
 mod recorder;
 mod select;
 mod step_line;
+pub mod survey;
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;

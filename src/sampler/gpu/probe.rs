@@ -37,12 +37,7 @@ struct Probe<'nvml> {
 
 impl<'nvml> Probe<'nvml> {
     fn new(nvml: &'nvml Nvml) -> Result<Self, String> {
-        let count = nvml.device_count().map_err(|error| describe(&error))?;
-        // Another job's broken GPU is no reason to give up on ours.
-        let listed = (0..count)
-            .map(|index| list(nvml, index).unwrap_or(Listed { index, ..Listed::default() }))
-            .collect();
-        Ok(Self { nvml, listed, sensors: Vec::new() })
+        Ok(Self { nvml, listed: list_all(nvml)?, sensors: Vec::new() })
     }
 
     fn answer(&mut self, question: Question) -> Answer {
@@ -65,6 +60,12 @@ impl<'nvml> Probe<'nvml> {
         };
         selection.units.iter().copied().filter_map(sensor_of).collect()
     }
+}
+
+pub fn list_all(nvml: &Nvml) -> Result<Vec<Listed>, String> {
+    let count = nvml.device_count().map_err(|error| describe(&error))?;
+    // Another job's broken GPU is no reason to give up on ours.
+    Ok((0..count).map(|index| list(nvml, index).unwrap_or(Listed { index, ..Listed::default() })).collect())
 }
 
 fn list(nvml: &Nvml, index: u32) -> Result<Listed, NvmlError> {

@@ -4,9 +4,11 @@
 //! the minors that it may open decide. Where none does, its programs obey `CUDA_VISIBLE_DEVICES`, so that decides.
 #![forbid(unsafe_code)]
 
+use serde::{Deserialize, Serialize};
+
 use crate::node::GpuAccess;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Listed {
     pub index: u32,
     /// `None` if the device does not answer.
@@ -17,7 +19,7 @@ pub struct Listed {
     pub slices: Option<Vec<ListedSlice>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ListedSlice {
     pub slot: u32,
     pub gpu_instance: u32,

@@ -1,0 +1,101 @@
+//! The checks of Slurm's configuration, accounting, the store and the settings.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::advice::list;
+use crate::render::Check;
+use crate::settings::{Destination, Settings};
+use crate::slurm::sacct;
+use crate::slurm::site::Site;
+use crate::store::Store;
+use crate::sys::clock::Deadline;
+use crate::sys::identity::Account;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const SETTINGS_SHOWN: usize = 4;
+
+pub fn epilogue(site: &Site) -> Check {
+    if site.has("PrologFlags", "RunInJob") {
+        Check::Note("PrologFlags=RunInJob: Slurm runs no SPANK epilogue, so the extern step writes the summary. Each node where no step ran then asks the controller once.".into())
+    } else {
+        Check::Fine("slurmd runs it at each job's end".into())
+    }
+}
+
+pub fn cgroups(site: &Site, is_node: bool) -> Check {
+    let constrains = site.has("TaskPlugin", "cgroup") && site.has("ConstrainRAMSpace", "yes");
+    if !constrains && !site.has("JobAcctGatherType", "cgroup") {
+        return Check::Note("No cgroup counts memory, so peaks are lower bounds from the process tree. For exact ones, set JobAcctGatherType=jobacct_gather/cgroup in slurm.conf.".into());
+    }
+    let version = if Path::new("/sys/fs/cgroup/cgroup.controllers").exists() { "v2" } else { "v1" };
+    Check::Fine(format!(
+        "Slurm counts memory in them{}",
+        if is_node { format!(", and this node has {version}") } else { String::new() }
+    ))
+}
+
+pub fn accounting(site: Option<&Site>) -> Check {
+    if site.is_some_and(|site| !site.has("AccountingStorageType", "slurmdbd")) {
+        return Check::Note(
+            "There is no slurmdbd. Summaries work; `rightsize` shows only stored records.".into(),
+        );
+    }
+    let selection = [
+        "--allocations".into(),
+        "--starttime=now".into(),
+        format!("--user={}", rustix::process::getuid().as_raw()),
+    ];
+    let lacks_gpus = |site: &Site| {
+        site.nodes.iter().any(|node| node.gpus > 0) && !site.has("AccountingStorageTRES", "gres/gpu")
+    };
+    match sacct::query(&selection, PATIENCE, drop) {
+        Err(error) => Check::broken(
+            format!("It cannot be read: {error}"),
+            "Summaries come without step details until sacct works on this host.",
+        ),
+        Ok(_) if site.is_some_and(lacks_gpus) => Check::Note(
+            "It does not track GPUs. For `rightsize cluster`, add gres/gpu to AccountingStorageTRES.".into(),
+        ),
+        Ok(_) => Check::Fine("slurmdbd answers".into()),
+    }
+}
+
+pub fn store(settings: &Settings) -> Check {
+    let Some(account) = Account::current() else {
+        return Check::broken("Your user is unknown on this host", "Mend the name service.");
+    };
+    let Some(store) = Store::of(&account, &settings.store) else {
+        return Check::Note(
+            "store_dir is none, so srun and salloc print no summary, and `rightsize` has only accounting."
+                .into(),
+        );
+    };
+    let folder = store.directory().display().to_string();
+    match Deadline::after(PATIENCE).run(move || store.check_writable()) {
+        Some(Ok(())) => Check::Fine(format!("{} can write {folder}", account.name)),
+        Some(Err(error)) => Check::broken(
+            format!("{} cannot use {folder}: {error}", account.name),
+            "Mend its owner and mode, or set store_dir.",
+        ),
+        None => Check::broken(format!("{folder} does not answer"), "Mend its file system, or set store_dir."),
+    }
+}
+
+pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
+    let more = problems.split_off(problems.len().min(SETTINGS_SHOWN)).len();
+    let mut checks: Vec<_> =
+        problems.into_iter().map(|problem| Check::broken(problem, "Correct it.")).collect();
+    checks.extend((more > 0).then(|| Check::Note(format!("And {more} more like these."))));
+    let notes = [
+        (!settings.enabled).then(|| "enabled = false: nothing is measured.".into()),
+        (settings.output == Destination::Off).then(|| "output = off: jobs are measured in silence.".into()),
+        (!settings.partitions.is_empty())
+            .then(|| format!("Only jobs in {} are measured.", list(&settings.partitions))),
+        settings.prometheus_dir.as_ref().filter(|folder| !folder.is_dir()).map(|folder| {
+            format!("prometheus_dir, {}, is not on this host. Each compute node needs it.", folder.display())
+        }),
+    ];
+    checks.extend(notes.into_iter().flatten().map(Check::Note));
+    if checks.is_empty() { vec![Check::Fine("All are valid".into())] } else { checks }
+}

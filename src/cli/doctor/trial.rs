@@ -1,0 +1,93 @@
+//! `--submit`: runs a tiny real job and reads its summary.
+
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+
+use super::PATIENCE;
+use crate::render::Check;
+use crate::settings::Settings;
+use crate::slurm::command;
+use crate::sys::clock::Deadline;
+use crate::sys::identity::Account;
+use crate::usage::Seconds;
+
+const POLL: Duration = Duration::from_secs(1);
+const OPTIONS: [&str; 5] = [
+    "--parsable",
+    "--job-name=rightsize-doctor",
+    "--time=2",
+    "--rightsize=stdout",
+    "--wrap=echo ran on $SLURMD_NODENAME; sleep 2",
+];
+/// How a summary admits to a gap.
+const GAPS: [&str; 4] = ["not measured", "Nothing was sampled", "stopped early", "nodes measured"];
+
+pub fn run(options: &[String], wait: Seconds, settings: &Settings) -> Check {
+    submit(options, wait, settings).unwrap_or_else(|error| {
+        Check::broken(format!("{error:#}"), "Fix what is above, or give sbatch the options that your site needs: rightsize doctor --submit -- -p NAME")
+    })
+}
+
+fn submit(options: &[String], wait: Seconds, settings: &Settings) -> Result<Check> {
+    // The nodes can write there too.
+    let home = Account::current().context("Your user is unknown")?.home;
+    let output = tempfile::Builder::new()
+        .prefix("rightsize-doctor-")
+        .suffix(".out")
+        .tempfile_in(home)
+        .context("Its output file cannot be made")?;
+    let name = format!("--output={}", output.path().display()).replace('%', "%%");
+    let arguments: Vec<&str> =
+        OPTIONS.into_iter().chain(options.iter().map(String::as_str)).chain([name.as_str()]).collect();
+    let printed =
+        command::run("sbatch", &arguments, Deadline::after(PATIENCE)).context("sbatch refused it")?;
+    let job = printed.trim().split(';').next().unwrap_or_default();
+
+    let read = || String::from_utf8_lossy(&fs::read(output.path()).unwrap_or_default()).into_owned();
+    let has_left = || {
+        command::run("squeue", &["--noheader", "--jobs", job], Deadline::after(PATIENCE))
+            .is_ok_and(|rows| rows.is_empty())
+    };
+    let (deadline, mut last_look) = (Deadline::after(wait.duration()), None);
+    while !read().contains("\n==== end rightsize") && !last_look.is_some_and(Deadline::has_passed) {
+        if last_look.is_none() && has_left() {
+            // A shared file system may show the summary a little late.
+            last_look = Some(Deadline::after(settings.deadline));
+        } else if last_look.is_none() && deadline.has_passed() {
+            command::run("scancel", &[job], Deadline::after(PATIENCE))
+                .with_context(|| format!("Job {job} is still queued, and cannot be cancelled"))?;
+            return Ok(Check::broken(
+                format!("Job {job} had not ended after {wait}, and was cancelled"),
+                "Give it longer with --wait, or name a free partition after --.",
+            ));
+        }
+        thread::sleep(POLL);
+    }
+    Ok(judge(job, &read()))
+}
+
+fn judge(job: &str, output: &str) -> Check {
+    let Some(node) = output.lines().find_map(|line| line.strip_prefix("ran on ")) else {
+        return Check::broken(
+            format!("Job {job} wrote nothing to your home"),
+            "Run this as a user whose home the nodes share.",
+        );
+    };
+    let mend = format!("Run this on {node}, and look for `rightsize:` in its slurmd's log.");
+    match output.split_once("==== rightsize: job ") {
+        None => Check::broken(format!("Job {job} ran on {node}, but got no summary"), mend),
+        Some((_, summary))
+            if GAPS
+                .iter()
+                .any(|gap| summary.split_whitespace().collect::<Vec<_>>().join(" ").contains(gap)) =>
+        {
+            Check::broken(
+                format!("Job {job} got a summary, but a part was not measured; `rightsize {job}` says why"),
+                mend,
+            )
+        }
+        Some(_) => Check::Fine(format!("Job {job} ran on {node}, and got a whole summary")),
+    }
+}

@@ -1,0 +1,83 @@
+//! How Slurm is set up, as far as `rightsize doctor` needs to know.
+
+use std::collections::BTreeMap;
+use std::{fmt, io};
+
+use super::inventory::field;
+use super::{command, gres};
+use crate::sys::clock::Deadline;
+use crate::usage::UnixTime;
+
+/// Slurm loads only a plugin that was built for its year and month.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Release(u32, u32);
+
+impl Release {
+    /// From `SLURM_VERSION_NUMBER`.
+    pub fn of_number(number: u32) -> Self {
+        Self(number >> 16, (number >> 8) & 0xff)
+    }
+
+    pub fn installed(deadline: Deadline) -> io::Result<Self> {
+        let printed = command::run("scontrol", &["--version"], deadline)?;
+        let mut numbers = printed
+            .split_whitespace()
+            .last()
+            .unwrap_or_default()
+            .split('.')
+            .map_while(|part| part.parse().ok());
+        let release = numbers.next().zip(numbers.next()).map(|(year, month)| Self(year, month));
+        release.ok_or_else(|| io::Error::other(format!("scontrol gives its version as {printed:?}")))
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{:02}", self.0, self.1)
+    }
+}
+
+pub struct Site {
+    /// The controller's `slurm.conf` and `cgroup.conf`.
+    config: BTreeMap<String, String>,
+    pub nodes: Vec<SiteNode>,
+}
+
+pub struct SiteNode {
+    pub name: String,
+    pub host: String,
+    pub slurmd_started: Option<UnixTime>,
+    /// MIG slices count as GPUs.
+    pub gpus: u64,
+}
+
+impl Site {
+    pub fn query(deadline: Deadline) -> io::Result<Self> {
+        let show = |what| command::run("scontrol", &["--all", "--oneliner", "show", what], deadline);
+        let pair =
+            |line: &str| line.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().into()));
+        Ok(Self {
+            config: show("config")?.lines().filter_map(pair).collect(),
+            nodes: show("node")?.lines().filter_map(node).collect(),
+        })
+    }
+
+    pub fn value(&self, key: &str) -> &str {
+        self.config.get(key).map_or("", String::as_str)
+    }
+
+    /// Whether `item` is in the key's list, with or without its plugin type.
+    pub fn has(&self, key: &str, item: &str) -> bool {
+        self.value(key).split(',').any(|listed| listed == item || listed.rsplit('/').next() == Some(item))
+    }
+}
+
+fn node(line: &str) -> Option<SiteNode> {
+    let (name, gres) = (field(line, "NodeName")?, gres::parse(field(line, "Gres").unwrap_or_default()));
+    Some(SiteNode {
+        name: name.into(),
+        host: field(line, "NodeHostName").unwrap_or(name).into(),
+        slurmd_started: field(line, "SlurmdStartTime").and_then(|time| time.parse().ok()).map(UnixTime),
+        gpus: gres.iter().filter(|gres| gres.name == "gpu").map(|gres| gres.count).sum(),
+    })
+}

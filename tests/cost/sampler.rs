@@ -1,0 +1,59 @@
+//! The sampler's CPU time and memory beside nvidia-smi's, with both reading the same eight busy GPUs at once.
+
+use std::{env, fs};
+
+use crate::{Pair, Sample, numbers};
+
+/// What the sampler reads at every sample, but for the energy counter, which nvidia-smi 550 does not offer.
+const FIELDS: &str =
+    "timestamp,uuid,utilization.gpu,memory.used,power.draw,temperature.gpu,clocks_throttle_reasons.active";
+const WINDOWS: usize = 5;
+const WINDOW_SECONDS: f64 = 24.0;
+
+pub fn run(Pair { with: cluster, .. }: &Pair) {
+    cluster.put("/nvidia-smi", fs::read(env::var("RIGHTSIZE_TEST_NVIDIA_SMI").unwrap()).unwrap());
+    let job = cluster.sbatch(
+        "-w n1 --gres=gpu:8",
+        "for d in $(seq 0 7); do gpu-load -d $d 80 900 & done; echo started; wait",
+    );
+    job.wait_for("started");
+    cluster.node("n1", &format!("chmod +x /nvidia-smi; as-user bob /nvidia-smi --query-gpu={FIELDS} --format=csv -lms 1000 >/tmp/smi.csv 2>&1 & sleep 3"));
+
+    let of_both = |read: &str| {
+        let each = |pattern| {
+            format!(
+                "for pid in $(pgrep -f '{pattern}'); do {read}; done | awk '{{sum += $1}} END {{printf \"%.0f\\n\", sum}}'"
+            )
+        };
+        numbers(&cluster.root(&format!("{}\n{}", each("^[^ ]*rightsize-sampler "), each("^/nvidia-smi"))))
+    };
+    let nanoseconds = || of_both("cat /proc/$pid/task/*/schedstat");
+    let mut spent = [Vec::new(), Vec::new()];
+    for _ in 0..WINDOWS {
+        let before = nanoseconds();
+        std::thread::sleep(std::time::Duration::from_secs_f64(WINDOW_SECONDS));
+        for ((after, before), spent) in nanoseconds().iter().zip(before).zip(&mut spent) {
+            spent.push((after - before) / 1000.0 / WINDOW_SECONDS);
+        }
+    }
+    let [ours, theirs] = spent.map(Sample::of);
+    println!(
+        "Sampler CPU, microseconds a second: {ours}; nvidia-smi {theirs}: {:.2} x",
+        ours.median / theirs.median
+    );
+    for (what, key) in
+        [("proportional", "Pss"), ("anonymous", "Anonymous"), ("resident, shared pages counted twice", "Rss")]
+    {
+        let kib = of_both(&format!("awk '$1 == \"{key}:\" {{print $2}}' /proc/$pid/smaps_rollup"));
+        println!("Sampler memory, {what}, MiB: {:.2}; nvidia-smi {:.2}", kib[0] / 1024.0, kib[1] / 1024.0);
+    }
+
+    let rows = numbers(
+        &cluster.node("n1", "kill $(pgrep -f ^/nvidia-smi); sleep 1; grep -c ', 80 %, ' /tmp/smi.csv"),
+    );
+    assert!(rows[0] >= 8.0 * WINDOWS as f64 * WINDOW_SECONDS * 0.95, "nvidia-smi did not read the GPUs");
+    cluster.alice("scancel --me");
+    assert!(
+        job.gpus().iter().filter(|gpu| gpu["utilization"]["value"].as_f64().unwrap() > 0.78).count() == 8
+    );
+}
