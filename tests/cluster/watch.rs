@@ -113,7 +113,8 @@ fn an_array_task_and_each_component_can_be_watched() {
     }
     let frame = cluster.alice(&format!("rightsize watch --once {}", parts.id));
     assert!(frame.contains("+1 (") && frame.contains("Node n1:\n") && frame.contains("Node n2:\n"));
-    stop(&cluster, &parts);
+    cluster.alice("touch stop");
+    assert_eq!(parts.outcome(), "COMPLETED 0:0 COMPLETED 0:0");
 }
 
 #[test]
