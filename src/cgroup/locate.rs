@@ -2,6 +2,7 @@
 //! release, so the job's is simply the parent of the step's.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -97,6 +98,16 @@ impl Membership {
     }
 }
 
+pub struct Freezer(fs::File);
+
+impl Freezer {
+    /// v1 says `FROZEN`, `FREEZING` or `THAWED`, and v2 says 1 or 0.
+    pub fn is_frozen(&self) -> bool {
+        let mut first = [0];
+        self.0.read_at(&mut first, 0).is_ok() && matches!(&first, b"F" | b"1")
+    }
+}
+
 /// A step's directories. Without cgroups it is `V1` with none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -132,14 +143,13 @@ impl StepCgroups {
         Some(lists.lines().filter_map(|id| id.parse().ok()).collect())
     }
 
-    /// Whether Slurm has suspended the step. `None` if it does not do that through these cgroups.
-    pub fn is_frozen(&self) -> Option<bool> {
-        match self {
-            Self::V1 { freezer, .. } => {
-                Some(!fs::read(freezer.as_ref()?.join("freezer.state")).ok()?.starts_with(b"THAWED"))
-            }
-            Self::V2(step) => Some(fs::read(step.join("user/cgroup.freeze")).ok()?.starts_with(b"1")),
-        }
+    /// `None` if Slurm does not suspend the step through these cgroups.
+    pub fn freezer(&self) -> Option<Freezer> {
+        let path = match self {
+            Self::V1 { freezer, .. } => freezer.as_ref()?.join("freezer.state"),
+            Self::V2(step) => step.join("user/cgroup.freeze"),
+        };
+        fs::File::open(path).ok().map(Freezer)
     }
 
     /// How many of the step's processes the kernel has killed for lack of memory.

@@ -5,7 +5,7 @@ mod counters;
 mod locate;
 
 pub use counters::{Counters, CpuReading, MemoryReading, Reading};
-pub use locate::{Membership, StepCgroups};
+pub use locate::{Freezer, Membership, StepCgroups};
 
 use std::fs;
 use std::path::{Path, PathBuf};

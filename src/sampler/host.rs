@@ -11,8 +11,9 @@ use crate::cgroup::{Counters, CpuReading, Reading, StepCgroups};
 use crate::node::ChildUsage;
 use crate::usage::{Bytes, CpuUsage, GpuMoment, IoUsage, MemoryUsage, Moment, Seconds, Source};
 
-/// Threads are counted at every tick this long, and at every eighth after that.
-const CLOSE_WATCH: Seconds = Seconds::minutes(5.0);
+/// Counting threads costs more than all else, so its gaps grow by a tick for each such stretch of the run.
+const CENSUS_SLOWS_EVERY: Seconds = Seconds(16.0);
+const LONGEST_CENSUS_GAP: usize = 64;
 /// Each tick may cost this many threads' worth of counting, on average.
 const THREADS_PER_TICK: usize = 64;
 
@@ -148,8 +149,8 @@ impl Host {
         if self.ticks_to_census == 0 {
             let threads = self.members(StepCgroups::job_threads, |tree| tree.threads);
             self.cpu.count_threads(processes::census(&threads), now - self.last_census);
-            self.ticks_to_census =
-                threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8) * if now < CLOSE_WATCH { 1 } else { 8 };
+            self.ticks_to_census = threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8)
+                * ((now.0 / CENSUS_SLOWS_EVERY.0) as usize).clamp(1, LONGEST_CENSUS_GAP);
             self.last_census = now;
         }
     }

@@ -24,7 +24,7 @@ use crate::node::{
 };
 use crate::sys::clock::Deadline;
 use crate::sys::{detach, socket};
-use crate::usage::{Bytes, LiveNode, Measured, NodeUsage, StepId};
+use crate::usage::{Bytes, LiveNode, Measured, NodeUsage, Seconds, StepId};
 
 /// The plugin sends right after it connects; this only bounds one that was stopped in between.
 const MESSAGE_TIME: Duration = Duration::from_secs(1);
@@ -85,8 +85,11 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
 
 impl Sampler {
     fn serve(&mut self, control: &impl AsFd) -> Result<()> {
+        // A checkpoint may come within a span this long, and so shares a tick's wake-up.
+        let leeway = self.setup.interval.min(self.setup.checkpoint / 8);
         let mut next_tick = Deadline::after(self.setup.interval);
-        let mut next_checkpoint = Deadline::after(self.setup.checkpoint.min(self.setup.interval));
+        let mut next_checkpoint =
+            Deadline::after(self.setup.checkpoint.min(self.setup.interval) + leeway / 2);
         loop {
             let wake = [self.gpus.next_sample(), self.watchers.next_frame()]
                 .into_iter()
@@ -123,13 +126,20 @@ impl Sampler {
                 next_tick = Deadline::after(self.setup.interval);
                 self.tick();
             }
-            self.gpus.set_interval(self.steps.gpu_interval().filter(|_| self.clock.is_running()));
+            let is_followed = self.logs.is_open()
+                || self.watchers.next_frame().is_some()
+                || self.setup.prometheus_dir.is_some();
+            self.gpus.set_slack(if is_followed { Seconds::ZERO } else { self.setup.checkpoint.into() });
+            self.gpus.set_interval(
+                self.steps.gpu_interval().filter(|_| self.clock.is_running()),
+                self.clock.now(),
+            );
             self.gpus.sample_if_due(self.clock.now());
             if self.watchers.next_frame().is_some_and(Deadline::has_passed) {
                 self.watchers.send(&self.live(true));
             }
-            if next_checkpoint.has_passed() {
-                next_checkpoint = Deadline::after(self.setup.checkpoint);
+            if next_checkpoint.left() <= leeway {
+                next_checkpoint = Deadline::after(self.setup.checkpoint + leeway / 2);
                 if !self.checkpoint() {
                     self.directory.remove();
                     return Ok(());

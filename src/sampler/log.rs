@@ -68,6 +68,10 @@ impl Logs {
         }
     }
 
+    pub fn is_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// A writer that has fallen a pipe's length behind loses whole rows.
     pub fn write(&mut self, rows: &[SampleRow]) {
         for log in &mut self.open {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::processes;
+use crate::cgroup::Freezer;
 use crate::node::StepStart;
 use crate::usage::{Seconds, StepId};
 
@@ -16,6 +17,8 @@ pub struct Steps {
     pub first_at: Option<Seconds>,
     /// What holds between steps: the interval of the last step that had none of its own.
     jobs_interval: Option<Duration>,
+    /// Of the step that was last asked about, kept open.
+    freezer: Option<(StepId, Option<Freezer>)>,
 }
 
 impl Steps {
@@ -66,12 +69,14 @@ impl Steps {
     }
 
     /// Slurm suspends all of a job's steps together, so one tells.
-    pub fn is_suspended(&self) -> bool {
-        self.running.values().rfind(|start| start.step != StepId::EXTERN).is_some_and(|start| {
-            start
-                .cgroups
-                .is_frozen()
-                .unwrap_or_else(|| start.first_task.and_then(processes::state) == Some('T'))
-        })
+    pub fn is_suspended(&mut self) -> bool {
+        let Some(start) = self.running.values().rfind(|start| start.step != StepId::EXTERN) else {
+            return false;
+        };
+        self.freezer.take_if(|(step, _)| *step != start.step);
+        match &self.freezer.get_or_insert_with(|| (start.step, start.cgroups.freezer())).1 {
+            Some(freezer) => freezer.is_frozen(),
+            None => start.first_task.and_then(processes::state) == Some('T'),
+        }
     }
 }

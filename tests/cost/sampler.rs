@@ -1,12 +1,15 @@
 //! The sampler's CPU time and memory beside nvidia-smi's, with both reading the same eight busy GPUs at once.
 
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use crate::{Pair, Sample, numbers};
 
 /// What the sampler reads at every sample, but for the energy counter, which nvidia-smi 550 does not offer.
 const FIELDS: &str =
     "timestamp,uuid,utilization.gpu,memory.used,power.draw,temperature.gpu,clocks_throttle_reasons.active";
+/// The sampler looks closer while a job is young, so it is timed in its first minutes and again after this pause.
+const PAUSE: Duration = Duration::from_secs(360);
 const WINDOWS: usize = 5;
 const WINDOW_SECONDS: f64 = 24.0;
 
@@ -28,19 +31,22 @@ pub fn run(Pair { with: cluster, .. }: &Pair) {
         numbers(&cluster.root(&format!("{}\n{}", each("^[^ ]*rightsize-sampler "), each("^/nvidia-smi"))))
     };
     let nanoseconds = || of_both("cat /proc/$pid/task/*/schedstat");
-    let mut spent = [Vec::new(), Vec::new()];
-    for _ in 0..WINDOWS {
-        let before = nanoseconds();
-        std::thread::sleep(std::time::Duration::from_secs_f64(WINDOW_SECONDS));
-        for ((after, before), spent) in nanoseconds().iter().zip(before).zip(&mut spent) {
-            spent.push((after - before) / 1000.0 / WINDOW_SECONDS);
+    for (minutes, pause) in [("1 and 2", PAUSE), ("9 and 10", Duration::ZERO)] {
+        let mut spent = [Vec::new(), Vec::new()];
+        for _ in 0..WINDOWS {
+            let before = nanoseconds();
+            thread::sleep(Duration::from_secs_f64(WINDOW_SECONDS));
+            for ((after, before), spent) in nanoseconds().iter().zip(before).zip(&mut spent) {
+                spent.push((after - before) / 1000.0 / WINDOW_SECONDS);
+            }
         }
+        let [ours, theirs] = spent.map(Sample::of);
+        println!(
+            "Sampler CPU in minutes {minutes}, microseconds a second: {ours}; nvidia-smi {theirs}: {:.2} x",
+            ours.median / theirs.median
+        );
+        thread::sleep(pause);
     }
-    let [ours, theirs] = spent.map(Sample::of);
-    println!(
-        "Sampler CPU, microseconds a second: {ours}; nvidia-smi {theirs}: {:.2} x",
-        ours.median / theirs.median
-    );
     for (what, key) in
         [("proportional", "Pss"), ("anonymous", "Anonymous"), ("resident, shared pages counted twice", "Rss")]
     {
@@ -51,7 +57,7 @@ pub fn run(Pair { with: cluster, .. }: &Pair) {
     let rows = numbers(
         &cluster.node("n1", "kill $(pgrep -f ^/nvidia-smi); sleep 1; grep -c ', 80 %, ' /tmp/smi.csv"),
     );
-    assert!(rows[0] >= 8.0 * WINDOWS as f64 * WINDOW_SECONDS * 0.95, "nvidia-smi did not read the GPUs");
+    assert!(rows[0] >= 8.0 * 590.0, "nvidia-smi did not read the GPUs");
     cluster.alice("scancel --me");
     assert!(
         job.gpus().iter().filter(|gpu| gpu["utilization"]["value"].as_f64().unwrap() > 0.78).count() == 8

@@ -44,7 +44,12 @@ fn month() {
         let (now, noise) = (Seconds(second.into()), second.wrapping_mul(2_654_435_761) >> 8);
         let readings = (0..8).map(|gpu| reading(second, noise + gpu)).collect();
         gpus.record(
-            Answer { watched: None, new_devices: std::mem::take(&mut new_devices), readings },
+            Answer {
+                watched: None,
+                new_devices: std::mem::take(&mut new_devices),
+                readings,
+                earlier: Vec::new(),
+            },
             now,
             Vec::new,
         );

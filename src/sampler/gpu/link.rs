@@ -1,7 +1,7 @@
 //! The sampler's end of the probe. One question is open at a time, so a hung probe blocks nothing.
 #![forbid(unsafe_code)]
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
@@ -16,6 +16,7 @@ use crate::sys::clock::Deadline;
 const LAST_ANSWER: Duration = Duration::from_millis(150);
 const SHUTDOWN: Duration = Duration::from_millis(500);
 const HUNG_AFTER: Duration = Duration::from_secs(2);
+const READ_BYTES: usize = 32 << 10;
 const MAX_ANSWER_BYTES: usize = 4 << 20;
 
 pub struct Link {
@@ -57,9 +58,10 @@ impl Link {
 
     /// Call it when [`Self::answers`] is readable. `None` until the whole answer is there.
     pub fn read(&mut self) -> Result<Option<Answer>, String> {
-        let mut chunk = [0; 8192];
-        let length =
-            self.probe.stdout.as_mut().and_then(|answers| answers.read(&mut chunk).ok()).unwrap_or(0);
+        self.partial.reserve(READ_BYTES);
+        let read =
+            |answers| rustix::io::read(answers, rustix::buffer::spare_capacity(&mut self.partial)).ok();
+        let length = self.probe.stdout.as_ref().and_then(read).unwrap_or(0);
         if length == 0 || self.partial.len() > MAX_ANSWER_BYTES {
             let signal = child::end_by(&mut self.probe, Deadline::after(LAST_ANSWER))
                 .and_then(|status| status.signal());
@@ -68,7 +70,6 @@ impl Link {
                 |signal| format!("NVML crashed (signal {signal})"),
             ));
         }
-        self.partial.extend(&chunk[..length]);
         if !self.partial.ends_with(b"\n") {
             return Ok(None);
         }

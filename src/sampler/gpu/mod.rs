@@ -19,7 +19,7 @@ pub use probe::serve;
 pub use recorder::SampleRow;
 
 use link::Link;
-use protocol::{Answer, Question};
+use protocol::{Answer, GpuReading, Question};
 use recorder::{GpuRecorder, Ownership};
 use step_line::StepLine;
 
@@ -27,10 +27,11 @@ use crate::node::{GpuAccess, StepStart};
 use crate::sys::clock::Deadline;
 use crate::usage::{GpuMoment, GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
 
-/// Process lists and error counters are slow calls that take the driver's lock.
-const THOROUGH_EVERY: Seconds = Seconds(5.0);
 /// A step's end brings a sample forward only if the last is at least this old.
 const WORTH_A_SAMPLE: Seconds = Seconds(0.1);
+/// The probe keeps back at most this many samples, and this share of the run so far: a crash would lose them.
+const MAX_AHEAD: f64 = 9.0;
+const MAX_SHARE_AHEAD: f64 = 0.125;
 const MAX_STEP_LINES: usize = 8;
 const MAX_ACCESSES: usize = 256;
 
@@ -47,12 +48,15 @@ pub struct Gpus {
     lines: Vec<StepLine>,
     ownership: Ownership,
     interval: Option<Duration>,
+    /// How long a sample may wait in the probe. Fetching several at once saves most of the wake-ups.
+    slack: Seconds,
+    /// How many samples the probe was last told to take unasked.
+    ahead: u32,
     due: Option<Deadline>,
     /// When the last answer came, if sampling has gone on since.
     last_answer: Option<Seconds>,
     /// The interval when the open question was asked.
     asked_with: Option<Duration>,
-    last_thorough: Option<Seconds>,
 }
 
 impl Gpus {
@@ -74,8 +78,8 @@ impl Gpus {
         }
         let access = self.watch(&start.gpus);
         if let Some(access) = access.filter(|_| start.own_interval && self.lines.len() < MAX_STEP_LINES) {
-            self.sample_now(now);
             self.lines.push(StepLine::new(start, access, now));
+            self.sample_now(now);
         }
     }
 
@@ -100,11 +104,30 @@ impl Gpus {
         }
     }
 
+    pub fn set_slack(&mut self, slack: Seconds) {
+        if slack < self.slack && self.ahead > 0 {
+            self.due = Some(Deadline::after(Duration::ZERO));
+        }
+        self.slack = slack;
+    }
+
+    fn may_keep_back(&self, now: Seconds) -> u32 {
+        // Whose process is whose must be told as each sample is taken.
+        let is_plain = self.accesses.iter().all(|(_, gpus)| gpus.is_some())
+            && self.recorders.iter().all(GpuRecorder::is_all_ours);
+        let slack = self.slack.min(now * MAX_SHARE_AHEAD);
+        let samples = self.interval.filter(|_| is_plain).and_then(|interval| slack.share_of(interval.into()));
+        samples.map_or(0, |samples| (samples - 1.0).min(MAX_AHEAD) as u32)
+    }
+
     /// `None` pauses sampling.
-    pub fn set_interval(&mut self, interval: Option<Duration>) {
+    pub fn set_interval(&mut self, interval: Option<Duration>, now: Seconds) {
         if interval != self.interval {
             if self.interval.is_none() {
                 self.last_answer = None;
+            } else if interval.is_none() && self.ahead > 0 {
+                self.slack = Seconds::ZERO;
+                self.sample_now(now);
             }
             (self.interval, self.due) = (interval, Some(Deadline::after(Duration::ZERO)));
         }
@@ -117,13 +140,19 @@ impl Gpus {
             && self.answers().is_none()
     }
 
+    /// A batch may be fetched half an interval early or late, and so shares a wake-up with other work.
+    fn leeway(&self) -> Duration {
+        self.interval.filter(|_| self.ahead > 0).unwrap_or_default() / 2
+    }
+
+    /// The latest time to call [`Self::sample_if_due`].
     pub fn next_sample(&self) -> Option<Deadline> {
         self.due.filter(|_| self.can_ask())
     }
 
     pub fn sample_if_due(&mut self, now: Seconds) {
-        if self.next_sample().is_some_and(Deadline::has_passed) {
-            self.ask(now, self.last_thorough.is_none_or(|last| now - last >= THOROUGH_EVERY));
+        if self.next_sample().is_some_and(|due| due.left() <= self.leeway() * 2) {
+            self.ask(now, false);
         }
     }
 
@@ -136,15 +165,18 @@ impl Gpus {
     fn ask(&mut self, now: Seconds, thorough: bool) {
         // One new access a question keeps the question smaller than the pipe.
         let unresolved = self.accesses.iter().enumerate().find(|(_, (_, gpus))| gpus.is_none());
-        let question =
-            Question { watch: unresolved.map(|(index, (access, _))| (index, access.clone())), thorough };
+        let watch = unresolved.map(|(index, (access, _))| (index, access.clone()));
+        self.ahead = self.may_keep_back(now);
+        let question = Question { watch, thorough, ahead: (self.ahead, self.interval.unwrap_or_default()) };
         let link = self.link.take().map_or_else(Link::start, Ok);
         match link.and_then(|mut link| link.ask(&question).map(|()| link)) {
             Ok(link) => self.link = Some(link),
             Err(error) => self.failure = Some(format!("the GPU probe could not be run: {error}")),
         }
-        self.last_thorough = if thorough { Some(now) } else { self.last_thorough };
-        (self.asked_with, self.due) = (self.interval, self.interval.map(Deadline::after));
+        (self.asked_with, self.due) = (
+            self.interval,
+            self.interval.map(|interval| Deadline::after(interval * (self.ahead + 1) + self.leeway())),
+        );
     }
 
     /// What to wait on while a question is open.
@@ -177,6 +209,12 @@ impl Gpus {
         job_processes: impl FnOnce() -> Vec<u32>,
     ) -> Vec<SampleRow> {
         let known = self.recorders.len();
+        for (age, readings) in answer.earlier {
+            // Those from before a pause have no place in the run's time.
+            if let Some(last) = self.last_answer {
+                self.record_sample(readings, known, (now - age).max(last));
+            }
+        }
         self.recorders.extend(answer.new_devices.into_iter().map(GpuRecorder::new));
         if let Some((access, gpus)) = answer.watched {
             if let Some((_, resolved)) = self.accesses.get_mut(access) {
@@ -194,11 +232,16 @@ impl Gpus {
         {
             self.ownership.update(job_processes());
         }
+        self.record_sample(answer.readings, known, now)
+    }
+
+    /// The first `known` devices have been read before.
+    fn record_sample(&mut self, readings: Vec<GpuReading>, known: usize, now: Seconds) -> Vec<SampleRow> {
         // A first reading only starts the count: what it spans may be another job's.
         let length = self.last_answer.replace(now).map_or(Seconds::ZERO, |last| now - last);
         let interval = self.asked_with.map_or(Seconds::ZERO, Seconds::from);
         let mut rows = Vec::new();
-        for (index, (recorder, reading)) in self.recorders.iter_mut().zip(answer.readings).enumerate() {
+        for (index, (recorder, reading)) in self.recorders.iter_mut().zip(readings).enumerate() {
             let length = if index < known { length } else { Seconds::ZERO };
             let row = recorder.record(reading, now, length, interval, &self.ownership);
             for line in &mut self.lines {

@@ -2,17 +2,22 @@
 #![forbid(unsafe_code)]
 
 use std::io::{self, BufRead, Write};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
 use super::device::{Sensor, describe};
-use super::protocol::{Answer, Question};
+use super::protocol::{Answer, GpuReading, Question};
 use super::raw;
 use super::select::{Listed, Unit, select};
 use crate::node::{GpuAccess, decode, encode};
+use crate::sys::clock::Deadline;
 use crate::sys::detach;
+
+/// Process lists and error counters are slow calls that take the driver's lock.
+const THOROUGH_EVERY: Duration = Duration::from_secs(5);
 
 /// Answers questions on standard input until it closes.
 pub fn serve() -> Result<()> {
@@ -21,10 +26,18 @@ pub fn serve() -> Result<()> {
     let mut probe = nvml.as_ref().map_err(describe).and_then(Probe::new);
     for line in io::stdin().lock().lines() {
         let question: Question = decode(line?.as_bytes())?;
+        let (count, interval) = question.ahead;
+        let mut next = Deadline::after(interval);
         let answer = probe.as_mut().map(|probe| probe.answer(question)).map_err(|reason| reason.clone());
         let mut line = encode(&answer);
         line.push(b'\n');
         io::stdout().write_all(&line)?;
+        for _ in 0..count {
+            let (Ok(probe), Err(_)) = (&mut probe, next.until_readable(io::stdin())) else { break };
+            next = Deadline::after(interval);
+            let sample = (Instant::now(), probe.read(false));
+            probe.unasked.push(sample);
+        }
     }
     Ok(())
 }
@@ -33,11 +46,19 @@ struct Probe<'nvml> {
     nvml: &'nvml Nvml,
     listed: Vec<Listed>,
     sensors: Vec<(Unit, Sensor<'nvml>)>,
+    unasked: Vec<(Instant, Vec<GpuReading>)>,
+    next_thorough: Deadline,
 }
 
 impl<'nvml> Probe<'nvml> {
     fn new(nvml: &'nvml Nvml) -> Result<Self, String> {
-        Ok(Self { nvml, listed: list_all(nvml)?, sensors: Vec::new() })
+        Ok(Self {
+            nvml,
+            listed: list_all(nvml)?,
+            sensors: Vec::new(),
+            unasked: Vec::new(),
+            next_thorough: Deadline::after(Duration::ZERO),
+        })
     }
 
     fn answer(&mut self, question: Question) -> Answer {
@@ -46,8 +67,21 @@ impl<'nvml> Probe<'nvml> {
         Answer {
             watched,
             new_devices: self.sensors[known..].iter().map(|(_, sensor)| sensor.announce()).collect(),
-            readings: self.sensors.iter_mut().map(|(_, sensor)| sensor.read(question.thorough)).collect(),
+            readings: self.read(question.thorough),
+            earlier: self
+                .unasked
+                .drain(..)
+                .map(|(taken, readings)| (taken.elapsed().into(), readings))
+                .collect(),
         }
+    }
+
+    fn read(&mut self, thorough: bool) -> Vec<GpuReading> {
+        let thorough = thorough || self.next_thorough.has_passed();
+        if thorough {
+            self.next_thorough = Deadline::after(THOROUGH_EVERY);
+        }
+        self.sensors.iter_mut().map(|(_, sensor)| sensor.read(thorough)).collect()
     }
 
     fn watch(&mut self, access: &GpuAccess) -> Vec<usize> {

@@ -1,17 +1,21 @@
 //! What the sampler and its probe say to each other, a JSON line at a time. Both are the same program file.
 #![forbid(unsafe_code)]
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::node::GpuAccess;
-use crate::usage::{Bytes, GpuIdentity, GpuSharing, Measured};
+use crate::usage::{Bytes, GpuIdentity, GpuSharing, Measured, Seconds};
 
 #[derive(Serialize, Deserialize)]
 pub struct Question {
     /// A step's access to resolve, and the sampler's number for it.
     pub watch: Option<(usize, GpuAccess)>,
-    /// Whether to make the slow calls too.
+    /// Whether to make the slow calls even if they are not due.
     pub thorough: bool,
+    /// How many samples to take unasked before the next question, and how far apart.
+    pub ahead: (u32, Duration),
 }
 
 /// The probe sends a `Result<Answer, String>`, and ends after an error.
@@ -22,6 +26,8 @@ pub struct Answer {
     pub new_devices: Vec<Watched>,
     /// One for each watched device, in the order that they were announced.
     pub readings: Vec<GpuReading>,
+    /// The samples taken unasked, oldest first, each with its age.
+    pub earlier: Vec<(Seconds, Vec<GpuReading>)>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -103,6 +103,10 @@ impl GpuRecorder {
         self.watched.identity.index
     }
 
+    pub fn is_all_ours(&self) -> bool {
+        self.watched.sharing != GpuSharing::Shared && !self.watched.guessed
+    }
+
     pub fn needs_ownership(&self, reading: &GpuReading) -> bool {
         let has_processes = reading.processes.as_ref().is_some_and(|list| !list.is_empty());
         self.watched.sharing == GpuSharing::Shared || (self.watched.guessed && has_processes)
