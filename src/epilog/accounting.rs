@@ -18,12 +18,12 @@ pub fn is_resting() -> bool {
     node_file(SLOW_MARK).ok().and_then(|mark| files::age(&mark)).is_some_and(|age| age < REST)
 }
 
-pub fn query(job: JobId, deadline: Deadline) -> Measured<Vec<Run>> {
+pub fn query(job: JobId, with_tres: bool, deadline: Deadline) -> Measured<Vec<Run>> {
     if is_resting() {
         return Measured::missing("slurmdbd has been slow, so it was not asked");
     }
     let had_fair_time = deadline.left() >= FAIR_TIME;
-    let outcome = sacct::figures_of(job, deadline);
+    let outcome = sacct::figures_of(job, with_tres, deadline);
     let was_slow =
         had_fair_time && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
     let _ = node_file(SLOW_MARK)

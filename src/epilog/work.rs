@@ -109,6 +109,15 @@ fn merge_on_lead(
 ) -> Result<Option<(Vec<JobUsage>, Inventory)>> {
     let (has_no_steps, is_eventful) =
         (local.report == NodeReport::NoStep, is_eventful(&local.report, settings));
+    let is_whole =
+        matches!(&local.report, NodeReport::Sampled(usage) if usage.complete && usage.gpus.value().is_some());
+    let script = local.origin.as_ref().filter(|origin| origin.batch);
+    // The slower columns only compare tasks, and stand in for what the sampler missed.
+    let with_tres = !(is_whole && script.is_some_and(|origin| origin.one_task));
+    let ask_accounting = |id| thread::spawn(move || accounting::query(id, with_tres, schedule.gather));
+    let asked = script
+        .filter(|origin| is_eventful && !origin.in_array)
+        .map(|_| ask_accounting(JobId::plain(ending.job)));
     let mut exchange = Exchange::new(slurm, ending, schedule, local);
     let Some(controller) = exchange.find_role(local)? else { return Ok(None) };
     let own = record(&controller, ending.job);
@@ -125,7 +134,7 @@ fn merge_on_lead(
     let wants_more = is_eventful || is_long || hit_a_limit;
     let (components, accounting, inventory) = thread::scope(|scope| {
         let id = own.map_or(JobId::plain(ending.job), JobRecord::id);
-        let accounting = wants_more.then(|| scope.spawn(move || accounting::query(id, schedule.gather)));
+        let accounting = asked.or_else(|| wants_more.then(|| ask_accounting(id)));
         let inventory = (wants_more && own.is_some()).then(|| {
             scope.spawn(|| {
                 inventory::cached(

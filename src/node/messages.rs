@@ -149,6 +149,9 @@ pub struct Origin {
     pub first_node: Option<String>,
     /// The controller does not tell `--gpus-per-node` from `--gres`.
     pub said_gpus_per_node: bool,
+    /// These two let accounting be asked before the controller has answered.
+    pub in_array: bool,
+    pub one_task: bool,
     /// For reopening the output if the sampler, which holds it, is lost.
     pub output: Option<FileMark>,
 }

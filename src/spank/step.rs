@@ -88,6 +88,11 @@ impl Step {
                 name: spank.job_variable("SLURM_JOB_NAME").map(|name| name.chars().take(256).collect()),
                 first_node: nodes.map(|(first, _)| first),
                 said_gpus_per_node: spank.job_variable("SLURM_GPUS_PER_NODE").is_some(),
+                in_array: spank.job_variable("SLURM_ARRAY_JOB_ID").is_some(),
+                one_task: !several_nodes
+                    && ["SLURM_NTASKS", "SLURM_HET_SIZE"]
+                        .iter()
+                        .all(|name| spank.job_variable(name).is_none_or(|count| count == "1")),
                 output: None,
             },
             gpu_interval: settings.gpu_interval(options.gpu_sample()),

@@ -85,6 +85,17 @@ fn as_an_epilog_program_when_the_hook_does_not_run() {
 }
 
 #[test]
+fn configless_nodes() {
+    let cluster = Cluster::with_site(
+        r#"echo SlurmctldParameters=enable_configless >>slurm.conf; sed -i 's/$/ min_runtime=2/' plugstack.conf
+        echo 'mount -t tmpfs none /etc/slurm' >/cluster/node-site
+        printf '#!/bin/sh\nexec /usr/sbin/slurmd --conf-server login "$@"' >/usr/local/bin/slurmd; chmod +x /usr/local/bin/slurmd"#,
+    );
+    check_a_job(&cluster).lacks("Accounting was not read");
+    assert!(cluster.node("n2", "rightsize doctor").contains("/run/slurm/conf/plugstack.conf loads"));
+}
+
+#[test]
 fn newer_run_in_job() {
     let cluster = Cluster::with_site("sed -i s/^PrologFlags=Contain/PrologFlags=RunInJob/ slurm.conf");
     check_a_job(&cluster);

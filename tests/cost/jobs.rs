@@ -20,7 +20,7 @@ pub fn launch(pair: &Pair) {
                 .alice(&format!("for i in 1 2 3 4 5; do {}; {DRAIN}; done", srun("-Q -w n1 --gres=gpu:8"))),
         )
     };
-    pair.compare("A new job's first step, from srun to the task", "ms", 20, first);
+    pair.compare("A new job's first step, from srun to the task", "ms", 12, first);
     pair.compare("A later step", "ms", 10, |cluster| {
         milliseconds(&cluster.alice(&format!(
             "salloc -Q -w n1 --gres=gpu:8 bash -c 'srun true; for i in $(seq 10); do {}; done'; {DRAIN}",
@@ -28,38 +28,50 @@ pub fn launch(pair: &Pair) {
         )))
     });
     pair.with.node("n1", "gpu-sim fault=slow-init");
-    pair.compare("A first step while NVML takes 2 s to start", "ms", 10, first);
+    pair.compare("A first step while NVML takes 2 s to start", "ms", 8, first);
     pair.with.node("n1", "gpu-sim fault=none");
 }
 
 pub fn epilogue(pair: &Pair) {
-    let ending = |cluster: &Cluster| {
-        milliseconds(&cluster.alice(
-            "job=$(sbatch --parsable -w n1 --gres=gpu:8 --wrap 'sleep 1.3; date +%s.%N >ended')
-            sleep 2.5; until [ -s /home/epilog-$job ]; do sleep 0.5; done; cat ended /home/epilog-$job",
-        ))
+    let ending = |options: &'static str| {
+        move |cluster: &Cluster| {
+            milliseconds(&cluster.alice(&format!(
+                "job=$(sbatch --parsable -w n1 --gres=gpu:8 {options} --wrap 'sleep 1.3; date +%s.%N >ended')
+                sleep 2.2; until [ -s /home/epilog-$job ]; do sleep 0.5; done; cat ended /home/epilog-$job"
+            )))
+        }
     };
-    pair.compare("A short job, from its last command to the site's Epilog", "ms", 31, ending);
+    pair.compare("A short job, from its last command to the site's Epilog", "ms", 21, ending(""));
     pair.with.settings("min_runtime = '1s'");
-    pair.compare("A job that is long enough for sacct and advice", "ms", 31, ending);
-    let sacct = pair.with.alice(
-        "for i in $(seq 31); do echo $EPOCHREALTIME; sacct -j 1 >/dev/null; echo $EPOCHREALTIME; done",
-    );
-    println!("sacct alone, ms: {}", Sample::of(milliseconds(&sacct)));
-}
-
-pub fn array(pair: &Pair) {
-    for task in ["true", "sleep 2"] {
-        pair.compare(&format!("An array of 200 tasks of `{task}`, 32 at a time"), "s", 5, |cluster| {
-            let times = cluster.alice(&format!("echo $EPOCHREALTIME; job=$(sbatch --parsable --array=1-200 --wrap '{task}')
-                while [ \"$(squeue -h)\" ]; do sleep 1; done; cat /home/epilog-* | sort -n | tail -n 1; rm slurm-$job*"));
-            vec![milliseconds(&times)[0] / 1000.0]
-        });
+    for (tasks, columns) in [("-n1", "JobID,MaxRSS"), ("-n2", "JobID,MaxRSS,TRESUsageInTot")] {
+        pair.compare(
+            &format!("A job with {tasks} that is long enough for sacct and advice"),
+            "ms",
+            21,
+            ending(tasks),
+        );
+        let sacct = pair.with.alice(&format!("for i in $(seq 21); do echo $EPOCHREALTIME; sacct -j 1 -o {columns} >/dev/null; echo $EPOCHREALTIME; done"));
+        println!("sacct -o {columns}, ms: {}", Sample::of(milliseconds(&sacct)));
     }
 }
 
+pub fn array(pair: &Pair) {
+    let compare = |what: &str, task: &str, at_once: u32| {
+        pair.compare(&format!("{what}200 tasks of `{task}`, {at_once} at a time"), "s", 3, |cluster| {
+            let times = cluster.alice(&format!("echo $EPOCHREALTIME; job=$(sbatch --parsable --array=1-200%{at_once} --wrap '{task}')
+                while [ \"$(squeue -h)\" ]; do sleep 1; done; cat /home/epilog-* | sort -n | tail -n 1; rm slurm-$job*"));
+            vec![milliseconds(&times)[0] / 1000.0]
+        });
+    };
+    compare("", "sleep 1", 8);
+    compare("", "true", 32);
+    pair.with.root("cd /etc/slurm; mv plugstack.conf ours; echo optional /usr/local/lib/sim/empty_hook.so >plugstack.conf");
+    compare("With an empty hook in our place, ", "true", 32);
+    pair.with.root("mv /etc/slurm/ours /etc/slurm/plugstack.conf");
+}
+
 pub fn compute(pair: &Pair) {
-    let work = "echo $EPOCHREALTIME; for core in $(seq $(nproc)); do awk 'BEGIN {for (i = 0; i < 2e8; i++) sum += i}' & done; wait; echo $EPOCHREALTIME";
+    let work = "echo $EPOCHREALTIME; for core in $(seq $(nproc)); do awk 'BEGIN {for (i = 0; i < 1e8; i++) sum += i}' & done; wait; echo $EPOCHREALTIME";
     pair.compare("A fixed computation on every core, with 8 GPUs", "s", 11, |cluster| {
         cluster.put("/home/alice/work", work);
         vec![

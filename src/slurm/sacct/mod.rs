@@ -22,7 +22,9 @@ use crate::sys::clock::{Deadline, Patience};
 use crate::text::{Lines, Watched};
 use crate::usage::JobId;
 
-const FIGURES: &str = "JobID,JobIDRaw,JobName,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,AllocTRES,TotalCPU,MaxRSS,TRESUsageInTot,TRESUsageInMax";
+const FIGURES: &str = "JobID,JobIDRaw,JobName,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,TotalCPU,MaxRSS";
+/// For these sacct first fetches the cluster's list of TRES, which nearly doubles its time.
+const TRES: &str = "AllocTRES,TRESUsageInTot,TRESUsageInMax";
 /// A row ends with a column that holds no user's text, so that a line break in such text is noticed.
 const DESCRIPTION: &str = "User,Account,Partition,QOS,Cluster,NodeList,WorkDir,SubmitLine,Comment,AdminComment,Constraints,ReqTRES,ReqMem,ExitCode,Timelimit";
 
@@ -38,16 +40,17 @@ pub fn read(input: impl Read) -> io::Result<Runs> {
 }
 
 /// The figures of every run of one job and its other components, for the epilogue.
-pub fn figures_of(job: JobId, deadline: Deadline) -> io::Result<Vec<Run>> {
+pub fn figures_of(job: JobId, with_tres: bool, deadline: Deadline) -> io::Result<Vec<Run>> {
     // The raw id that equals an array's id would select every task.
     let selector = if job.array.is_some() { job.to_string() } else { job.raw.to_string() };
-    Ok(ask(&["--local", "--jobs", &selector], FIGURES, Patience::Until(deadline), |output| read(output))?
+    let format = if with_tres { format!("{FIGURES},{TRES}") } else { FIGURES.into() };
+    Ok(ask(&["--local", "--jobs", &selector], &format, Patience::Until(deadline), |output| read(output))?
         .runs)
 }
 
 /// Everything about the jobs that `selection`, a list of sacct's options, picks. `watch` is told of each read.
 pub fn query(selection: &[String], patience: Duration, watch: impl FnMut(usize)) -> io::Result<Runs> {
-    ask(selection, &format!("{FIGURES},{DESCRIPTION}"), Patience::Between(patience), |output| {
+    ask(selection, &format!("{FIGURES},{TRES},{DESCRIPTION}"), Patience::Between(patience), |output| {
         read(Watched(output, watch))
     })
 }
