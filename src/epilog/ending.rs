@@ -62,6 +62,6 @@ pub struct Schedule {
 impl Schedule {
     pub fn within(deadline: Duration) -> Self {
         let at = |share| Deadline::after(deadline.mul_f64(share));
-        Self { sampler: at(0.25), controller: at(0.5), relay: at(0.55), gather: at(0.7), clean_up: at(0.8) }
+        Self { sampler: at(0.35), controller: at(0.5), relay: at(0.55), gather: at(0.7), clean_up: at(0.8) }
     }
 }

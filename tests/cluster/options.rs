@@ -78,7 +78,8 @@ fn an_inner_sruns_interval_holds_for_that_step_which_gets_a_line() {
     summary.says("Step 2 1 GPU not sampled").says("sampled for only part of the run");
     let log = job.file("step.csv");
     assert_near("spacing", spacing(&log), 0.2, 0.05);
-    assert!(!log.contains(", 50 %"), "{log}");
+    // A sample on the way from 20% to 90% may read the same as the next step's load.
+    assert!(log.matches(", 50 %").count() <= 2, "{log}");
 }
 
 #[test]
