@@ -3,7 +3,7 @@
 use crate::harness::{Cluster, assert_near, is_emulated};
 
 /// n1 holds 100 MiB and keeps a GPU 80% busy; n2 holds 300 MiB and keeps one 60% busy.
-const UNEVEN: &str = "srun bash -c 'workload hold=$((100 + 200 * SLURM_NODEID)) cpu=1 sleep=9 & gpu-load $((80 - 20 * SLURM_NODEID)) 12; wait'";
+const UNEVEN: &str = "srun bash -c 'workload hold=$((100 + 200 * SLURM_NODEID)) cpu=1 sleep=5 & gpu-load $((80 - 20 * SLURM_NODEID)) 12; wait'";
 
 #[test]
 fn core_one_summary_has_every_nodes_figures() {

@@ -1,6 +1,6 @@
 //! The ways that sites set Slurm up.
 
-use crate::harness::{Cluster, EPILOG, Summary, assert_near, is_emulated};
+use crate::harness::{Cluster, EPILOG, Summary, assert_near, is_emulated, release};
 
 /// Two nodes, steps with gaps between them, and a GPU.
 fn check_a_job(cluster: &Cluster) -> Summary {
@@ -98,7 +98,17 @@ fn configless_nodes() {
 #[test]
 fn newer_run_in_job() {
     let cluster = Cluster::with_site("sed -i s/^PrologFlags=Contain/PrologFlags=RunInJob/ slurm.conf");
-    check_a_job(&cluster);
+    if release() == "24.11" {
+        // Its slurmstepd crashes on a job with GPUs on several nodes, with or without any plugin.
+        cluster.sbatch("--gres=gpu:2", "srun gpu-load 90 4").summary().says("--gres=gpu:1");
+        cluster
+            .sbatch("-N2", "srun workload hold=100 sleep=3")
+            .summary()
+            .says("Node n2")
+            .lacks("not measured");
+    } else {
+        check_a_job(&cluster);
+    }
     cluster.sbatch("-N2", "sleep 3").summary().says("n2: no step ran");
 }
 

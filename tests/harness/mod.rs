@@ -285,10 +285,14 @@ impl Cluster {
         let leftovers = "pgrep -af '^(/usr/local/libexec/rightsize/)?rightsize-' || true
             sinfo -h -N -o '%N %T %E' | grep -v ' idle' || true
             for n in n1 n2; do on $n sh -c 'ls -d /run/rightsize/job-* 2>/dev/null; find /sys/fs/cgroup/ -name \"job_*\" -o -name \"step_*\" -o -name rightsize'; done";
+        // Slurm 24.11 now and then leaves its own extern step's freezer, with or without any plugin.
+        let is_slurms = |line: &&str| release() == "24.11" && line.starts_with("/sys/fs/cgroup/freezer/");
+        let leftovers =
+            || self.root(leftovers).lines().filter(|line| !is_slurms(line)).collect::<Vec<_>>().join("\n");
         // The record is stored just after the node is released.
         let end = Instant::now() + Duration::from_secs_f64(deadline() + 10.0);
         let left = eventually("leftovers", || {
-            Some(self.root(leftovers)).filter(|left| left.is_empty() || Instant::now() > end)
+            Some(leftovers()).filter(|left| left.is_empty() || Instant::now() > end)
         });
         assert_eq!(left, "", "something was left behind");
         if !self.expects_complaints.get() {
