@@ -36,6 +36,10 @@ pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
         old.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&old).starts_with(b"#!"),
         "{name} is not a batch script: it does not start with #!"
     );
+    ensure!(
+        old.contains(&b'\n') || !old.contains(&b'\r'),
+        "{name} ends its lines with a carriage return alone, which sbatch cannot read; save it with Unix line ends"
+    );
     let components = Directives::of_script(&old);
 
     let catalog = match &options.sacct {

@@ -131,6 +131,22 @@ fn without_the_plugin_it_works_from_sacct_in_any_form() {
 }
 
 #[test]
+fn node_lists_are_expanded_as_slurm_expands_them() {
+    let cluster = Cluster::shared();
+    for list in ["n[008-011,7]", "a1,b[9-10],c", "r[1-2]n[01-02]", "gpu-a[098-101]"] {
+        let report = cluster.json(&format!(
+            "printf 'JobID|State|NodeList\\n1|COMPLETED|{list}\\n' | rightsize --json --sacct -"
+        ));
+        let names =
+            report["jobs"][0]["nodes"].as_array().unwrap().iter().map(|node| node["name"].as_str().unwrap());
+        assert_eq!(
+            names.collect::<Vec<_>>(),
+            cluster.alice(&format!("scontrol show hostnames '{list}'")).lines().collect::<Vec<_>>()
+        );
+    }
+}
+
+#[test]
 fn run_measures_a_command_inside_a_job_with_no_plugin() {
     let cluster = Cluster::with_site(": >plugstack.conf");
     let neighbour = cluster.sbatch_as("bob", "-w n1 --gres=gpu:2", "gpu-load 100 600 & echo started; wait");
