@@ -72,6 +72,8 @@ fn many_jobs() {
     )
     .unwrap();
     fs::set_permissions(path("sacct"), fs::Permissions::from_mode(0o755)).unwrap();
+    // It also asks for the partitions' time limits, which these rows do not need.
+    std::os::unix::fs::symlink("/bin/true", path("scontrol")).unwrap();
     let reportseff = format!("{}/reportseff", std::env::var("RIGHTSIZE_TEST_PYTHON").unwrap());
     let (theirs, their_peak) =
         measure(3, 100_000, directory, &reportseff, &["--user", "anyone", "--no-color"]);
@@ -90,10 +92,13 @@ fn one_job() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch("--gres=gpu:1", "srun gpu-load 50 3");
     job.records(1);
-    for (user, source) in [("alice", "stored"), ("bob", "not stored")] {
+    // sacct makes one more round trip for TRES and one for QOS, which only a job that was not stored needs.
+    for (user, source, sacct) in
+        [("alice", "stored", "sacct -j"), ("bob", "not stored", "sacct -o JobID,AllocTRES,QOS -j")]
+    {
         // In turns, so that both meet the same noise.
         let script = format!(
-            "for i in $(seq 41); do for call in 'sacct -j' rightsize; do s=$EPOCHREALTIME; $call {} >/dev/null; echo $s $EPOCHREALTIME; done; done",
+            "for i in $(seq 41); do for call in '{sacct}' rightsize; do s=$EPOCHREALTIME; $call {} >/dev/null; echo $s $EPOCHREALTIME; done; done",
             job.id
         );
         let lines = cluster.command(&["as-user", user], &script).output().unwrap().stdout;
@@ -104,12 +109,12 @@ fn one_job() {
                 .unwrap()
         };
         let times: Vec<f64> = String::from_utf8(lines).unwrap().lines().map(milliseconds).collect();
-        let [sacct, ours] = [0, 1].map(|turn| {
+        let [theirs, ours] = [0, 1].map(|turn| {
             let mut times: Vec<f64> = times.iter().copied().skip(turn).step_by(2).collect();
             times.sort_by(f64::total_cmp);
             times[20]
         });
-        println!("one job, {source}: sacct {sacct:.1} ms, rightsize {ours:.1} ms (medians of 41)");
+        println!("one job, {source}: {sacct} {theirs:.1} ms, rightsize {ours:.1} ms (medians of 41)");
     }
 }
 

@@ -7,7 +7,7 @@ pub fn percent(share: f64) -> String {
     match (share * 100.0).round() {
         0.0 if share > 0.0 => "<1%".into(),
         100.0 if share < 0.999 => "99%".into(),
-        whole => format!("{whole:.0}%"),
+        whole => format!("{}%", whole as i64),
     }
 }
 

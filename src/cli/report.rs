@@ -15,6 +15,7 @@ use crate::gpu_log::{self, GpuLog};
 use crate::render::html::{self, Section};
 use crate::render::{self, GroupKind, json};
 use crate::settings::Settings;
+use crate::sys::parallel;
 use crate::usage::{Inventory, JobId, JobState, JobUsage, Seconds};
 
 /// From this many jobs on, a file that was read whole gets a line for each.
@@ -203,9 +204,12 @@ impl Printer<'_> {
 
     fn lines(&self, units: &[&[Entry<'_>]], out: &mut Output) -> Result<()> {
         out.plain(render::job_lines_header())?;
-        for &entry in units.iter().copied().flatten() {
+        let line = |&entry: &Entry<'_>| {
             let (job, advice) = self.catalog.assess(entry, self.policy);
-            out.plain(render::job_line(&job, &advice))?;
+            render::job_line(&job, &advice)
+        };
+        for batch in units.concat().chunks(parallel::BATCH) {
+            parallel::map(batch, line).iter().flatten().try_for_each(|line| out.plain(line))?;
         }
         Ok(out.plain("\nName a job for its report, or use `rightsize history --sacct` for one request for each script.\n")?)
     }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use crate::store::{Key, Store};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
 use crate::text::Watched;
-use crate::usage::{Inventory, Seconds};
+use crate::usage::{Inventory, JobUsage, Seconds};
 
 /// How long sacct may be silent: slurmdbd answers a long search only once it has finished it.
 const JOB_PATIENCE: Duration = Duration::from_secs(20);
@@ -58,7 +57,25 @@ pub fn named(selectors: &[Selector], is_for_groups: bool, settings: &Settings) -
     let is_wanted = |key: Key| {
         selectors.iter().any(|selector| [key.job, key.submitted].contains(&selector.0.submitted()))
     };
-    fetch(vec!["--jobs".into(), ids.join(",")], JOB_PATIENCE, is_wanted, is_for_groups, settings)
+    let stored = stored(is_wanted, settings);
+    if let ([selector], [run], false) = (selectors, stored.as_slice(), is_for_groups)
+        && run.job.id.array.is_none()
+        && is_whole(&run.job)
+    {
+        let rows = sacct::supplement(selector.0, Deadline::after(STORED_PATIENCE));
+        let catalog = combine(stored.clone(), rows)?;
+        // Any other run with that id needs all of its columns.
+        if catalog.entries().len() == 1 {
+            return Ok(catalog);
+        }
+    }
+    fetch(&["--jobs".into(), ids.join(",")], JOB_PATIENCE, stored, true)
+}
+
+fn is_whole(job: &JobUsage) -> bool {
+    job.nodes
+        .iter()
+        .all(|node| node.usage().is_some_and(|usage| usage.complete && usage.gpus.value().is_some()))
 }
 
 /// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.
@@ -75,32 +92,31 @@ pub fn everyones(since: Seconds, settings: &Settings) -> Result<Catalog> {
 fn of_period(users: String, since: Seconds, steps: bool, settings: &Settings) -> Result<Catalog> {
     let mut selection = vec![users, format!("--starttime=now-{:.0}minutes", (since.0 / 60.0).ceil())];
     selection.extend((!steps).then(|| "--allocations".into()));
-    fetch(selection, SEARCH_PATIENCE, |key| clock::now().since(key.ended_at) <= since, steps, settings)
+    fetch(
+        &selection,
+        SEARCH_PATIENCE,
+        stored(|key| clock::now().since(key.ended_at) <= since, settings),
+        steps,
+    )
 }
 
 fn fetch(
-    selection: Vec<String>,
+    selection: &[String],
     patience: Duration,
-    is_wanted: impl Fn(Key) -> bool,
-    is_for_groups: bool,
-    settings: &Settings,
+    stored: Vec<Assessment>,
+    with_inventory: bool,
 ) -> Result<Catalog> {
-    let is_for_ids = selection.iter().any(|word| word == "--allocations");
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        let mut progress = Progress::new("Asking slurmdbd", None);
-        let runs = sacct::query(&selection, patience, |bytes| progress.advance(bytes));
-        drop(progress);
-        let _ = sender.send(runs);
-    });
-    let stored = stored(is_wanted, settings);
-    // A stored run brings its own advice.
-    let needs_advice =
-        !is_for_ids && (is_for_groups || stored.len() != 1 || stored[0].job.id.array.is_some());
-    let inventory = needs_advice.then(|| thread::spawn(cached_inventory));
-    let is_enough = !stored.is_empty() && patience == JOB_PATIENCE && !needs_advice;
-    let answer = receiver.recv_timeout(if is_enough { STORED_PATIENCE } else { Duration::MAX });
-    let runs = match answer.unwrap_or_else(|_| Err(io::Error::other("slurmdbd did not answer in time"))) {
+    let inventory = with_inventory.then(|| thread::spawn(cached_inventory));
+    let mut progress = Progress::new("Asking slurmdbd", None);
+    let rows = sacct::query(selection, patience, |bytes| progress.advance(bytes));
+    drop(progress);
+    let mut catalog = combine(stored, rows)?;
+    catalog.inventory = inventory.and_then(|thread| thread.join().ok()).unwrap_or_default();
+    Ok(catalog)
+}
+
+fn combine(stored: Vec<Assessment>, rows: io::Result<Runs>) -> Result<Catalog> {
+    let runs = match rows {
         Ok(Runs { runs, warnings, .. }) => {
             for warning in warnings {
                 warn(format_args!("sacct: {warning}"));
@@ -115,9 +131,7 @@ fn fetch(
             Vec::new()
         }
     };
-    let mut catalog = Catalog::new(stored, runs);
-    catalog.inventory = inventory.and_then(|thread| thread.join().ok()).unwrap_or_default();
-    Ok(catalog)
+    Ok(Catalog::new(stored, runs))
 }
 
 fn cached_inventory() -> Inventory {

@@ -1,6 +1,7 @@
 //! Several runs at once: an array, a script's history, or a line for each of many jobs.
 
 use std::collections::BTreeMap;
+use std::fmt::Write;
 
 use super::page::{Page, clean, shorten};
 use super::summary::{freed, memory_caveat, verdict, write_findings, write_request};
@@ -256,12 +257,15 @@ pub fn job_line(job: &JobUsage, advice: &Advice) -> String {
     .map(|share| share.map_or_else(|| "-".into(), percent));
     let name = shorten(job.submission.name.as_deref().unwrap_or("-"), 16);
     let rules: Vec<&str> = advice.findings.iter().map(|finding| finding.rule.as_str()).collect();
-    let line = format!(
+    let mut line = String::with_capacity(160);
+    let _ = write!(
+        line,
         "{:<14} {name:<16} {:<13} {:>11} {time:>5} {cpu:>5} {memory:>5} {gpu:>5}  {}",
         job.id,
         job.state,
         job.elapsed,
         rules.join(" ")
     );
-    line.trim_end().to_owned() + "\n"
+    line.truncate(line.trim_end().len());
+    line + "\n"
 }

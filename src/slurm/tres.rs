@@ -12,6 +12,9 @@ impl<'a> Tres<'a> {
     }
 
     pub fn get(self, name: &str) -> Option<&'a str> {
+        if self.0.is_empty() {
+            return None;
+        }
         self.items().find_map(|(key, value)| key.trim().eq_ignore_ascii_case(name).then_some(value))
     }
 

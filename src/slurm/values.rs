@@ -28,9 +28,10 @@ pub fn time_limit(text: &str) -> Option<Seconds> {
 
 /// `[D-][HH:]MM:SS[.mmm]`.
 pub fn duration(text: &str) -> Option<Seconds> {
-    let (days, clock) = text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
+    // On text this short a list of characters is searched faster than one character is.
+    let (days, clock) = text.split_once(['-']).map_or((None, text), |(days, clock)| (Some(days), clock));
     let (mut seconds, mut parts) = (0.0, 0);
-    for part in clock.split(':') {
+    for part in clock.split([':']) {
         (seconds, parts) = (seconds * 60.0 + decimal(part)?, parts + 1);
     }
     match (days, parts) {
@@ -41,6 +42,9 @@ pub fn duration(text: &str) -> Option<Seconds> {
 }
 
 pub fn decimal(text: &str) -> Option<f64> {
+    if let (Ok(whole), false) = (text.parse::<u32>(), text.starts_with('+')) {
+        return Some(whole.into());
+    }
     text.bytes()
         .all(|byte| byte.is_ascii_digit() || byte == b'.')
         .then(|| text.parse().ok())

@@ -5,4 +5,5 @@ pub mod clock;
 pub mod detach;
 pub mod files;
 pub mod identity;
+pub mod parallel;
 pub mod socket;

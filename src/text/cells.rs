@@ -73,7 +73,7 @@ fn closing_quote(inner: &str) -> Option<usize> {
 
 /// Rewrites a spreadsheet's decimal comma. Refuses `1,234`, which could as well be a thousand and more.
 pub fn decimal_point(number: &str) -> Result<Cow<'_, str>, &'static str> {
-    let Some((whole, fraction)) = number.split_once(',') else { return Ok(number.into()) };
+    let Some((whole, fraction)) = number.split_once([',']) else { return Ok(number.into()) };
     let digits = fraction.bytes().take_while(u8::is_ascii_digit).count();
     if digits == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0') && !whole.contains(':') {
         return Err("its comma could mark decimals or thousands; save the file without thousands separators");

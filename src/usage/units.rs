@@ -67,8 +67,14 @@ impl fmt::Display for Bytes {
         while value >= 1023.5 && units.len() > 1 {
             (value, units) = (value / 1024.0, &units[1..]);
         }
-        let number = if value >= 99.95 { format!("{value:.0}") } else { format!("{value:.1}") };
-        out.pad(&format!("{} {}", number.trim_end_matches(".0"), units[0]))
+        // In whole numbers, which print many times faster than floats.
+        let tenths =
+            if value >= 99.95 { value.round_ties_even() * 10.0 } else { (value * 10.0).round_ties_even() }
+                as u64;
+        out.pad(&match (tenths / 10, tenths % 10) {
+            (whole, 0) => format!("{whole} {}", units[0]),
+            (whole, tenth) => format!("{whole}.{tenth} {}", units[0]),
+        })
     }
 }
 

@@ -115,7 +115,7 @@ fn add_row(fields: &[(Column, Option<String>)], time: &Value, runs: &mut Runs) -
     for (column, text) in fields.iter().chain(&times) {
         cells.text[*column as usize] = text.as_deref().unwrap_or_default();
     }
-    runs.add(Row::parse(&cells)?)
+    runs.add(&Row::parse(&cells)?)
 }
 
 fn add_job(job: &Value, runs: &mut Runs) -> Result<(), String> {

@@ -1,5 +1,6 @@
 //! Accounting's records, from `sacct` itself or from its saved output.
 
+mod ahead;
 mod columns;
 mod fixed_width;
 mod header;
@@ -53,6 +54,12 @@ pub fn query(selection: &[String], patience: Duration, watch: impl FnMut(usize))
     ask(selection, &format!("{FIGURES},{TRES},{DESCRIPTION}"), Patience::Between(patience), |output| {
         read(Watched(output, watch))
     })
+}
+
+/// Only what accounting adds to a whole stored record. Leaving out TRES and QOS saves two of sacct's three round trips.
+pub fn supplement(job: JobId, deadline: Deadline) -> io::Result<Runs> {
+    let format = format!("{FIGURES},SubmitLine,Comment,Timelimit");
+    ask(&["--jobs", &job.to_string()], &format, Patience::Until(deadline), |output| read(output))
 }
 
 fn ask(

@@ -47,15 +47,18 @@ pub struct Run {
     pub(super) limit: TimeLimit,
     pub(super) asked_cpus: Option<u32>,
     pub(super) asked_memory: Option<AskedMemory>,
-    /// Separated by NUL.
+    /// Each ends in NUL.
     text: Box<str>,
 }
 
 impl Run {
     fn of(row: &Row<'_>) -> Self {
-        let text = TEXTS.map(|column| {
-            row.text[column as usize].split('\0').next().filter(|_| !row.is_step).unwrap_or_default()
-        });
+        let texts = TEXTS.iter().map(|&column| row.text[column as usize]).filter(|_| !row.is_step);
+        let mut text = String::with_capacity(texts.clone().map(|part| part.len() + 1).sum());
+        for part in texts {
+            text.push_str(&part[..part.bytes().position(|byte| byte == 0).unwrap_or(part.len())]);
+            text.push('\0');
+        }
         Self {
             id: row.id,
             waiting_tasks: row.waiting_tasks,
@@ -72,16 +75,19 @@ impl Run {
             limit: row.limit,
             asked_cpus: row.asked_cpus,
             asked_memory: row.asked_memory,
-            text: text.join("\0").into(),
+            text: text.into(),
         }
     }
 
     /// A function from a column of [`TEXTS`] to its text, if it has any.
     pub(super) fn text<'a>(&'a self) -> impl Fn(Column) -> Option<&'a str> {
-        let mut parts = self.text.split('\0');
-        let texts = TEXTS.map(|column| (column, parts.next().unwrap_or_default()));
+        let (mut texts, mut start) = ([""; TEXTS.len()], 0);
+        let ends = self.text.bytes().enumerate().filter(|&(_, byte)| byte == 0);
+        for (text, (end, _)) in texts.iter_mut().zip(ends) {
+            (*text, start) = (&self.text[start..end], end + 1);
+        }
         move |wanted| {
-            texts.iter().find(|(column, text)| *column == wanted && !text.is_empty()).map(|&(_, text)| text)
+            Some(texts[TEXTS.iter().position(|&column| column == wanted)?]).filter(|text| !text.is_empty())
         }
     }
 }
@@ -114,7 +120,7 @@ impl Runs {
         }
     }
 
-    pub(super) fn add(&mut self, row: Row<'_>) -> Result<(), String> {
+    pub(super) fn add(&mut self, row: &Row<'_>) -> Result<(), String> {
         if row.is_step && row.text[Column::JobName as usize] == WATCH_STEP {
             return Ok(());
         }
@@ -130,15 +136,19 @@ impl Runs {
                     Run {
                         cpu_time: None,
                         allocation: Allocation { cpus: row.allocation.cpus, ..held },
-                        ..Run::of(&row)
+                        ..Run::of(row)
                     }
                 }),
             };
             // The same row twice comes from joining files that overlap.
             if !run.steps.iter().rev().take(8).any(|step| *step == row.figures) {
                 // Most jobs have two or three steps, and there may be very many jobs.
-                run.steps.reserve_exact(usize::from(run.steps.len() < 4));
-                run.steps.push(row.figures);
+                run.steps.reserve_exact(match run.steps.len() {
+                    0 => 2,
+                    2 | 3 => 1,
+                    _ => 0,
+                });
+                run.steps.push(row.figures.clone());
             }
             return Ok(());
         }
@@ -148,7 +158,7 @@ impl Runs {
                 row.id
             ));
         }
-        let mut run = Run::of(&row);
+        let mut run = Run::of(row);
         run.steps = self.orphans.remove(&row.id).map(|orphan| orphan.steps).unwrap_or_default();
         match known.filter(|&index| run.started_at.is_some() && self.runs[index].started_at == run.started_at)
         {

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::io;
 
+use super::ahead::Ahead;
 use super::columns::{COUNT, Column};
 use super::fixed_width::Spans;
 use super::header::{self, Header};
 use super::row::{Cells, Row};
 use super::runs::Runs;
+use crate::sys::parallel;
 use crate::text::{Dialect, Lines};
 
 /// How many lines one row's free text may run over.
@@ -33,9 +35,15 @@ fn refuse<T>(line: usize, problem: impl std::fmt::Display) -> io::Result<T> {
 }
 
 pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Result<()> {
+    let lines = &mut Ahead::new(lines);
     let mut table = Table::new(header, lines)?;
     let (mut line, mut next) = (String::new(), String::new());
-    while lines.read(&mut line)? {
+    loop {
+        let taken = table.take_plain(lines.number + 1, lines.next_batch()?, runs);
+        lines.skip(taken);
+        if !lines.read(&mut line)? {
+            return Ok(());
+        }
         if !table.starts_a_row(&line) {
             if let Some(header) = (line != table.header.line).then(|| header::parse(&line)).flatten() {
                 table = Table::new(header, lines)?;
@@ -63,11 +71,10 @@ pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Resul
             }
         }
     }
-    Ok(())
 }
 
 impl Table {
-    fn new(header: Header, lines: &mut Lines<'_>) -> io::Result<Self> {
+    fn new(header: Header, lines: &mut Ahead<'_, '_>) -> io::Result<Self> {
         let needed = header.columns.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         let layout = if let Some(dialect) = &header.dialect {
             Layout::Delimited(dialect.clone())
@@ -114,6 +121,23 @@ impl Table {
         let Layout::Delimited(dialect) = &self.layout else { return true };
         let mut cells = Vec::new();
         dialect.split(line, &mut cells) && cells.len() >= self.header.columns.len() && self.starts_a_row(line)
+    }
+
+    /// Most lines are one whole row with no quotes, and can be read side by side. Returns how many of those come first.
+    fn take_plain(&self, first: usize, lines: &[String], runs: &mut Runs) -> usize {
+        let Layout::Delimited(dialect) = &self.layout else { return 0 };
+        let rows = parallel::map(lines, |line| {
+            let mut cells = Vec::with_capacity(self.header.columns.len());
+            let is_plain = !line.contains('"')
+                && dialect.split(line, &mut cells)
+                && cells.len() == self.header.columns.len();
+            let borrowed = cells.iter().map(|cell| if let Cow::Borrowed(text) = cell { *text } else { "" });
+            is_plain.then(|| Row::parse(&self.place(borrowed)).ok()).flatten()
+        });
+        (first..)
+            .zip(rows.iter().flatten())
+            .map_while(|(number, row)| add_row(row.as_ref()?, number, runs).ok())
+            .count()
     }
 
     fn take(&self, line: &str, number: usize, runs: &mut Runs) -> Result<(), String> {
@@ -178,6 +202,10 @@ impl Table {
     }
 
     fn arrange<'a>(&self, cells: &'a [Cow<'_, str>]) -> Cells<'a> {
+        self.place(cells.iter().map(AsRef::as_ref))
+    }
+
+    fn place<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Cells<'a> {
         let mut text = [""; COUNT];
         for (column, cell) in self.header.columns.iter().zip(cells) {
             if let Some(column) = column.filter(|&column| text[column as usize].is_empty()) {
@@ -188,15 +216,18 @@ impl Table {
     }
 
     fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
-        let row = Row::parse(&self.arrange(cells))?;
-        for &(column, why) in &row.unread {
-            runs.warn_once(
-                column,
-                format_args!("line {number}: {column:?} is left out, here and wherever else {why}"),
-            );
-        }
-        runs.add(row)
+        add_row(&Row::parse(&self.arrange(cells))?, number, runs)
     }
+}
+
+fn add_row(row: &Row<'_>, number: usize, runs: &mut Runs) -> Result<(), String> {
+    for &(column, why) in &row.unread {
+        runs.warn_once(
+            column,
+            format_args!("line {number}: {column:?} is left out, here and wherever else {why}"),
+        );
+    }
+    runs.add(row)
 }
 
 /// The ways to pick `count` of `places`, in order and with repeats; beyond a bound, only those that pick one place.
