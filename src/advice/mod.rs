@@ -96,6 +96,11 @@ pub fn advise(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Advice 
     Advice { portal_url, ..next_request::advice(&case, &case.plan, findings) }
 }
 
+/// For a list of jobs, which has no room for their requests.
+pub fn findings(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Vec<Finding> {
+    Case::new(job, inventory, policy, false).judge()
+}
+
 /// What would be found if a running job ended now. What it has yet to do is unknown, so there is no request.
 pub fn advise_so_far(job: &JobUsage, policy: &Policy) -> Advice {
     let ended = JobUsage { state: JobState::Completed, ..job.clone() };

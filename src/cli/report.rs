@@ -10,7 +10,7 @@ use super::live::{self, Feed};
 use super::output::{Output, warn, write_page};
 use super::selector::Selector;
 use super::sources;
-use crate::advice::{Assessment, Policy};
+use crate::advice::{self, Assessment, Policy};
 use crate::gpu_log::{self, GpuLog};
 use crate::render::html::{self, Section};
 use crate::render::{self, GroupKind, json};
@@ -205,8 +205,8 @@ impl Printer<'_> {
     fn lines(&self, units: &[&[Entry<'_>]], out: &mut Output) -> Result<()> {
         out.plain(render::job_lines_header())?;
         let line = |&entry: &Entry<'_>| {
-            let (job, advice) = self.catalog.assess(entry, self.policy);
-            render::job_line(&job, &advice)
+            let job = self.catalog.job(entry);
+            render::job_line(&job, &advice::findings(&job, &self.catalog.inventory, self.policy))
         };
         for batch in units.concat().chunks(parallel::BATCH) {
             parallel::map(batch, line).iter().flatten().try_for_each(|line| out.plain(line))?;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::page::{Page, clean, shorten};
 use super::summary::{freed, memory_caveat, verdict, write_findings, write_request};
-use crate::advice::{Advice, GroupAdvice, Spread, count, index_ranges, list, percent};
+use crate::advice::{Finding, GroupAdvice, Spread, count, index_ranges, list, percent};
 use crate::usage::{Bytes, JobId, JobState, JobUsage, Seconds};
 
 pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
@@ -247,7 +247,7 @@ pub fn job_lines_header() -> String {
 }
 
 /// The shares of the request that were used.
-pub fn job_line(job: &JobUsage, advice: &Advice) -> String {
+pub fn job_line(job: &JobUsage, findings: &[Finding]) -> String {
     let [time, cpu, memory, gpu] = [
         job.time_limit().and_then(|limit| job.elapsed.share_of(limit)).filter(|_| job.has_run()),
         job.cpu().value().and_then(|cpu| cpu.efficiency),
@@ -256,7 +256,7 @@ pub fn job_line(job: &JobUsage, advice: &Advice) -> String {
     ]
     .map(|share| share.map_or_else(|| "-".into(), percent));
     let name = shorten(job.submission.name.as_deref().unwrap_or("-"), 16);
-    let rules: Vec<&str> = advice.findings.iter().map(|finding| finding.rule.as_str()).collect();
+    let rules: Vec<&str> = findings.iter().map(|finding| finding.rule.as_str()).collect();
     let mut line = String::with_capacity(160);
     let _ = write!(
         line,
