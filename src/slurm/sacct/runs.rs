@@ -1,6 +1,6 @@
 //! Gathers rows into runs, compactly: a history may hold hundreds of thousands.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::columns::Column;
@@ -98,9 +98,9 @@ pub struct Runs {
     pub runs: Vec<Run>,
     pub warnings: Vec<String>,
     /// Each job's latest run.
-    latest: BTreeMap<JobId, usize>,
+    latest: HashMap<JobId, usize>,
     /// Steps whose job's row has not come, with what a job can borrow from them if it never does.
-    orphans: BTreeMap<JobId, Run>,
+    orphans: HashMap<JobId, Run>,
     warned: Vec<Column>,
 }
 
@@ -173,7 +173,9 @@ impl Runs {
     }
 
     pub(super) fn finish(&mut self) {
-        for mut run in std::mem::take(&mut self.orphans).into_values() {
+        let mut orphans: Vec<Run> = std::mem::take(&mut self.orphans).into_values().collect();
+        orphans.sort_by_key(|run| run.id);
+        for mut run in orphans {
             // Only the batch step spans the job, and even its state is not the job's.
             run.elapsed = run
                 .steps
@@ -183,7 +185,7 @@ impl Runs {
             run.state = None;
             self.runs.push(run);
         }
-        self.latest.clear();
+        self.latest = HashMap::new();
     }
 }
 
