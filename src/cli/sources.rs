@@ -19,7 +19,7 @@ use crate::store::{Key, Store};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
 use crate::text::Watched;
-use crate::usage::{Inventory, JobUsage, Seconds};
+use crate::usage::{Inventory, NodeUsage, Seconds};
 
 /// How long sacct may be silent: slurmdbd answers a long search only once it has finished it.
 const JOB_PATIENCE: Duration = Duration::from_secs(20);
@@ -60,7 +60,7 @@ pub fn named(selectors: &[Selector], is_for_groups: bool, settings: &Settings) -
     let stored = stored(is_wanted, settings);
     if let ([selector], [run], false) = (selectors, stored.as_slice(), is_for_groups)
         && run.job.id.array.is_none()
-        && is_whole(&run.job)
+        && run.job.nodes.iter().all(|node| node.usage().is_some_and(NodeUsage::is_whole))
     {
         let rows = sacct::supplement(selector.0, Deadline::after(STORED_PATIENCE));
         let catalog = combine(stored.clone(), rows)?;
@@ -70,12 +70,6 @@ pub fn named(selectors: &[Selector], is_for_groups: bool, settings: &Settings) -
         }
     }
     fetch(&["--jobs".into(), ids.join(",")], JOB_PATIENCE, stored, true)
-}
-
-fn is_whole(job: &JobUsage) -> bool {
-    job.nodes
-        .iter()
-        .all(|node| node.usage().is_some_and(|usage| usage.complete && usage.gpus.value().is_some()))
 }
 
 /// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.

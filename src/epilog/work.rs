@@ -109,8 +109,7 @@ fn merge_on_lead(
 ) -> Result<Option<(Vec<JobUsage>, Inventory)>> {
     let (has_no_steps, is_eventful) =
         (local.report == NodeReport::NoStep, is_eventful(&local.report, settings));
-    let is_whole =
-        matches!(&local.report, NodeReport::Sampled(usage) if usage.complete && usage.gpus.value().is_some());
+    let is_whole = matches!(&local.report, NodeReport::Sampled(usage) if usage.is_whole());
     let script = local.origin.as_ref().filter(|origin| origin.batch);
     // The slower columns only compare tasks, and stand in for what the sampler missed.
     let with_tres = !(is_whole && script.is_some_and(|origin| origin.one_task));

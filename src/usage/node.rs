@@ -28,6 +28,11 @@ pub struct NodeUsage {
 }
 
 impl NodeUsage {
+    /// Whether it was sampled to the end, GPUs included, so that accounting need stand in for nothing.
+    pub fn is_whole(&self) -> bool {
+        self.complete && self.gpus.value().is_some()
+    }
+
     /// A node that we did not sample, for other sources to fill in.
     pub fn unsampled(started_at: UnixTime, length: Seconds, reason: &str) -> Self {
         Self {
