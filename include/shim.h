@@ -9,7 +9,7 @@ void rightsize_init(void);
 
 /* These return NULL, or a static description of what failed. */
 const char *rightsize_load_job(uint32_t job_id, rightsize_field_fn field, void *context);
-const char *rightsize_forward(const char *node, const char *socket, const char *data, uint32_t length);
+const char *rightsize_forward(const char *nodes, const char *socket, const char *data, uint32_t length);
 /* array_task and het_offset are NO_VAL for a job that has none. A comment that is already there is left alone. */
 const char *rightsize_comment(const char *cluster, uint32_t job_id, uint32_t array_task, uint32_t het_offset,
 			      int64_t during, const char *text);

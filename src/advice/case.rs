@@ -37,7 +37,7 @@ impl<'a> Case<'a> {
         let has_no_gaps =
             job.nodes.iter().all(|node| node.is_complete() || node.report == NodeReport::Unsampled);
         let has_figures = cpu.is_some_and(|cpu| cpu.complete) && memory.is_some_and(|memory| memory.complete);
-        let hit_a_limit = job.state == JobState::Timeout || job.ran_out_of_memory();
+        let hit_a_limit = job.hit_a_limit();
         let basis = if job.elapsed < policy.min_runtime && !one_of_many && !hit_a_limit {
             Basis::TooShort
         } else if job.state != JobState::Completed || hit_a_limit {
@@ -113,12 +113,6 @@ impl<'a> Case<'a> {
 
     pub fn waste_if(&self, share: f64, threshold: &Threshold) -> Severity {
         if share < self.get(threshold) { Severity::Waste } else { Severity::Tip }
-    }
-
-    pub fn has_gpus(&self) -> bool {
-        self.job.allocation.gpus.is_some_and(|gpus| gpus > 0)
-            || self.job.allocation.shares_gpu
-            || self.job.gpus().next().is_some()
     }
 
     /// The mean utilisation of the used GPUs, if it is known for each.

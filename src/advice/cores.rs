@@ -62,7 +62,7 @@ impl Case<'_> {
             && !self.limits.whole_nodes
             && self.physical_cores().is_some_and(|cores| cores > self.job.node_count())
             && self.core_efficiency().is_some_and(|efficiency| efficiency < self.get(&excess_cpus::BELOW))
-            && (!self.has_gpus() || gpus_are_fed())
+            && (!self.job.has_gpus() || gpus_are_fed())
     }
 
     /// The fewest cores on any node at which the run is slower by less than `tolerance`. `None` without samples.
@@ -81,7 +81,7 @@ impl Case<'_> {
     /// A smaller `--cpus-per-task` that is safe, if there is one.
     pub(super) fn fewer_cores(&self) -> Option<Plan> {
         let layout = self.layout.filter(|_| self.has_idle_cores() && !self.has_whole_nodes())?;
-        let keeps_gpus = self.has_gpus() && self.plan.gpus != Some(0);
+        let keeps_gpus = self.job.has_gpus() && self.plan.gpus != Some(0);
         let per_task = |tolerance| {
             // Unless the tasks are known to be alike, any one of them may have needed all that the node did.
             let cores = self.cores_needed(tolerance)?.div_ceil(if self.tasks_are_alike() {
@@ -109,7 +109,7 @@ impl Case<'_> {
     /// Whether idle cores are worth a word although no smaller request can be promised.
     pub(super) fn could_try_fewer_cores(&self) -> bool {
         let Some(cores) = self.physical_cores() else { return false };
-        let spare = u32::from(self.has_gpus()) * self.layout.map_or(1, |layout| layout.tasks_per_node);
+        let spare = u32::from(self.job.has_gpus()) * self.layout.map_or(1, |layout| layout.tasks_per_node);
         let sampled = self.cores_needed(self.get(&excess_cpus::SLOWDOWN) / 2.0);
         let is_promised_elsewhere = sampled.is_some()
             && self.layout.is_some_and(|layout| layout.tasks_per_node == 1)

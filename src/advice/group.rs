@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::next_request::{self, Plan, round_time};
 use super::rules::{excess_memory, excess_time, short_tasks};
-use super::{Advice, Basis, Case, Finding, Policy, Severity, count};
+use super::{Advice, Basis, Case, Finding, Policy, Severity, Spread, count};
 use crate::usage::{Bytes, Inventory, JobId, JobState, JobUsage, Seconds};
 
 /// This many runs are evidence even if each is short.
@@ -14,27 +14,23 @@ const MANY: usize = 10;
 const FEW: f64 = 0.25;
 const OUTLIER: f64 = 2.0;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spread {
-    pub least: f64,
-    pub median: f64,
-    pub mean: f64,
-    pub most: f64,
+/// What one run used.
+#[derive(Clone, Copy, Debug)]
+pub struct Figures {
+    pub seconds: Option<f64>,
+    pub cores: Option<f64>,
+    /// The peak on a node, in bytes.
+    pub memory: Option<f64>,
+    pub gpu_utilization: Option<f64>,
 }
 
-impl Spread {
-    pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
-        let mut values: Vec<f64> = values.into_iter().collect();
-        values.sort_by(f64::total_cmp);
-        let middle = |index: usize| values.get(index / 2).copied();
-        let median = f64::midpoint(middle(values.len().checked_sub(1)?)?, middle(values.len())?);
-        Some(Self {
-            least: *values.first()?,
-            median,
-            mean: values.iter().sum::<f64>() / values.len() as f64,
-            most: *values.last()?,
-        })
-    }
+pub type Figure = fn(&Figures) -> Option<f64>;
+
+impl Figures {
+    pub const SECONDS: Figure = |run| run.seconds;
+    pub const CORES: Figure = |run| run.cores;
+    pub const MEMORY: Figure = |run| run.memory;
+    pub const GPU_UTILIZATION: Figure = |run| run.gpu_utilization;
 }
 
 /// The whole next request, changed or not, for tools that want every figure.
@@ -58,13 +54,12 @@ pub struct GroupAdvice {
     /// The request is relative to the latest run's.
     pub advice: Advice,
     pub shape: Shape,
-    /// Seconds, busy cores, peak bytes on a node, and GPU utilisation.
+    /// Of each of the [`Figures`].
     pub elapsed: Option<Spread>,
     pub cores: Option<Spread>,
     pub memory: Option<Spread>,
     pub gpu_utilization: Option<Spread>,
-    /// The same four, for each run.
-    pub figures: Vec<[Option<f64>; 4]>,
+    pub figures: Vec<Figures>,
     /// The few runs that drive the whole request, and in what.
     pub outliers: Vec<(JobId, &'static str)>,
     pub failed: Vec<(JobId, JobState)>,
@@ -77,7 +72,7 @@ struct Vote {
     id: JobId,
     demand: Plan,
     is_evidence: bool,
-    figures: [Option<f64>; 4],
+    figures: Figures,
     hours: f64,
 }
 
@@ -114,9 +109,9 @@ pub fn advise_group<R: Borrow<JobUsage>>(
     }
 
     let plan = cover(&latest, &votes.iter());
-    let spread = |index: usize| Spread::of(votes.iter().filter_map(|vote| vote.figures[index]));
+    let spread = |figure: Figure| Spread::of(votes.iter().filter_map(|vote| figure(&vote.figures)));
     let mut findings = group_findings(found, total, &plan, &latest, &votes);
-    findings.extend(short_tasks::check_group(latest.job, total, spread(0), policy));
+    findings.extend(short_tasks::check_group(latest.job, total, spread(Figures::SECONDS), policy));
     let mut advice = next_request::advice(&latest, &plan, findings);
     let scale = votes.iter().map(|vote| vote.hours).sum::<f64>() / latest.job.elapsed.hours();
     for freed in [&mut advice.freed_gpu_hours, &mut advice.freed_core_hours] {
@@ -142,10 +137,10 @@ pub fn advise_group<R: Borrow<JobUsage>>(
     GroupAdvice {
         advice,
         shape,
-        elapsed: spread(0),
-        cores: spread(1),
-        memory: spread(2),
-        gpu_utilization: spread(3),
+        elapsed: spread(Figures::SECONDS),
+        cores: spread(Figures::CORES),
+        memory: spread(Figures::MEMORY),
+        gpu_utilization: spread(Figures::GPU_UTILIZATION),
         figures: votes.iter().map(|vote| vote.figures).collect(),
         outliers,
         failed,
@@ -163,7 +158,6 @@ fn current(case: &Case<'_>) -> Plan {
 }
 
 fn vote(case: &Case<'_>, is_superseded: bool) -> Vote {
-    let hit_a_limit = case.job.state == JobState::Timeout || case.job.ran_out_of_memory();
     let at_least = Plan {
         gpus: current(case).gpus.map(|count| count.min(case.used_gpus.len() as u32)),
         cpus_per_task: None,
@@ -177,16 +171,17 @@ fn vote(case: &Case<'_>, is_superseded: bool) -> Vote {
             case.plan.or(Plan { memory: at_least.memory, ..current(case) })
         }
         Basis::Whole | Basis::PartlyMeasured => case.plan.or(current(case)),
-        _ if hit_a_limit => case.plan.or(current(case)),
+        _ if case.job.hit_a_limit() => case.plan.or(current(case)),
         // Too short or cut short: it needed at least what it had used so far.
         Basis::TooShort | Basis::Unfinished => at_least,
     };
-    let figures = [
-        Some(case.job.elapsed.0),
-        case.cpu.map(|cpu| cpu.cores),
-        case.memory.map(|memory| memory.peak.as_f64()),
-        Spread::of(case.job.gpus().filter_map(|(_, gpu)| gpu.busy())).map(|spread| spread.median),
-    ];
+    let figures = Figures {
+        seconds: Some(case.job.elapsed.0),
+        cores: case.cpu.map(|cpu| cpu.cores),
+        memory: case.memory.map(|memory| memory.peak.as_f64()),
+        gpu_utilization: Spread::of(case.job.gpus().filter_map(|(_, gpu)| gpu.busy()))
+            .map(|spread| spread.median),
+    };
     Vote { id: case.job.id, demand, is_evidence: case.can_cut(), figures, hours: case.job.elapsed.hours() }
 }
 
@@ -200,19 +195,19 @@ fn cover<'v>(latest: &Case<'_>, votes: &(impl Iterator<Item = &'v Vote> + Clone)
     };
     let is_cut = |(now, most): &(f64, f64)| has_evidence && latest.is_worthwhile_cut(*now, *most);
     // An earlier run that merely asked for more is no reason to raise anything, so its own use must call for it.
-    let used = |figure: usize| votes.clone().filter_map(|vote| vote.figures[figure]).fold(0.0, f64::max);
+    let used = |figure: Figure| votes.clone().filter_map(|vote| figure(&vote.figures)).fold(0.0, f64::max);
     let mut plan = Plan {
         gpus: most(|plan| plan.gpus.map(f64::from)).filter(is_cut).map(|(_, most)| most as u32),
         cpus_per_task: most(|plan| plan.cpus_per_task.map(f64::from))
             .filter(|pair| {
                 is_cut(pair)
                     || (pair.1 > pair.0
-                        && used(1)
+                        && used(Figures::CORES)
                             > pair.0 * 0.8 * f64::from(latest.layout.map_or(1, super::layout::Layout::tasks)))
             })
             .map(|(_, most)| most as u32),
         time: most(|plan| plan.time.map(|time| time.0))
-            .filter(|pair| is_cut(pair) || (pair.1 > pair.0 && used(0) > pair.0 * 0.9))
+            .filter(|pair| is_cut(pair) || (pair.1 > pair.0 && used(Figures::SECONDS) > pair.0 * 0.9))
             .map(|(_, most)| round_time(Seconds(most)).min(latest.limits.time.unwrap_or(Seconds(f64::MAX)))),
         memory: None,
     };
@@ -223,7 +218,7 @@ fn cover<'v>(latest: &Case<'_>, votes: &(impl Iterator<Item = &'v Vote> + Clone)
         let was_killed = votes
             .clone()
             .any(|vote| !vote.is_evidence && vote.demand.memory.is_some_and(|memory| memory.as_f64() > now));
-        let is_raise = most > now && spelled > now && (used(2) > now * 0.9 || was_killed);
+        let is_raise = most > now && spelled > now && (used(Figures::MEMORY) > now * 0.9 || was_killed);
         // Where cores or GPUs change, the latest run alone must not decide what memory is kept.
         let is_default = latest.request().is_some_and(|request| request.default_memory);
         let follows = is_default && (plan.gpus.is_some() || plan.cpus_per_task.is_some());
@@ -242,18 +237,21 @@ fn group_findings(
     votes: &[Vote],
 ) -> Vec<Finding> {
     let now = current(latest);
-    let most = |figure: usize| votes.iter().filter_map(|vote| vote.figures[figure]).fold(0.0, f64::max);
+    let most = |figure: Figure| votes.iter().filter_map(|vote| figure(&vote.figures)).fold(0.0, f64::max);
     let mut findings: Vec<(usize, Finding)> = Vec::new();
     for (rule, (runs, finding)) in found {
         let overall = match rule.as_str() {
             "excess-memory" => {
                 Some(plan.memory.zip(now.memory).filter(|(next, now)| next < now).map(|(_, now)| {
-                    format!("No run used more than {} of its {now} of memory.", Bytes(most(2) as u64))
+                    format!(
+                        "No run used more than {} of its {now} of memory.",
+                        Bytes(most(Figures::MEMORY) as u64)
+                    )
                 }))
             }
             "excess-time" => {
                 Some(plan.time.zip(now.time).filter(|(next, now)| next < now).map(|(_, now)| {
-                    format!("The longest run took {} of its limit of {now}.", Seconds(most(0)))
+                    format!("The longest run took {} of its limit of {now}.", Seconds(most(Figures::SECONDS)))
                 }))
             }
             _ => None,
@@ -277,9 +275,11 @@ fn group_findings(
 
 fn outliers(votes: &[Vote]) -> Vec<(JobId, &'static str)> {
     let mut outliers = Vec::new();
-    for (figure, name, smallest) in [(2, "memory", Bytes::mib(100).as_f64()), (0, "time", 300.0)] {
+    for (figure, name, smallest) in
+        [(Figures::MEMORY, "memory", Bytes::mib(100).as_f64()), (Figures::SECONDS, "time", 300.0)]
+    {
         let mut values: Vec<(f64, JobId)> =
-            votes.iter().filter_map(|vote| Some((vote.figures[figure]?, vote.id))).collect();
+            votes.iter().filter_map(|vote| Some((figure(&vote.figures)?, vote.id))).collect();
         values.sort_by(|a, b| b.0.total_cmp(&a.0));
         let few = (values.len() as f64 * FEW) as usize;
         // The widest gap among the largest few.
@@ -310,13 +310,4 @@ fn split(latest: &Case<'_>, votes: &[Vote], outliers: &[(JobId, &str)]) -> Optio
         }
     });
     (parts[0].next_request != parts[1].next_request).then_some(parts)
-}
-
-/// Sorted indices as `--array` takes them: `1-3,7`.
-pub fn index_ranges(indices: &[u32]) -> String {
-    let range = |run: &[u32]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        single => single.iter().map(u32::to_string).collect(),
-    };
-    indices.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
 }

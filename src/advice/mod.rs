@@ -16,6 +16,8 @@ mod policy;
 mod portal;
 mod rule;
 mod rules;
+mod setting;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -23,11 +25,13 @@ mod words;
 use serde::{Deserialize, Serialize};
 
 pub use fleet::{Fleet, Held, Tally};
-pub use group::{GroupAdvice, Shape, Spread, advise_group, index_ranges};
-pub use policy::{Policy, Setting};
+pub use group::{Figure, Figures, GroupAdvice, Shape, advise_group};
+pub use policy::Policy;
 pub use rule::Rule;
 pub use rules::RULES;
-pub use words::{count, list, percent};
+pub use setting::Setting;
+pub use spread::Spread;
+pub use words::{count, index_ranges, list, percent};
 
 use crate::usage::{Inventory, JobState, JobUsage};
 use case::Case;

@@ -34,3 +34,12 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
         _ => shown.concat(),
     }
 }
+
+/// Sorted indices as `--array` takes them: `1-3,7`.
+pub fn index_ranges(indices: &[u32]) -> String {
+    let range = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        single => single.iter().map(u32::to_string).collect(),
+    };
+    indices.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}

@@ -73,14 +73,9 @@ pub enum Command {
     },
 }
 
+// What `history` and `cluster` share. Each has a `format` of its own.
 #[derive(Args)]
-pub struct History {
-    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = period)]
-    pub since: Seconds,
-    /// What to print
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    pub format: Format,
+pub struct Common {
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     pub json: bool,
@@ -90,6 +85,18 @@ pub struct History {
     /// Read saved sacct output instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = period)]
+    pub since: Seconds,
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -173,15 +180,8 @@ pub struct Cluster {
     /// What to print
     #[arg(long, value_enum, default_value_t = TableFormat::Text)]
     pub format: TableFormat,
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
-    pub json: bool,
-    /// Write one self-contained page with charts instead; - is standard output
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "format"])]
-    pub html: Option<PathBuf>,
-    /// Read saved sacct output instead of asking Slurm; - is standard input
-    #[arg(long, value_name = "FILE")]
-    pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

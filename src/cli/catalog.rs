@@ -11,8 +11,6 @@ use crate::usage::{Inventory, JobId, JobState, JobUsage, Measured, Seconds, Subm
 
 /// A node's idea of when a run began is this close to the controller's, or else later, but within the run.
 const CLOCK_SKEW: Seconds = Seconds(5.0);
-/// An earlier run with the same id that ended longer ago than this was another job.
-const LONGEST_REQUEUE: Seconds = Seconds(60.0 * 86_400.0);
 
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
@@ -187,17 +185,4 @@ impl Catalog {
         let latest = jobs.clone().next_back().map(Cow::into_owned);
         Group { kind, name, states, latest, advice: advise_group(jobs, &self.inventory, policy) }
     }
-}
-
-/// Slurm reuses ids. Of the entries that share one, keeps the latest job's.
-pub fn drop_recycled(entries: &mut Vec<Entry<'_>>) {
-    let Some(&latest) = entries.iter().max_by_key(|entry| entry.started_at().0 as i64) else { return };
-    let user = latest.submission().user.clone();
-    entries.retain(|entry| {
-        let is_stale = entry.is_finished()
-            && entry.ended_at().0 > 0.0
-            && latest.started_at().since(entry.ended_at()) > LONGEST_REQUEUE;
-        !is_stale
-            && entry.submission().user.as_ref().zip(user.as_ref()).is_none_or(|(theirs, ours)| theirs == ours)
-    });
 }

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::arguments::{By, Cluster, TableFormat};
 use super::catalog::{Catalog, Entry};
 use super::output::{Output, write_page};
-use super::{history, sources};
+use super::{sources, workload};
 use crate::advice::{Fleet, Policy, Tally, count};
 use crate::render::fleet::{self, FleetReport};
 use crate::render::html;
@@ -14,7 +14,7 @@ use crate::sys::clock;
 use crate::usage::{Inventory, JobUsage, Seconds};
 
 pub fn run(options: &Cluster, settings: &Settings, out: &mut Output) -> Result<()> {
-    let (catalog, since, period) = match &options.sacct {
+    let (catalog, since, period) = match &options.common.sacct {
         Some(path) => (sources::saved(path)?, None, "saved accounting".into()),
         None => (sources::everyones(options.since, settings)?, Some(options.since), period(options.since)),
     };
@@ -23,12 +23,12 @@ pub fn run(options: &Cluster, settings: &Settings, out: &mut Output) -> Result<(
         by: options.by.name(),
         period,
     };
-    let format = if options.json { TableFormat::Json } else { options.format };
+    let format = if options.common.json { TableFormat::Json } else { options.format };
     ensure!(
         report.fleet.total.jobs > 0 || format == TableFormat::Json,
         "no job that you may see ran in that time; --since looks further back"
     );
-    if let Some(path) = &options.html {
+    if let Some(path) = &options.common.html {
         return write_page(path, &html::fleet(&report), out);
     }
     match format {
@@ -40,9 +40,8 @@ pub fn run(options: &Cluster, settings: &Settings, out: &mut Output) -> Result<(
 }
 
 fn period(since: Seconds) -> String {
-    let units = [(86_400.0, "day"), (3600.0, "hour")].into_iter();
-    let (length, unit) =
-        units.clone().find(|(length, _)| since.0 % length == 0.0).unwrap_or((60.0, "minute"));
+    let mut units = [(86_400.0, "day"), (3600.0, "hour")].into_iter();
+    let (length, unit) = units.find(|(length, _)| since.0 % length == 0.0).unwrap_or((60.0, "minute"));
     format!("the last {}", count((since.0 / length).ceil() as u64, unit))
 }
 
@@ -62,7 +61,7 @@ pub fn tally(catalog: &Catalog, by: By, since: Option<Seconds>, policy: &Policy)
         fleet.add(
             row(&job, by, &catalog.inventory),
             user,
-            history::key(&job.submission).1,
+            workload::key(&job.submission).1,
             &Tally::of(&job, rules, (job.elapsed - before).hours()),
         );
     }
@@ -77,14 +76,11 @@ fn only_gpu_kind<'a>(job: &JobUsage, inventory: &'a Inventory) -> Option<&'a str
 }
 
 fn row(job: &JobUsage, by: By, inventory: &Inventory) -> String {
-    let has_gpus = job.allocation.gpus.is_some_and(|gpus| gpus > 0)
-        || job.allocation.shares_gpu
-        || job.gpus().next().is_some();
     match by {
         By::User => job.submission.user.as_deref(),
         By::Account => job.submission.account.as_deref(),
         By::Partition => job.submission.partition.as_deref(),
-        By::GpuType if has_gpus => {
+        By::GpuType if job.has_gpus() => {
             job.allocation.gpu_kind.as_deref().or(only_gpu_kind(job, inventory)).or(Some("(unknown type)"))
         }
         By::GpuType => Some("(no GPU)"),

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::arguments::Fix;
 use super::catalog::Entry;
 use super::output::{Output, warn};
-use super::report::{ensure_known, select};
+use super::selection::{ensure_known, select};
 use super::selector::Selector;
 use super::{script, sources};
 use crate::advice::count;

@@ -8,15 +8,13 @@ use super::arguments::{Format, History};
 use super::catalog::Entry;
 use super::output::{Output, write_page};
 use super::sources;
-use crate::render::{self, Group, GroupKind, html, json};
+use super::workload::{GroupKey, key};
+use crate::render::{self, Group, html, json};
 use crate::settings::Settings;
-use crate::usage::Submission;
-
-/// What groups runs: the kind, the name, and what else must be the same.
-pub type GroupKey = (GroupKind, String, String);
 
 pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<()> {
     let catalog = options
+        .common
         .sacct
         .as_deref()
         .map_or_else(|| sources::recent(options.since, true, settings), sources::saved)?;
@@ -34,12 +32,12 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
     // The latest comes last, next to the prompt.
     groups.sort_by_key(|group| group.latest.as_ref().map(|job| job.started_at.0 as i64));
 
-    let format = if options.json { Format::Json } else { options.format };
+    let format = if options.common.json { Format::Json } else { options.format };
     ensure!(
         !groups.is_empty() || format == Format::Json,
         "you have no jobs from that time; --since looks further back"
     );
-    if let Some(path) = &options.html {
+    if let Some(path) = &options.common.html {
         let sections: Vec<_> =
             groups.into_iter().rev().map(|group| html::Section::Group(Box::new(group))).collect();
         return write_page(path, &html::page(&sections), out);
@@ -53,7 +51,7 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
         Format::Sbatch => out.plain(render::sbatch(&groups)),
         Format::Snakemake => out.plain(of_workflow(render::snakemake(&groups), "Snakemake rule")?),
         Format::Nextflow => out.plain(of_workflow(render::nextflow(&groups), "Nextflow process")?),
-        Format::Csv => out.plain(render::csv(&groups)?),
+        Format::Csv => out.plain(render::groups_csv(&groups)?),
         Format::Json => {
             let jobs = entries
                 .iter()
@@ -66,32 +64,4 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
         }
     }?;
     Ok(())
-}
-
-pub fn key(submission: &Submission) -> GroupKey {
-    let (name, user) =
-        (submission.name.as_deref().unwrap_or("-"), submission.user.as_deref().unwrap_or_default());
-    // Snakemake's Slurm executor names every job after the run, and puts the rule in the comment.
-    let commented = submission
-        .comment
-        .as_deref()
-        .and_then(|comment| comment.strip_prefix("rule_")?.split("_wildcards").next());
-    let by_cluster_option = || name.strip_prefix("snakejob.")?.split('.').next();
-    if let Some(rule) = commented.or_else(by_cluster_option) {
-        return (GroupKind::SnakemakeRule, rule.into(), user.into());
-    }
-    // Nextflow names a job nf-PROCESS_(TAG).
-    if let Some(process) =
-        name.strip_prefix("nf-").and_then(|rest| rest.split("_(").next()?.split(" (").next())
-    {
-        return (GroupKind::NextflowProcess, process.into(), user.into());
-    }
-    match submission.script_path() {
-        Some(script) => (GroupKind::Script, script, user.into()),
-        None => (
-            GroupKind::Name,
-            name.into(),
-            format!("{user}\0{}", submission.work_dir.as_deref().unwrap_or_default()),
-        ),
-    }
 }

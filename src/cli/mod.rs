@@ -11,13 +11,17 @@ mod history;
 mod live;
 mod manual;
 mod output;
+mod progress;
 mod report;
 mod run;
 mod script;
+mod selection;
 mod selector;
 mod sources;
+mod surroundings;
 mod walk;
 mod watch;
+mod workload;
 
 use std::io;
 use std::process::ExitCode;

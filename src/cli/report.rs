@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Report;
-use super::catalog::{Catalog, Entry, drop_recycled};
+use super::catalog::{Catalog, Entry};
 use super::live::{self, Feed};
 use super::output::{Output, warn, write_page};
+use super::selection::{ensure_known, select};
 use super::selector::Selector;
 use super::sources;
 use crate::advice::{self, Assessment, Policy};
@@ -107,24 +108,6 @@ fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy)
     Ok(catalog)
 }
 
-pub fn ensure_known(unknown: &[String], file: Option<&Path>) -> Result<()> {
-    let place =
-        file.map_or_else(|| "your records or in accounting".into(), |path| path.display().to_string());
-    ensure!(unknown.is_empty(), "there is no job {} in {place}", unknown.join(" or "));
-    Ok(())
-}
-
-/// The entries of each selector, and the selectors that have none.
-pub fn select<'a>(all: &[Entry<'a>], selectors: &[Selector]) -> (Vec<Vec<Entry<'a>>>, Vec<String>) {
-    let (mut chosen, mut unknown) = (Vec::new(), Vec::new());
-    for selector in selectors {
-        let mut entries: Vec<_> = all.iter().copied().filter(|entry| selector.matches(entry.id())).collect();
-        drop_recycled(&mut entries);
-        if entries.is_empty() { unknown.push(selector.0.to_string()) } else { chosen.push(entries) }
-    }
-    (chosen, unknown)
-}
-
 fn read_log(path: &Path, columns: Option<&str>) -> Result<GpuLog> {
     let log = gpu_log::read(sources::open(path)?, columns).with_context(|| path.display().to_string())?;
     for warning in &log.warnings {
@@ -208,9 +191,7 @@ impl Printer<'_> {
             let job = self.catalog.job(entry);
             render::job_line(&job, &advice::findings(&job, &self.catalog.inventory, self.policy))
         };
-        for batch in units.concat().chunks(parallel::BATCH) {
-            parallel::map(batch, line).iter().flatten().try_for_each(|line| out.plain(line))?;
-        }
+        parallel::in_order(&units.concat(), line, |line| out.plain(line))?;
         Ok(out.plain("\nName a job for its report, or use `rightsize history --sacct` for one request for each script.\n")?)
     }
 

@@ -9,7 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::catalog::Catalog;
-use super::output::{Progress, warn};
+use super::output::warn;
+use super::progress::Progress;
 use super::selector::Selector;
 use crate::advice::Assessment;
 use crate::settings::Settings;
@@ -17,7 +18,7 @@ use crate::slurm::inventory;
 use crate::slurm::sacct::{self, Runs};
 use crate::store::{Key, Store};
 use crate::sys::clock::{self, Deadline};
-use crate::sys::identity::Account;
+use crate::sys::identity::{Account, host_name};
 use crate::text::Watched;
 use crate::usage::{Inventory, NodeUsage, Seconds};
 
@@ -133,7 +134,7 @@ fn cached_inventory() -> Inventory {
         std::env::var_os("XDG_CACHE_HOME").map_or_else(|| account.home.join(".cache"), Into::into)
     });
     // Homes are often shared between clusters, which login hosts are not.
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host = host_name();
     let file = cache
         .map(|cache| cache.join("rightsize"))
         .filter(|directory| std::fs::create_dir_all(directory).is_ok());

@@ -11,7 +11,7 @@ use std::thread;
 
 use walkdir::WalkDir;
 
-use super::output::Progress;
+use super::progress::Progress;
 use crate::sys::clock::{self, Deadline};
 use crate::usage::{Bytes, FileUsage, Seconds, StaleFile, UnixTime};
 

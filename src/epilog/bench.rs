@@ -39,6 +39,7 @@ fn merge() {
         uid: 1,
         gid: 1,
         node: "n0000".into(),
+        position: None,
         nodes: None,
         cpus_per_node: None,
         het_job: None,

@@ -4,18 +4,18 @@ use std::io::{self, Read};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Libslurm;
 use crate::node::{JOB_IS_GONE, JobDirectory, Reports};
-use crate::slurm::controller;
-use crate::sys::detach::{self, Fuse};
+use crate::slurm::{controller, hostlist};
+use crate::sys::restraint::{self, Fuse};
 use crate::usage::JobState;
 
 const ERRAND_TIME: Duration = Duration::from_secs(30);
 
 fn begin(job: &str) -> Result<u32> {
-    detach::die_with_parent();
+    restraint::die_with_parent();
     Fuse::light(ERRAND_TIME)?;
     job.parse().context("the job id is not a number")
 }
@@ -23,6 +23,8 @@ fn begin(job: &str) -> Result<u32> {
 /// Sends standard input to the job's sampler on `node`.
 pub fn share(slurm: &dyn Libslurm, job: &str, node: &str) -> Result<()> {
     let socket = JobDirectory::of(begin(job)?).peers();
+    // The name is a step's word, and must not stand for many.
+    ensure!(hostlist::is_one_name(node), "{node:?} is not one node's name");
     let mut message = Vec::new();
     io::stdin().take(Reports::MAX_BYTES as u64).read_to_end(&mut message)?;
     slurm.forward(node, &socket.to_string_lossy(), &message).map_err(|error| anyhow!(error))

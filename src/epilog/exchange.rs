@@ -3,21 +3,24 @@
 use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
-use std::{fs, mem, thread};
+use std::{fs, mem};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use super::Libslurm;
-use super::ending::{Ending, Schedule};
+use super::ending::Ending;
 use super::local::Local;
-use crate::node::{JobDirectory, Report, Reports, encode};
+use super::parcel::Parcel;
+use super::schedule::Schedule;
+use crate::node::{JobDirectory, Origin, Report, Reports};
 use crate::slurm::controller::{self, JobRecord};
+use crate::slurm::hostlist;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::socket;
 use crate::usage::{Measured, NodeReport, UnixTime};
 
-/// A first node on which no step ran listens only once its own epilogue has begun.
-const RETRY_AFTER: Duration = Duration::from_millis(40);
+/// Shares of the time that is left.
+const REMIND_AFTER: [f64; 2] = [0.04, 0.15];
 
 pub type Fields = Vec<(String, String)>;
 
@@ -60,7 +63,7 @@ impl<'a> Exchange<'a> {
     pub fn find_role(&mut self, local: &Local) -> Result<Option<Measured<Fields>>> {
         let (job, here) = (self.ending.job, &self.ending.node);
         // Where slurmd names no nodes, a step's word decides only which node hears of this job's figures.
-        let hinted = || local.origin.as_ref()?.first_node.as_ref();
+        let hinted = || local.origin.as_ref()?.first_node.as_ref().filter(|node| hostlist::is_one_name(node));
         let first = self
             .ending
             .nodes
@@ -73,15 +76,17 @@ impl<'a> Exchange<'a> {
                     reports.gathered.contains(&job)
                 });
             }
-            let passed_on = self.reports.controller.take().map(Measured::Value);
             let deadline = if first.is_some() { self.schedule.clean_up } else { self.schedule.controller };
-            return Ok(Some(passed_on.unwrap_or_else(|| self.ask_controller(job, deadline))));
+            return Ok(Some(self.answer(job, deadline)));
         }
         if let Some(first) = first {
             return self.send(job, first).map(|()| None);
         }
 
-        let mut answer = self.ask_controller(self.ending.het_job.unwrap_or(job), self.schedule.controller);
+        if let Some(deadline) = self.answer_is_due(local.origin.as_ref()) {
+            self.wait(deadline, |reports| reports.controller.is_some());
+        }
+        let mut answer = self.answer(self.ending.het_job.unwrap_or(job), self.schedule.controller);
         let leader = record(&answer, job).and_then(|own| own.id().het).map_or(job, |(leader, _)| leader);
         if record(&answer, leader).is_none() && answer.value().is_some() {
             answer = self.ask_controller(leader, self.schedule.controller);
@@ -96,10 +101,22 @@ impl<'a> Exchange<'a> {
         let Some(lead) = lead.filter(|lead| (leader, lead) != (job, here)) else { return Ok(Some(answer)) };
 
         let is_awaited = |node: &&String| leader != job || **node != lead;
-        self.wait_for_nodes(job, nodes.iter().filter(is_awaited), self.schedule.relay);
+        let awaited: Vec<String> = nodes.iter().filter(is_awaited).cloned().collect();
+        self.collect(&awaited, &answer, self.schedule.relay);
         self.reports.gathered.push(job);
         self.reports.controller = answer.value().cloned();
         self.send(leader, &lead).map(|()| None)
+    }
+
+    /// How long to wait for another node to pass on the controller's answer. `None` on the node that is to ask.
+    fn answer_is_due(&self, origin: Option<&Origin>) -> Option<Deadline> {
+        let Ending { job, het_job, nodes, position, .. } = self.ending;
+        let is_told = het_job.is_some_and(|leader| leader != *job)
+            || position.is_some_and(|position| position > 0)
+            || (nodes.is_none() && origin.is_some_and(|origin| origin.in_later_component));
+        // With neither slurmd's word nor a step's, this may yet be a later component of a heterogeneous job.
+        let may_be_told = nodes.is_none() && origin.is_none_or(|origin| origin.first_node.is_none());
+        is_told.then_some(self.schedule.told).or(may_be_told.then_some(self.schedule.maybe_told))
     }
 
     /// The job's components, in order. An ordinary job has one.
@@ -115,9 +132,15 @@ impl<'a> Exchange<'a> {
 
     /// Waits until every component's figures are in, or it is time to go on without them.
     pub fn gather(&mut self, answer: &Measured<Fields>) -> Vec<Component> {
-        for Component { job, nodes } in &self.components(answer) {
+        let components = self.components(answer);
+        for Component { job, nodes } in &components[1..] {
+            if let Some(parcel) = self.answer_for(*job, &nodes[..nodes.len().min(1)], answer) {
+                parcel.post(self.schedule.told);
+            }
+        }
+        for Component { job, nodes } in &components {
             if *job == self.ending.job && nodes.first() == Some(&self.ending.node) {
-                self.wait_for_nodes(*job, nodes.iter(), self.schedule.gather);
+                self.collect(nodes, answer, self.schedule.gather);
             } else {
                 self.wait(self.schedule.gather, |reports| reports.gathered.contains(job));
             }
@@ -141,6 +164,10 @@ impl<'a> Exchange<'a> {
         nodes
     }
 
+    fn answer(&mut self, job: u32, deadline: Deadline) -> Measured<Fields> {
+        self.reports.controller.take().map_or_else(|| self.ask_controller(job, deadline), Measured::Value)
+    }
+
     fn ask_controller(&self, job: u32, deadline: Deadline) -> Measured<Fields> {
         let slurm = self.slurm;
         match deadline.run(move || slurm.load_job(job)) {
@@ -151,8 +178,30 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    fn wait_for_nodes<'n>(&mut self, job: u32, nodes: impl Iterator<Item = &'n String>, deadline: Deadline) {
-        let mut nodes = nodes.peekable();
+    /// Waits for the figures of this job's `nodes`. Where slurmd names none, those that ran no step do not know
+    /// where to send theirs, so the silent ones are given the controller's answer.
+    fn collect(&mut self, nodes: &[String], answer: &Measured<Fields>, deadline: Deadline) {
+        let job = self.ending.job;
+        for share in REMIND_AFTER.into_iter().filter(|_| self.ending.nodes.is_none()) {
+            self.wait_for_nodes(nodes, Deadline::after(deadline.left().mul_f64(share)));
+            let silent: Vec<_> =
+                nodes.iter().filter(|node| !self.reports.has_last(job, node)).cloned().collect();
+            if let Some(parcel) = self.answer_for(job, &silent, answer) {
+                // Not tried again, since a node that has just reported no longer listens.
+                parcel.post(Deadline::after(Duration::ZERO));
+            }
+        }
+        self.wait_for_nodes(nodes, deadline);
+    }
+
+    fn answer_for(&self, job: u32, nodes: &[String], answer: &Measured<Fields>) -> Option<Parcel> {
+        let fields = answer.value().filter(|_| !nodes.is_empty())?.clone();
+        let mut reports = Reports { controller: Some(fields), ..Reports::default() };
+        Some(Parcel::new(self.slurm, job, nodes.join(","), &mut reports))
+    }
+
+    fn wait_for_nodes(&mut self, nodes: &[String], deadline: Deadline) {
+        let (job, mut nodes) = (self.ending.job, nodes.iter().peekable());
         self.wait(deadline, |reports| {
             while nodes.next_if(|node| reports.has_last(job, node)).is_some() {}
             nodes.peek().is_none()
@@ -166,25 +215,9 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// A dead or frozen slurmd blocks the call for many seconds, so it is left behind at the deadline.
     fn send(&mut self, job: u32, node: &str) -> Result<()> {
-        self.reports.sent_at = clock::now();
-        let (slurm, deadline, target, message) =
-            (self.slurm, self.schedule.gather, node.to_owned(), encode(&self.reports));
-        let socket = JobDirectory::of(job).peers().to_string_lossy().into_owned();
-        let outcome = deadline.run(move || {
-            let mut pause = RETRY_AFTER;
-            loop {
-                match slurm.forward(&target, &socket, &message) {
-                    Err(_) if deadline.left() > pause * 2 => thread::sleep(pause),
-                    outcome => return outcome,
-                }
-                pause *= 2;
-            }
-        });
-        let outcome = outcome.unwrap_or_else(|| Err("no answer in time".into()));
-        outcome
-            .map_err(|error| anyhow!(error))
+        Parcel::new(self.slurm, job, node.into(), &mut self.reports)
+            .deliver(self.schedule.gather)
             .with_context(|| format!("cannot send this node's figures to {node}"))
     }
 }

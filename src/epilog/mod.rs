@@ -2,6 +2,7 @@
 //!
 //! Every node sends its figures to the job's first node, which asks the controller once. If the output file is
 //! on another node, the first passes everything on to that one. The node that writes the summary is the lead.
+//! A node that cannot tell where to send is given the controller's answer, and asks only if that does not come.
 #![forbid(unsafe_code)]
 
 mod accounting;
@@ -12,7 +13,9 @@ mod errands;
 mod exchange;
 mod local;
 mod merge;
+mod parcel;
 mod publish;
+mod schedule;
 mod work;
 
 use std::env;
@@ -33,11 +36,11 @@ pub trait Libslurm: Sync {
     /// Slurm's description of what failed.
     fn load_job(&self, job: u32) -> Result<Vec<(String, String)>, String>;
 
-    /// Has the slurmd on `node` write `data` to a socket there.
+    /// Has the slurmd on each of `nodes`, a list with commas, write `data` to a socket there.
     ///
     /// # Errors
     /// Slurm's description of what failed.
-    fn forward(&self, node: &str, socket: &str, data: &[u8]) -> Result<(), String>;
+    fn forward(&self, nodes: &str, socket: &str, data: &[u8]) -> Result<(), String>;
 
     /// Gives the run's row in slurmdbd this `AdminComment`, unless it has one.
     ///

@@ -15,8 +15,9 @@ use crate::advice::Assessment;
 use crate::node::{decode, encode};
 use crate::slurm::jobstats;
 use crate::sys::clock::Deadline;
-use crate::sys::detach::{Fuse, Helper};
+use crate::sys::detach::Helper;
 use crate::sys::files;
+use crate::sys::restraint::Fuse;
 
 const START_TIME: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(40);

@@ -6,10 +6,11 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 
-use super::ending::{Ending, Schedule};
+use super::ending::Ending;
 use super::exchange::{Component, Exchange, record};
 use super::local::Local;
 use super::merge::Sources;
+use super::schedule::Schedule;
 use super::{Libslurm, accounting, publish};
 use crate::advice::Assessment;
 use crate::node::{JobDirectory, node_file, output, textfile};
@@ -18,8 +19,8 @@ use crate::settings::Settings;
 use crate::slurm::controller::JobRecord;
 use crate::slurm::inventory;
 use crate::store::{Record, Store};
-use crate::sys::detach::{self, Fuse};
 use crate::sys::identity::{Account, Identity};
+use crate::sys::restraint::{self, Fuse};
 use crate::usage::{Inventory, JobId, JobState, JobUsage, NodeReport};
 
 /// The process outlives the deadline by this much, so that the hook sees it miss and says so.
@@ -28,7 +29,7 @@ const OVERRUN: Duration = Duration::from_millis(200);
 const STORE_TIME: Duration = Duration::from_secs(10);
 
 pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
-    detach::shed_inheritance();
+    restraint::shed_inheritance();
     let (settings, problems) = Settings::load(plugstack);
     let (fuse, schedule) = (Fuse::light(settings.deadline + OVERRUN)?, Schedule::within(settings.deadline));
     for problem in problems {

@@ -12,6 +12,9 @@ use crate::settings::Settings;
 use crate::sys::clock::Deadline;
 use crate::sys::detach::Helper;
 
+/// Set by the plugin where slurmd does not name the job's nodes.
+pub const POSITION_VARIABLE: &str = "SLURM_RIGHTSIZE_NODE_POSITION";
+
 /// Returns the lines to log. The worker releases the node by closing its standard error.
 pub fn run_epilogue(
     program: &Path,

@@ -147,6 +147,9 @@ pub struct Origin {
     pub batch: bool,
     pub name: Option<String>,
     pub first_node: Option<String>,
+    /// Whether the job is a component of a heterogeneous one, and not its first.
+    #[serde(default)]
+    pub in_later_component: bool,
     /// The controller does not tell `--gpus-per-node` from `--gres`.
     pub said_gpus_per_node: bool,
     /// These two let accounting be asked before the controller has answered.

@@ -15,7 +15,7 @@ pub mod textfile;
 
 pub use devices::gpu_access;
 pub use directory::{JobDirectory, node_file};
-pub use epilogue::run_epilogue;
+pub use epilogue::{POSITION_VARIABLE, run_epilogue};
 pub use installation::{EPILOG, SAMPLER, helper_beside};
 pub use messages::{
     ChildUsage, FileMark, GpuAccess, Handover, Message, Origin, Placement, SamplerSetup, StepEnd, StepStart,

@@ -65,7 +65,7 @@ fn write_rest(all: usize, noun: &str, page: &mut Page) {
 }
 
 fn name(queued: &QueuedJob) -> String {
-    shorten(queued.job.submission.name.as_deref().unwrap_or("-"), 17)
+    shorten(queued.job.submission.shown_name(), 17)
 }
 
 fn write_running(jobs: &[QueuedJob], page: &mut Page) {

@@ -4,9 +4,9 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::config::text_cell;
 use super::json::{SCHEMA, rounded};
 use super::page::{Page, shorten, shorten_start};
+use super::spreadsheet::{finish, text_cell};
 use crate::advice::{Fleet, Held, Tally, count, list, percent};
 
 pub const WORKLOADS: usize = 10;
@@ -137,7 +137,7 @@ pub fn csv(report: &FleetReport) -> io::Result<String> {
         table
             .write_record(first.into_iter().chain(figures.concat()).chain([text_cell(&commonest(tally))]))?;
     }
-    super::config::finish(table)
+    finish(table)
 }
 
 fn used(held: Held) -> Option<f64> {

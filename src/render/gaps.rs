@@ -3,6 +3,9 @@
 use crate::advice::{count, list};
 use crate::usage::{Certainty, GpuSharing, JobNode, JobUsage, NodeReport, Source};
 
+pub const POLLED_MEMORY: &str =
+    "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.";
+
 pub fn gaps(job: &JobUsage) -> Vec<String> {
     let mut notes = Vec::new();
     gpus(job, &mut notes);
@@ -20,8 +23,7 @@ pub fn gaps(job: &JobUsage) -> Vec<String> {
                 "Memory is one task's peak, and the number of tasks is not given: the job's is unknown."
                     .into()
             }
-            _ => "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache."
-                .into(),
+            _ => POLLED_MEMORY.into(),
         }),
         Some(memory) if memory.source == Source::Imported => notes.push(
             "The figures are the totals in the job's AdminComment, which may miss a brief peak.".into(),

@@ -1,7 +1,8 @@
 //! The table's rows for GPUs.
 
+use super::over_time::{mean_share, over_time};
 use super::page::Page;
-use super::table::{NOT_MEASURED, Row, mean_share, over_time, spread};
+use super::row::{NOT_MEASURED, Row, spread};
 use crate::advice::{count, list, percent};
 use crate::usage::{Bytes, GpuIdentity, GpuSharing, GpuUsage, JobNode, JobUsage, Seconds, StepGpuUsage};
 

@@ -1,11 +1,11 @@
-//! Several runs at once: an array, a script's history, or a line for each of many jobs.
+//! Several runs at once: an array, or a script's history.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
+use super::gaps::POLLED_MEMORY;
 use super::page::{Page, clean, shorten};
 use super::summary::{freed, memory_caveat, verdict, write_findings, write_request};
-use crate::advice::{Finding, GroupAdvice, Spread, count, index_ranges, list, percent};
+use crate::advice::{Figure, Figures, GroupAdvice, Spread, count, index_ranges, list, percent};
 use crate::usage::{Bytes, JobId, JobState, JobUsage, Seconds};
 
 pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
@@ -111,6 +111,7 @@ pub struct Measure {
     requested: Option<String>,
     /// What was requested, in the unit of `spread`.
     pub limit: Option<f64>,
+    pub of_run: Figure,
     pub spread: Option<Spread>,
     pub figure: fn(f64) -> String,
 }
@@ -126,29 +127,30 @@ impl Measure {
     }
 }
 
-/// In the order of [`GroupAdvice::figures`].
 pub fn measures(latest: &JobUsage, advice: &GroupAdvice) -> Vec<Measure> {
     let (time, cpus) = (latest.time_limit(), latest.allocation.cpus);
     let memory = latest.allocation.memory.map(|memory| memory.split(latest.node_count()));
     let gpus = latest.allocation.gpus.filter(|&gpus| gpus > 0);
-    let measure =
-        |label, requested, limit, spread, figure| Measure { label, requested, limit, spread, figure };
+    let measure = |label, requested, limit, of_run: Figure, figure| {
+        let spread = Spread::of(advice.figures.iter().filter_map(of_run));
+        Measure { label, requested, limit, of_run, spread, figure }
+    };
     let mut measures = vec![
         measure(
             "Time",
             time.map(|limit| limit.to_string()),
             time.map(|limit| limit.0),
-            advice.elapsed,
+            Figures::SECONDS,
             |seconds| Seconds(seconds).to_string(),
         ),
-        measure("CPU", cpus.map(|cpus| count(cpus, "core")), cpus.map(f64::from), advice.cores, |cores| {
+        measure("CPU", cpus.map(|cpus| count(cpus, "core")), cpus.map(f64::from), Figures::CORES, |cores| {
             format!("{cores:.1} cores")
         }),
         measure(
             "Memory",
             memory.map(|memory| memory.to_string()),
             memory.map(Bytes::as_f64),
-            advice.memory,
+            Figures::MEMORY,
             |bytes| Bytes(bytes as u64).to_string(),
         ),
     ];
@@ -157,7 +159,7 @@ pub fn measures(latest: &JobUsage, advice: &GroupAdvice) -> Vec<Measure> {
             "GPU",
             gpus.map(|gpus| count(gpus, "GPU")),
             Some(1.0),
-            advice.gpu_utilization,
+            Figures::GPU_UTILIZATION,
             |busy| format!("{} busy", percent(busy)),
         ));
     }
@@ -190,9 +192,7 @@ pub fn exceptions(group: &Group) -> Vec<String> {
         }
     }
     if latest_is_accounted(group) {
-        notes.push(
-            "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.".into(),
-        );
+        notes.push(POLLED_MEMORY.into());
     }
     notes
 }
@@ -237,35 +237,4 @@ fn write_advice(latest: &JobUsage, group: &GroupAdvice, page: &mut Page) {
             page.verbatim(format!("  {command}"));
         }
     }
-}
-
-pub fn job_lines_header() -> String {
-    format!(
-        "{:<14} {:<16} {:<13} {:>11} {:>5} {:>5} {:>5} {:>5}  Findings\n",
-        "Job", "Name", "State", "Elapsed", "Time", "CPU", "Mem", "GPU"
-    )
-}
-
-/// The shares of the request that were used.
-pub fn job_line(job: &JobUsage, findings: &[Finding]) -> String {
-    let [time, cpu, memory, gpu] = [
-        job.time_limit().and_then(|limit| job.elapsed.share_of(limit)).filter(|_| job.has_run()),
-        job.cpu().value().and_then(|cpu| cpu.efficiency),
-        job.memory().value().filter(|memory| memory.is_known()).and_then(crate::usage::MemoryTotal::share),
-        Spread::of(job.gpus().filter_map(|(_, gpu)| gpu.busy())).map(|spread| spread.mean),
-    ]
-    .map(|share| share.map_or_else(|| "-".into(), percent));
-    let name = shorten(job.submission.name.as_deref().unwrap_or("-"), 16);
-    let rules: Vec<&str> = findings.iter().map(|finding| finding.rule.as_str()).collect();
-    let mut line = String::with_capacity(160);
-    let _ = write!(
-        line,
-        "{:<14} {name:<16} {:<13} {:>11} {time:>5} {cpu:>5} {memory:>5} {gpu:>5}  {}",
-        job.id,
-        job.state,
-        job.elapsed,
-        rules.join(" ")
-    );
-    line.truncate(line.trim_end().len());
-    line + "\n"
 }

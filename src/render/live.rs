@@ -2,9 +2,10 @@
 
 use super::gaps::gaps;
 use super::gpu_rows;
+use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
 use super::page::{Page, shorten};
+use super::row::{NOT_MEASURED, Row};
 use super::summary::write_findings;
-use super::table::{LEGEND, NOT_MEASURED, Row, cpu_over_time, memory_over_time};
 use crate::advice::{Assessment, Basis, count};
 use crate::usage::{GpuMoment, JobNode, JobUsage, Moment, Seconds};
 
@@ -27,7 +28,7 @@ pub fn frame(parts: &[Running]) -> String {
         page.banner(format!(
             "rightsize: watching job {} ({})",
             job.id,
-            shorten(job.submission.name.as_deref().unwrap_or("-"), 28)
+            shorten(job.submission.shown_name(), 28)
         ));
         let limit = job.time_limit().map(|limit| format!(" of {limit}")).unwrap_or_default();
         page.line(format!("{} for {}{limit} on {}", job.state, job.elapsed, count(job.nodes.len(), "node")));

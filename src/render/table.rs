@@ -1,16 +1,14 @@
 //! The table of what was requested and used.
 
 use super::gpu_rows;
-use super::page::{Page, shorten};
+use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
+use super::page::Page;
+use super::row::{NOT_MEASURED, Row, spread};
 use crate::advice::{count, percent};
-use crate::usage::{Bytes, Certainty, JobNode, JobUsage, NodeReport, Seconds, Series, Source};
+use crate::usage::{Bytes, Certainty, JobNode, JobUsage, NodeReport, Source};
 
-const SLOTS: u32 = 20;
-pub const LEGEND: &str = "_ idle  . <15%  - <40%  + <70%  # more";
-pub const IDLE: f64 = 0.005;
 /// Less than this is not worth a row.
 const NOTABLE: Bytes = Bytes::mib(50);
-pub const NOT_MEASURED: &str = "not measured";
 
 /// From the most rows to the fewest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,59 +16,6 @@ pub enum Detail {
     EachGpu,
     EachNode,
     Spread,
-}
-
-#[derive(Default)]
-pub struct Row {
-    pub label: String,
-    pub requested: String,
-    pub used: String,
-    pub share: Option<f64>,
-    pub over_time: String,
-}
-
-impl Row {
-    pub fn new(label: &str, requested: Option<String>, used: String) -> Self {
-        Self {
-            label: label.into(),
-            requested: requested.unwrap_or_else(|| "-".into()),
-            used,
-            ..Self::default()
-        }
-    }
-
-    pub fn write(self, page: &mut Page) {
-        let Self { label, requested, used, over_time, .. } = self;
-        let share = self.share.map(percent).unwrap_or_default();
-        let room = if share.is_empty() && over_time.is_empty() { 55 } else { 27 };
-        page.line(format!(
-            "{label:<10}{:<15}{:<27}{share:>4}   {over_time}",
-            shorten(requested, 14),
-            shorten(used, room)
-        ));
-    }
-}
-
-/// `share` gives the share in use between two times of the run. A blank is a time that was not measured.
-pub fn over_time(job: &JobUsage, share: impl Fn(Seconds, Seconds) -> Option<f64>) -> String {
-    let slot = job.run_length() / f64::from(SLOTS);
-    let mark = |index: u32| match share(slot * f64::from(index), slot * f64::from(index + 1)) {
-        None => ' ',
-        Some(..IDLE) => '_',
-        Some(..0.15) => '.',
-        Some(..0.4) => '-',
-        Some(..0.7) => '+',
-        Some(_) => '#',
-    };
-    (0..SLOTS).map(mark).collect::<String>().trim_end().into()
-}
-
-/// The sum of the series' means over the sum of their capacities, among those that were measured then.
-pub fn mean_share(parts: &[(Seconds, &Series, f64)], from: Seconds, to: Seconds) -> Option<f64> {
-    let measured = parts.iter().filter_map(|&(start, series, capacity)| {
-        Some((series.mean_between(from - start, to - start)?, capacity))
-    });
-    measured.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(used, capacity)| used / capacity)
 }
 
 /// Time, CPU and memory.
@@ -140,22 +85,6 @@ fn cores(mean: f64, peak: Option<f64>) -> String {
     )
 }
 
-pub fn cpu_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
-    over_time(job, cpu_share(job, nodes))
-}
-
-/// The share of the nodes' cores that was busy between two times.
-pub fn cpu_share<'a>(
-    job: &JobUsage,
-    nodes: impl Iterator<Item = &'a JobNode>,
-) -> impl Fn(Seconds, Seconds) -> Option<f64> {
-    let part = |node: &'a JobNode| {
-        Some((job.start_of(node), &node.usage()?.cpu.value()?.series, f64::from(node.cpus?)))
-    };
-    let parts: Vec<_> = nodes.filter_map(part).collect();
-    move |from, to| mean_share(&parts, from, to)
-}
-
 fn cpu_row(job: &JobUsage) -> Row {
     let requested = job.allocation.cpus.map(|cpus| count(cpus, "core"));
     let Some(&cpu) = job.cpu().value() else { return Row::new("CPU", requested, unmeasured(job)) };
@@ -178,28 +107,6 @@ fn unmeasured(job: &JobUsage) -> String {
         NOT_MEASURED
     }
     .into()
-}
-
-pub fn memory_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
-    over_time(job, memory_share(job, nodes))
-}
-
-/// How full the fullest of the nodes was between two times.
-pub fn memory_share<'a>(
-    job: &JobUsage,
-    nodes: impl Iterator<Item = &'a JobNode>,
-) -> impl Fn(Seconds, Seconds) -> Option<f64> {
-    let part = |node: &'a JobNode| {
-        Some((job.start_of(node), &node.usage()?.memory.value()?.series, job.memory_on(node)?.as_f64()))
-    };
-    let parts: Vec<_> = nodes.filter_map(part).collect();
-    move |from: Seconds, to: Seconds| {
-        let shares = parts.iter().filter_map(|&(start, series, limit)| {
-            Some(series.peak_between(from - start, to - start)? / limit)
-        });
-        // Holding a little memory is not idleness.
-        shares.reduce(f64::max).map(|share| if share > 0.0 { share.max(IDLE) } else { share })
-    }
 }
 
 fn memory_rows(job: &JobUsage) -> Vec<Row> {
@@ -254,18 +161,6 @@ fn node_rows(job: &JobUsage, node: &JobNode, detail: Detail, page: &mut Page) {
     }
     let gpus: Vec<_> = usage.gpus.value().into_iter().flatten().map(|gpu| (node, gpu)).collect();
     gpu_rows::write(job, &gpus, "  ", detail == Detail::EachGpu, page);
-}
-
-/// "least 3% (a), median 80%, most 90% (b)".
-pub fn spread<T>(
-    mut parts: Vec<(f64, T)>,
-    figure: impl Fn(f64) -> String,
-    name: impl Fn(&T) -> String,
-) -> Option<String> {
-    parts.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (least, most) = (parts.first()?, parts.last()?);
-    let named = |part: &(f64, T)| format!("{} ({})", figure(part.0), name(&part.1));
-    Some(format!("from {} to {}, median {}", named(least), named(most), figure(parts[parts.len() / 2].0)))
 }
 
 fn node_spread(job: &JobUsage, page: &mut Page) {

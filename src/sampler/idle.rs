@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::{FileMark, IdleNotice, output};
 use crate::render;
-use crate::sys::detach::{self, Fuse};
 use crate::sys::identity::Identity;
+use crate::sys::restraint::{self, Fuse};
 use crate::sys::socket;
 use crate::usage::{LiveNode, Seconds};
 
@@ -73,7 +73,7 @@ pub fn write(warning: &Warning) -> Result<()> {
         .strftime("%Y-%m-%d %H:%M:%S")
         .to_string();
     warning.owner.assume()?;
-    detach::die_with_parent();
+    restraint::die_with_parent();
     let (_, mut fds) = socket::peek_with_fds(io::stdin(), FileMark::MAX_BYTES)?;
     let shared = File::from(fds.pop().context("the job has no output file")?);
     output::append(

@@ -23,7 +23,7 @@ use crate::node::{
     TasksEnd, WatchStart, decode, encode, textfile,
 };
 use crate::sys::clock::Deadline;
-use crate::sys::{detach, socket};
+use crate::sys::{restraint, socket};
 use crate::usage::{Bytes, LiveNode, Measured, NodeUsage, Seconds, StepId};
 
 /// The plugin sends right after it connects; this only bounds one that was stopped in between.
@@ -52,7 +52,7 @@ struct Sampler {
 
 /// Standard input is the listening control socket.
 pub fn run(setup: SamplerSetup) -> Result<()> {
-    detach::shed_inheritance();
+    restraint::shed_inheritance();
     let directory = JobDirectory::of(setup.job);
     let _lock = directory.lock_as_sampler().context("cannot lock the job's directory")?;
     let mut sampler = Sampler {

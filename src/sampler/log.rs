@@ -17,7 +17,7 @@ use super::gpu::SampleRow;
 use crate::sys::child;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Identity;
-use crate::sys::{detach, socket};
+use crate::sys::{restraint, socket};
 use crate::usage::Bytes;
 
 const HEADER: &str = "timestamp, index, uuid, name, utilization.gpu [%], memory.used [MiB], memory.total [MiB], power.draw [W], temperature.gpu\n";
@@ -118,7 +118,7 @@ fn format_row(row: &SampleRow) -> String {
 pub fn write(setup: &WriterSetup) -> Result<()> {
     let zone = TimeZone::system();
     setup.owner.assume()?;
-    detach::die_with_parent();
+    restraint::die_with_parent();
     Deadline::after(OPEN_TIME).until_readable(io::stdout())?;
     let mut file = File::from(socket::receive(io::stdout(), 16)?.1.pop().context("no file came")?);
     if file.metadata()?.len() == 0 {

@@ -71,6 +71,11 @@ pub fn expand_counts(list: &str) -> Option<Vec<u32>> {
     Some(counts)
 }
 
+/// Whether Slurm would take `text` for one node, and not for a list.
+pub fn is_one_name(text: &str) -> bool {
+    !text.contains([',', '[', ' ', '\t', '\n'])
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

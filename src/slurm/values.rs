@@ -10,7 +10,8 @@ pub fn size(text: &str, bare: Bytes) -> Option<Bytes> {
 /// The inner `None` is a size so large that it is one of Slurm's markers for "none".
 #[allow(clippy::option_option)]
 pub fn size_or_marker(text: &str, bare: Bytes) -> Option<Option<Bytes>> {
-    let unit = "KMGTPE".find(text.chars().last()?.to_ascii_uppercase());
+    let last = text.as_bytes().last()?.to_ascii_uppercase();
+    let unit = b"KMGTPE".iter().position(|&unit| unit == last);
     let (number, unit) =
         unit.map_or((text, bare), |power| (text[..text.len() - 1].trim_end(), Bytes(1024 << (10 * power))));
     Some(Some(unit * decimal(number)?).filter(|&size| size < Bytes(1 << 58)))
@@ -28,6 +29,15 @@ pub fn time_limit(text: &str) -> Option<Seconds> {
 
 /// `[D-][HH:]MM:SS[.mmm]`.
 pub fn duration(text: &str) -> Option<Seconds> {
+    // Nearly all are in this form.
+    if let &[h1, h2, b':', m1, m2, b':', s1, s2] = text.as_bytes() {
+        let digits = [h1, h2, m1, m2, s1, s2].map(|digit| u32::from(digit.wrapping_sub(b'0')));
+        if digits.iter().all(|&digit| digit < 10) {
+            return Some(Seconds(
+                digits.chunks(2).fold(0, |sum, pair| sum * 60 + pair[0] * 10 + pair[1]).into(),
+            ));
+        }
+    }
     // On text this short a list of characters is searched faster than one character is.
     let (days, clock) = text.split_once(['-']).map_or((None, text), |(days, clock)| (Some(days), clock));
     let (mut seconds, mut parts) = (0.0, 0);

@@ -70,6 +70,12 @@ impl Spank {
         unsafe { self.item(raw::S_JOB_STEPID) }
     }
 
+    /// This node's place among the step's, from 0.
+    pub fn node_position(&self) -> Option<u32> {
+        // SAFETY: a `uint32_t`.
+        unsafe { self.item(raw::S_JOB_NODEID) }
+    }
+
     pub fn local_tasks(&self) -> Option<u32> {
         // SAFETY: a `uint32_t`.
         unsafe { self.item(raw::S_JOB_LOCAL_TASK_COUNT) }

@@ -13,8 +13,8 @@ use super::options::Options;
 use super::task::TaskFiles;
 use crate::cgroup::{Counters, Membership, StepCgroups};
 use crate::node::{
-    ChildUsage, JobDirectory, Message, Origin, Placement, SAMPLER, SamplerSetup, StepEnd, StepStart,
-    TasksEnd, gpu_access,
+    ChildUsage, JobDirectory, Message, Origin, POSITION_VARIABLE, Placement, SAMPLER, SamplerSetup, StepEnd,
+    StepStart, TasksEnd, gpu_access,
 };
 use crate::settings::Settings;
 use crate::slurm::hostlist;
@@ -22,6 +22,8 @@ use crate::usage::StepId;
 
 /// Tells the job's steps on other nodes where to report idle GPUs.
 const LOG_NODE_VARIABLE: &str = "SLURM_RIGHTSIZE_LOG_NODE";
+/// Slurm's own limit.
+const MAX_COMPONENTS: usize = 128;
 
 pub struct Step {
     job: u32,
@@ -77,7 +79,11 @@ impl Step {
             spank.set_job_variable(LOG_NODE_VARIABLE, if has_gpus { &node } else { "" });
         }
         let jobs_option = spank.job_variable(Options::JOB_VARIABLE);
-        let nodes = spank.job_variable("SLURM_JOB_NODELIST").and_then(|list| hostlist::first_of(&list));
+        let component = het_component(spank, job);
+        let nodes = component
+            .and_then(|offset| spank.job_variable(&format!("SLURM_JOB_NODELIST_HET_GROUP_{offset}")))
+            .or_else(|| spank.job_variable("SLURM_JOB_NODELIST"))
+            .and_then(|list| hostlist::first_of(&list));
         let several_nodes = nodes.as_ref().is_some_and(|(_, more)| *more);
         let destination = (id == StepId::BATCH).then(|| options.destination.unwrap_or(settings.output));
         let log = options.log.as_ref().map(|pattern| pattern.expand(job, &node, several_nodes));
@@ -87,6 +93,7 @@ impl Step {
                 batch: id == StepId::BATCH,
                 name: spank.job_variable("SLURM_JOB_NAME").map(|name| name.chars().take(256).collect()),
                 first_node: nodes.map(|(first, _)| first),
+                in_later_component: component.is_some_and(|offset| offset > 0),
                 said_gpus_per_node: spank.job_variable("SLURM_GPUS_PER_NODE").is_some(),
                 in_array: spank.job_variable("SLURM_ARRAY_JOB_ID").is_some(),
                 one_task: !several_nodes
@@ -162,8 +169,9 @@ impl Step {
             let numbers =
                 [("SLURM_JOB_ID", self.job), ("SLURM_JOB_UID", owner.uid), ("SLURM_JOB_GID", owner.gid)];
             let environment = numbers
-                .map(|(name, number)| (name, number.to_string()))
                 .into_iter()
+                .chain(spank.node_position().map(|position| (POSITION_VARIABLE, position)))
+                .map(|(name, number)| (name, number.to_string()))
                 .chain([("SLURMD_NODENAME", self.node)]);
             helpers::run_epilogue(
                 self.job,
@@ -172,6 +180,13 @@ impl Step {
             );
         }
     }
+}
+
+/// The job's offset, if it is part of a heterogeneous one. The plain variables then describe another part, or all.
+fn het_component(spank: &Spank, job: u32) -> Option<usize> {
+    (0..MAX_COMPONENTS)
+        .map_while(|offset| spank.job_variable(&format!("SLURM_JOB_ID_HET_GROUP_{offset}")))
+        .position(|id| id.parse() == Ok(job))
 }
 
 fn placement(spank: &Spank, node: &str) -> Placement {

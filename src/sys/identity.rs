@@ -1,4 +1,4 @@
-//! A user's identity, and taking it on for good.
+//! Who and where we are, and taking on a user's identity for good.
 
 use std::ffi::CString;
 use std::io;
@@ -17,6 +17,10 @@ pub struct Identity {
 pub struct Account {
     pub name: String,
     pub home: PathBuf,
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 impl Account {

@@ -6,4 +6,5 @@ pub mod detach;
 pub mod files;
 pub mod identity;
 pub mod parallel;
+pub mod restraint;
 pub mod socket;

@@ -1,31 +1,66 @@
 //! Spreads a long list over a few cores. A login host is shared, so never over many.
 
-use std::{panic, thread};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::thread;
 
 use once_cell::sync::Lazy;
 
-/// A good length for one call.
-pub const BATCH: usize = 4096;
-/// Fewer items than this are not worth a thread.
-const LEAST_EACH: usize = 512;
-static THREADS: Lazy<usize> = Lazy::new(|| thread::available_parallelism().map_or(1, usize::from).min(4));
+/// Few enough items that their results are still in the processor's cache when they are taken.
+const CHUNK: usize = 256;
+/// How many chunks may wait for a slow taker, such as a pager.
+const MAX_WAITING: usize = 8;
+static HELPERS: Lazy<usize> = Lazy::new(|| thread::available_parallelism().map_or(1, usize::from).min(4) - 1);
 
-/// The results come in parts, in the order of `items`.
-pub fn map<'a, T: Sync, R: Send>(items: &'a [T], each: impl Fn(&'a T) -> R + Sync) -> Vec<Vec<R>> {
-    let length =
-        if items.len() <= LEAST_EACH { LEAST_EACH } else { items.len().div_ceil(*THREADS).max(LEAST_EACH) };
-    let work = |part: &'a [T]| part.iter().map(&each).collect::<Vec<R>>();
+/// Gives `take` the result for each item, in order and on this thread, while later ones are being worked out.
+/// It stops at `take`'s first error.
+pub fn in_order<'a, T: Sync, R: Send, E>(
+    items: &'a [T],
+    work: impl Fn(&'a T) -> R + Sync,
+    mut take: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    let (chunks, claimed) = (items.len().div_ceil(CHUNK), AtomicUsize::new(0));
+    let work_on_next = || {
+        let index = claimed.fetch_add(1, Ordering::Relaxed);
+        Some((index, items.chunks(CHUNK).nth(index)?.iter().map(&work).collect::<Vec<R>>()))
+    };
     thread::scope(|scope| {
-        let mut parts = items.chunks(length);
-        let own = parts.next().unwrap_or_default();
-        let others: Vec<_> = parts
-            .map(|part| thread::Builder::new().spawn_scoped(scope, move || work(part)).map_err(|_| part))
-            .collect();
-        // A part for which no thread could be had is done here.
-        let rest = others.into_iter().map(|other| {
-            other
-                .map_or_else(work, |thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
-        });
-        [work(own)].into_iter().chain(rest).collect()
+        let (sender, finished) = mpsc::sync_channel(MAX_WAITING);
+        for _ in (1..chunks).take_while(|&helper| helper <= *HELPERS) {
+            let sender = sender.clone();
+            let help = move || std::iter::from_fn(work_on_next).try_for_each(|done| sender.send(done).ok());
+            // If no thread can be had, this one does the work.
+            let _ = thread::Builder::new().spawn_scoped(scope, help);
+        }
+        drop(sender);
+        let mut early = BTreeMap::new();
+        for index in 0..chunks {
+            while !early.contains_key(&index) {
+                let done = finished.try_recv().ok().or_else(work_on_next).or_else(|| finished.recv().ok());
+                // A helper has panicked, which the scope passes on.
+                let Some(done) = done else { return Ok(()) };
+                early.extend([done]);
+            }
+            early.remove(&index).into_iter().flatten().try_for_each(&mut take)?;
+        }
+        Ok(())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_come_in_order_until_one_is_refused() {
+        let items: Vec<usize> = (0..CHUNK * 40 + 7).collect();
+        for stop in [0, CHUNK * 3 + 1, usize::MAX] {
+            let mut taken = Vec::new();
+            let take = |item| (item != stop).then(|| taken.push(item)).ok_or(item);
+            let outcome = in_order(&items, |&item| item, take);
+            assert_eq!(outcome.err(), items.get(stop).copied());
+            assert_eq!(taken, items[..stop.min(items.len())]);
+        }
+    }
 }

@@ -17,21 +17,27 @@ impl Dialect {
         }
     }
 
+    /// The cells of a line in which no quote counts.
+    pub fn split_plain<'a>(&self, line: &'a str) -> impl Iterator<Item = &'a str> {
+        let mut rest = Some(line);
+        std::iter::from_fn(move || {
+            let text = rest?;
+            // Cells are too short for a vectorised search to pay.
+            let end = match self.delimiter.as_bytes() {
+                &[delimiter] => text.bytes().position(|byte| byte == delimiter),
+                _ => text.find(&self.delimiter),
+            };
+            rest = end.map(|end| &text[end + self.delimiter.len()..]);
+            Some(&text[..end.unwrap_or(text.len())])
+        })
+    }
+
     /// The cells, not trimmed. False if the line ends inside quotes.
     pub fn split<'a>(&self, line: &'a str, cells: &mut Vec<Cow<'a, str>>) -> bool {
         cells.clear();
         let delimiter = self.delimiter.as_str();
         if !(self.quotes && line.contains('"')) {
-            match delimiter.as_bytes() {
-                &[byte] => {
-                    let mut start = 0;
-                    for end in memchr::memchr_iter(byte, line.as_bytes()).chain([line.len()]) {
-                        cells.push(line[start..end].into());
-                        start = end + 1;
-                    }
-                }
-                _ => cells.extend(line.split(delimiter).map(Cow::from)),
-            }
+            cells.extend(self.split_plain(line).map(Cow::from));
             return true;
         }
         let mut rest = Some(line);
@@ -73,7 +79,10 @@ fn closing_quote(inner: &str) -> Option<usize> {
 
 /// Rewrites a spreadsheet's decimal comma. Refuses `1,234`, which could as well be a thousand and more.
 pub fn decimal_point(number: &str) -> Result<Cow<'_, str>, &'static str> {
-    let Some((whole, fraction)) = number.split_once([',']) else { return Ok(number.into()) };
+    let Some((whole, fraction)) = number.as_bytes().contains(&b',').then(|| number.split_once(',')).flatten()
+    else {
+        return Ok(number.into());
+    };
     let digits = fraction.bytes().take_while(u8::is_ascii_digit).count();
     if digits == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0') && !whole.contains(':') {
         return Err("its comma could mark decimals or thousands; save the file without thousands separators");

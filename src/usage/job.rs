@@ -1,10 +1,10 @@
 //! One run of one job, or of one component of a heterogeneous job.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Accounting, Bytes, GpuUsage, Measured, NodeUsage, Request, Seconds, UnixTime};
+use super::{
+    Accounting, Bytes, Exit, GpuUsage, JobId, JobState, Measured, NodeUsage, Request, Seconds, UnixTime,
+};
 
 /// A GPU counts as watched throughout if this share of the run, less NVML's start, was observed.
 const WATCHED_SHARE: f64 = 0.9;
@@ -24,54 +24,6 @@ pub struct JobUsage {
     pub nodes: Vec<JobNode>,
     /// `None` if it was not asked for.
     pub accounting: Option<Measured<Accounting>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct JobId {
-    pub raw: u32,
-    /// The array's id and this task's index.
-    pub array: Option<(u32, u32)>,
-    /// The first component's id and this component's offset.
-    pub het: Option<(u32, u32)>,
-}
-
-impl JobId {
-    /// Of something that was not a Slurm job.
-    pub const NONE: Self = Self { raw: 0, array: None, het: None };
-
-    /// Reads `123`, `123_7` or `123+1`. An array task's raw id cannot be told, and is left at the array's.
-    pub fn parse(text: &str) -> Option<Self> {
-        let number = |digits: &str| digits.parse::<u32>().ok().filter(|_| !digits.starts_with('+'));
-        let (id, part) = text.split_at(text.find(['_', '+']).unwrap_or(text.len()));
-        let id = number(id).filter(|&id| id > 0)?;
-        Some(match part.split_at_checked(1) {
-            None => Self::plain(id),
-            Some(("_", task)) => Self { array: Some((id, number(task)?)), ..Self::plain(id) },
-            Some((_, offset)) => {
-                Self { raw: id.checked_add(number(offset)?)?, array: None, het: Some((id, number(offset)?)) }
-            }
-        })
-    }
-
-    pub fn plain(raw: u32) -> Self {
-        Self { raw, array: None, het: None }
-    }
-
-    /// The id that `sbatch` printed.
-    pub fn submitted(self) -> u32 {
-        self.array.or(self.het).map_or(self.raw, |(id, _)| id)
-    }
-}
-
-impl fmt::Display for JobId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&match (self.array, self.het) {
-            (Some((id, task)), _) => format!("{id}_{task}"),
-            (_, Some((id, offset))) => format!("{id}+{offset}"),
-            _ if *self == Self::NONE => "-".into(),
-            _ => self.raw.to_string(),
-        })
-    }
 }
 
 /// Who ran what, and where. All of it is the user's text.
@@ -94,6 +46,10 @@ pub struct Submission {
 }
 
 impl Submission {
+    pub fn shown_name(&self) -> &str {
+        self.name.as_deref().unwrap_or("-")
+    }
+
     /// The script's path, made absolute and without `.` where the working directory is known.
     pub fn script_path(&self) -> Option<String> {
         let script = self.script.as_deref().filter(|_| !self.interactive)?;
@@ -102,89 +58,6 @@ impl Submission {
             .components()
             .collect();
         Some(path.to_string_lossy().into_owned())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum JobState {
-    Pending,
-    Running,
-    Suspended,
-    Completed,
-    Failed,
-    Cancelled,
-    Timeout,
-    OutOfMemory,
-    Requeued,
-    Preempted,
-    NodeFail,
-    BootFail,
-    Deadline,
-    /// It ended, but how is not known.
-    #[serde(other)]
-    Ended,
-}
-
-impl JobState {
-    const NAMES: [(Self, &str); 14] = [
-        (Self::Pending, "PENDING"),
-        (Self::Running, "RUNNING"),
-        (Self::Suspended, "SUSPENDED"),
-        (Self::Completed, "COMPLETED"),
-        (Self::Failed, "FAILED"),
-        (Self::Cancelled, "CANCELLED"),
-        (Self::Timeout, "TIMEOUT"),
-        (Self::OutOfMemory, "OUT_OF_MEMORY"),
-        (Self::Requeued, "REQUEUED"),
-        (Self::Preempted, "PREEMPTED"),
-        (Self::NodeFail, "NODE_FAIL"),
-        (Self::BootFail, "BOOT_FAIL"),
-        (Self::Deadline, "DEADLINE"),
-        (Self::Ended, "ENDED"),
-    ];
-
-    /// Reads Slurm's name for a state, also as `CANCELLED by 4242` or cut short as `OUT_OF_ME+`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let others = [
-            (Self::Running, "COMPLETING"),
-            (Self::Running, "CONFIGURING"),
-            (Self::Requeued, "RESIZING"),
-            (Self::Cancelled, "REVOKED"),
-            (Self::Ended, "SPECIAL_EXIT"),
-        ];
-        let word = text.split_whitespace().next()?;
-        let is_named = |name: &str| match word.strip_suffix('+').filter(|start| start.len() > 3) {
-            Some(start) => name.get(..start.len()).is_some_and(|name| name.eq_ignore_ascii_case(start)),
-            None => name.eq_ignore_ascii_case(word),
-        };
-        Self::NAMES.iter().chain(&others).find(|(_, name)| is_named(name)).map(|&(state, _)| state)
-    }
-
-    pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Pending | Self::Running | Self::Suspended)
-    }
-}
-
-impl fmt::Display for JobState {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(Self::NAMES.iter().find(|(state, _)| state == self).map_or("", |(_, name)| name))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exit {
-    Code(u8),
-    Signal(u8),
-}
-
-impl Exit {
-    pub fn from_wait_status(status: u32) -> Self {
-        match (status & 0x7f) as u8 {
-            0 => Self::Code((status >> 8) as u8),
-            signal => Self::Signal(signal),
-        }
     }
 }
 

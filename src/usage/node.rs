@@ -1,7 +1,5 @@
 //! What one job used on one node. Its size does not grow with the length of the run.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Bytes, GpuUsage, Measured, Seconds, Series, Source, StepGpuUsage, UnixTime};
@@ -141,36 +139,4 @@ pub struct IoUsage {
     pub read: Bytes,
     pub written: Bytes,
     pub stalled: Option<Seconds>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct StepId(pub u32);
-
-impl StepId {
-    pub const INTERACTIVE: Self = Self(0xffff_fffa);
-    pub const BATCH: Self = Self(0xffff_fffb);
-    pub const EXTERN: Self = Self(0xffff_fffc);
-
-    /// Whether this step is the job's script or shell, and so holds all of the node's share.
-    pub fn is_script(self) -> bool {
-        self == Self::BATCH || self == Self::INTERACTIVE
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        [Self::INTERACTIVE, Self::BATCH, Self::EXTERN]
-            .into_iter()
-            .find(|step| text.eq_ignore_ascii_case(&step.to_string()))
-            .or_else(|| text.parse().ok().map(Self))
-    }
-}
-
-impl fmt::Display for StepId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::INTERACTIVE => out.pad("interactive"),
-            Self::BATCH => out.pad("batch"),
-            Self::EXTERN => out.pad("extern"),
-            Self(number) => number.fmt(out),
-        }
-    }
 }

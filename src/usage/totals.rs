@@ -137,6 +137,16 @@ impl JobUsage {
             || self.accounting().is_some_and(|rows| rows.out_of_memory)
     }
 
+    pub fn hit_a_limit(&self) -> bool {
+        self.state == JobState::Timeout || self.ran_out_of_memory()
+    }
+
+    pub fn has_gpus(&self) -> bool {
+        self.allocation.gpus.is_some_and(|gpus| gpus > 0)
+            || self.allocation.shares_gpu
+            || self.gpus().next().is_some()
+    }
+
     /// The nodes that have a figure, and whether they and the idle nodes make up the whole run.
     fn collect<'a, T: 'a>(
         &'a self,

@@ -165,8 +165,13 @@ impl Seconds {
     /// `[D-]HH:MM:SS`, as `--time` takes it.
     pub fn slurm_form(self) -> String {
         let whole = self.0.round() as u64;
-        let clock = format!("{:02}:{:02}:{:02}", whole / 3600 % 24, whole / 60 % 60, whole % 60);
-        if whole >= 86_400 { format!("{}-{clock}", whole / 86_400) } else { clock }
+        let mut text =
+            if whole >= 86_400 { format!("{}-", whole / 86_400) } else { String::with_capacity(9) };
+        for part in [whole / 3600 % 24, whole / 60 % 60, whole % 60].map(|part| part as u8) {
+            text.extend([b'0' + part / 10, b'0' + part % 10, b':'].map(char::from));
+        }
+        text.pop();
+        text
     }
 }
 

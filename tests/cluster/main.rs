@@ -21,6 +21,7 @@ mod options;
 mod output;
 mod pages;
 mod prometheus;
+mod queries;
 mod security;
 mod settings;
 mod sites;

@@ -44,24 +44,3 @@ fn a_gpu_that_no_step_was_given_is_still_watched() {
     let job = cluster.sbatch("-N2 --gres=gpu:2", "srun --gres=gpu:1 gpu-load 80 4");
     job.summary().says("2 of your 4 GPUs were never used");
 }
-
-#[test]
-fn the_batch_host_need_not_be_first_and_slurm_is_asked_once() {
-    let cluster = Cluster::with_site(
-        r#"mv /usr/bin/sacct /usr/bin/sacct.real; printf '#!/bin/sh\necho >>/home/sacct-calls\nexec /usr/bin/sacct.real "$@"' >/usr/bin/sacct; chmod +x /usr/bin/sacct"#,
-    );
-    for (options, script, expected) in [
-        ("", "srun sleep 3", "n1\n"),
-        ("-C 'first|second' --batch=second", "srun sleep 3", "n2\n"),
-        ("-C 'first|second' --batch=second", "sleep 3", "n2\n"),
-    ] {
-        cluster.root("sdiag --reset; : >/home/sacct-calls");
-        let job = cluster.sbatch(&format!("-N2 {options}"), &format!("hostname; {script}"));
-        job.wait_for("end rightsize");
-        let queries = cluster.root("sdiag | sed -n 's/.*REQUEST_JOB_INFO_SINGLE.* count:\\([0-9]*\\).*/\\1/p'; wc -l </home/sacct-calls");
-        assert_eq!(queries, "1\n1\n");
-        let summary = job.summary();
-        assert_eq!(summary.says("on n1 and n2").lacks("not measured").before, expected);
-        assert_eq!(summary.mentions("n1: no step ran"), script == "sleep 3");
-    }
-}

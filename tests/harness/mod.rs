@@ -284,7 +284,7 @@ impl Cluster {
         self.wait_until("test -z \"$(squeue -h)\"");
         let leftovers = "pgrep -af '^(/usr/local/libexec/rightsize/)?rightsize-' || true
             sinfo -h -N -o '%N %T %E' | grep -v ' idle' || true
-            for n in n1 n2; do on $n sh -c 'ls -d /run/rightsize/job-* 2>/dev/null; find /sys/fs/cgroup/ -name \"job_*\" -o -name \"step_*\" -o -name rightsize'; done";
+            for n in $(sinfo -h -N -o %N | sort -u); do on $n sh -c 'ls -d /run/rightsize/job-* 2>/dev/null; find /sys/fs/cgroup/ -name \"job_*\" -o -name \"step_*\" -o -name rightsize'; done";
         // Slurm 24.11 now and then leaves its own extern step's freezer, with or without any plugin.
         let is_slurms = |line: &&str| release() == "24.11" && line.starts_with("/sys/fs/cgroup/freezer/");
         let leftovers =

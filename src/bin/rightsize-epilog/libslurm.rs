@@ -16,7 +16,7 @@ unsafe extern "C" {
     fn rightsize_init();
     fn rightsize_load_job(job: u32, field: FieldFn, context: *mut c_void) -> *const c_char;
     fn rightsize_forward(
-        node: *const c_char,
+        nodes: *const c_char,
         socket: *const c_char,
         data: *const u8,
         length: u32,
@@ -42,19 +42,15 @@ impl Libslurm for Linked {
         Ok(fields)
     }
 
-    fn forward(&self, node: &str, socket: &str, data: &[u8]) -> Result<(), String> {
-        // On a list of nodes libslurm would free our string.
-        if node.contains([',', '[', ' ', '\t', '\n']) {
-            return Err(format!("{node:?} is not one node's name"));
-        }
-        let (Ok(node), Ok(socket), Ok(length)) =
-            (CString::new(node), CString::new(socket), u32::try_from(data.len()))
+    fn forward(&self, nodes: &str, socket: &str, data: &[u8]) -> Result<(), String> {
+        let (Ok(nodes), Ok(socket), Ok(length)) =
+            (CString::new(nodes), CString::new(socket), u32::try_from(data.len()))
         else {
             return Err("the message cannot be encoded".into());
         };
         init();
         // SAFETY: both strings end in NUL, `data` holds `length` bytes, and the shim only reads them.
-        outcome(unsafe { rightsize_forward(node.as_ptr(), socket.as_ptr(), data.as_ptr(), length) })
+        outcome(unsafe { rightsize_forward(nodes.as_ptr(), socket.as_ptr(), data.as_ptr(), length) })
     }
 
     fn comment(&self, comment: &Comment) -> Result<(), String> {

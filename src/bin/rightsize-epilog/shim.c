@@ -8,8 +8,10 @@
 #include <slurm/slurm_errno.h>
 #include <slurm/slurm_version.h>
 
-/* Exported by libslurm for PMI, but not declared in its public header. */
+/* Exported by libslurm for PMI and for plugins, but not declared in its public header. */
 extern int slurm_forward_data(char **nodelist, char *address, uint32_t len, const char *data);
+extern char *slurm_xstrdup(const char *text);
+extern void slurm_xfree(void **item);
 
 struct sink {
 	rightsize_field_fn field;
@@ -139,11 +141,12 @@ const char *rightsize_load_job(uint32_t job_id, rightsize_field_fn field, void *
 	return NULL;
 }
 
-const char *rightsize_forward(const char *node, const char *socket, const char *data, uint32_t length)
+const char *rightsize_forward(const char *nodes, const char *socket, const char *data, uint32_t length)
 {
-	/* Slurm frees and replaces the list only if it names several nodes; the caller passes one. */
-	char *nodelist = (char *)node;
+	/* Slurm may free the list and put the nodes that failed in its place, so it must be from Slurm's allocator. */
+	char *nodelist = slurm_xstrdup(nodes);
 	int status = slurm_forward_data(&nodelist, (char *)socket, length, data);
 
+	slurm_xfree((void **)&nodelist);
 	return status == SLURM_SUCCESS ? NULL : slurm_strerror(status);
 }

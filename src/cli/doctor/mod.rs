@@ -16,11 +16,12 @@ use crate::render::{self, Check};
 use crate::settings::{self, Settings};
 use crate::slurm::site::{Release, Site};
 use crate::sys::clock::Deadline;
+use crate::sys::identity::host_name;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host = host_name();
     let (settings, problems) = Settings::load(&settings::plugin_arguments());
     let deadline = Deadline::after(PATIENCE);
     let (release, site) = (Release::installed(deadline), Site::query(deadline));

@@ -17,7 +17,10 @@ const SETTINGS_SHOWN: usize = 4;
 
 pub fn epilogue(site: &Site) -> Check {
     if site.has("PrologFlags", "RunInJob") {
-        Check::Note("PrologFlags=RunInJob: Slurm runs no SPANK epilogue, so the extern step writes the summary. Each node where no step ran then asks the controller once.".into())
+        Check::Note(
+            "PrologFlags=RunInJob: Slurm runs no SPANK epilogue, so the extern step writes the summary."
+                .into(),
+        )
     } else {
         Check::Fine("slurmd runs it at each job's end".into())
     }

@@ -39,8 +39,8 @@ pub fn article(group: &Group) -> Markup {
                 @if group.advice.figures.len() > 1 {
                     h2 { "The spread" }
                     p.soft { "How many runs used how much. The orange line is what was requested." }
-                    @for (index, measure) in measures.iter().enumerate() {
-                        (histogram(measure, &group.advice.figures.iter().filter_map(|run| run[index]).collect::<Vec<_>>()))
+                    @for measure in &measures {
+                        (histogram(measure, &group.advice.figures.iter().filter_map(measure.of_run).collect::<Vec<_>>()))
                     }
                 }
             }

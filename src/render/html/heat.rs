@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::chart::{slots, stretches, time_axis};
 use crate::advice::{Spread, percent};
 use crate::render::gpu_rows::busy_share;
-use crate::render::table::IDLE;
+use crate::render::over_time::IDLE;
 use crate::usage::{GpuUsage, JobNode, JobUsage};
 
 const COLUMNS: u32 = 64;

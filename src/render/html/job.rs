@@ -5,9 +5,9 @@ use maud::{Markup, html};
 use super::{request, share_cell, timelines, verdict};
 use crate::advice::Assessment;
 use crate::render::gaps::gaps;
+use crate::render::row::Row;
 use crate::render::summary::{memory_caveat, outcome, without_findings};
-use crate::render::table::{self, Row};
-use crate::render::{detail, gpu_rows};
+use crate::render::{detail, gpu_rows, table};
 use crate::usage::{JobId, JobUsage};
 
 const MAX_GPU_ROWS: usize = 8;

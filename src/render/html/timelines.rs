@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::chart::{HEIGHT, figure, slots, steps, stretches, time_axis};
 use super::heat;
 use crate::advice::count;
-use crate::render::table::{IDLE, cpu_share, memory_share};
+use crate::render::over_time::{IDLE, cpu_share, memory_share};
 use crate::usage::{GpuUsage, JobNode, JobUsage, Seconds, StepId};
 
 const SLOTS: u32 = 128;

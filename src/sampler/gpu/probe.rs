@@ -14,14 +14,14 @@ use super::raw;
 use super::select::{Listed, Unit, select};
 use crate::node::{GpuAccess, decode, encode};
 use crate::sys::clock::Deadline;
-use crate::sys::detach;
+use crate::sys::restraint;
 
 /// Process lists and error counters are slow calls that take the driver's lock.
 const THOROUGH_EVERY: Duration = Duration::from_secs(5);
 
 /// Answers questions on standard input until it closes.
 pub fn serve() -> Result<()> {
-    detach::die_with_parent();
+    restraint::die_with_parent();
     let nvml = Nvml::init();
     let mut probe = nvml.as_ref().map_err(describe).and_then(Probe::new);
     for line in io::stdin().lock().lines() {

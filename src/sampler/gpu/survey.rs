@@ -13,7 +13,7 @@ use super::probe::list_all;
 use super::select::Listed;
 use crate::node::{decode, encode};
 use crate::sys::clock::{Deadline, Patience};
-use crate::sys::{child, detach};
+use crate::sys::{child, restraint};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_BYTES: u64 = 1 << 20;
@@ -40,7 +40,7 @@ pub fn survey() -> Result<Survey, String> {
 
 /// The `survey` role.
 pub fn print() -> Result<()> {
-    detach::die_with_parent();
+    restraint::die_with_parent();
     let look = |nvml: Nvml| {
         Ok(Survey { driver: nvml.sys_driver_version().unwrap_or_default(), devices: list_all(&nvml)? })
     };

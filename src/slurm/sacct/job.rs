@@ -1,8 +1,7 @@
 //! Builds a job's usage from accounting alone.
 
 use super::columns::Column;
-use super::row::{AskedMemory, TimeLimit};
-use super::runs::Run;
+use super::run::{AskedMemory, Run, TimeLimit};
 use crate::slurm::directives::Directives;
 use crate::slurm::{hostlist, jobstats};
 use crate::usage::{
@@ -29,12 +28,12 @@ impl Run {
     }
 
     pub fn has_run(&self) -> bool {
-        let had_no_nodes = self.text()(Column::NodeList).is_some_and(|list| list.starts_with("None"));
+        let had_no_nodes = self.texts.get(Column::NodeList).is_some_and(|list| list.starts_with("None"));
         !had_no_nodes && self.waiting_tasks == 0 && self.state != Some(JobState::Pending)
     }
 
     pub fn submission(&self) -> Submission {
-        let text = self.text();
+        let text = |column| self.texts.get(column);
         let owned = |column| text(column).map(str::to_owned);
         let command = text(Column::SubmitLine).and_then(|line| line.split(' ').next()?.rsplit('/').next());
         // Accounting keeps no quotes, so a space in the name or the comment would seem to end the options.
@@ -62,12 +61,12 @@ impl Run {
 
     /// The rules that fired at the run's end, where the site publishes them.
     pub fn published_findings(&self) -> Option<Vec<String>> {
-        jobstats::findings(self.text()(Column::AdminComment)?)
+        jobstats::findings(self.texts.get(Column::AdminComment)?)
     }
 
     /// Also says what in a `JS1:` comment could not be read.
     pub fn job(&self, inventory: &Inventory) -> (JobUsage, Option<String>) {
-        let (text, submission) = (self.text(), self.submission());
+        let (text, submission) = (|column| self.texts.get(column), self.submission());
         let never_ran = !self.has_run();
         let nodes = if never_ran { Vec::new() } else { self.nodes(text(Column::NodeList)) };
         let cpus = self.allocation.cpus.or(self.asked_cpus);

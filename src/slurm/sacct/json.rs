@@ -6,8 +6,9 @@ use std::io::{self, Read};
 use serde::de::{DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
+use super::cells::Cells;
 use super::columns::{COUNT, Column};
-use super::row::{Cells, Row};
+use super::row::Row;
 use super::runs::Runs;
 use crate::usage::{Seconds, StepId};
 
@@ -115,7 +116,7 @@ fn add_row(fields: &[(Column, Option<String>)], time: &Value, runs: &mut Runs) -
     for (column, text) in fields.iter().chain(&times) {
         cells.text[*column as usize] = text.as_deref().unwrap_or_default();
     }
-    runs.add(&Row::parse(&cells)?)
+    runs.add(Row::parse(&cells)?)
 }
 
 fn add_job(job: &Value, runs: &mut Runs) -> Result<(), String> {

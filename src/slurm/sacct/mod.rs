@@ -1,12 +1,15 @@
 //! Accounting's records, from `sacct` itself or from its saved output.
 
 mod ahead;
+mod cells;
 mod columns;
 mod fixed_width;
 mod header;
+mod ids;
 mod job;
 mod json;
 mod row;
+mod run;
 mod runs;
 mod table;
 #[cfg(test)]
@@ -15,7 +18,8 @@ mod tests;
 use std::io::{self, Read};
 use std::time::Duration;
 
-pub use runs::{Run, Runs, this_run};
+pub use run::Run;
+pub use runs::{Runs, this_run};
 
 use super::command;
 use crate::sys::child;

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::io;
 
 use super::ahead::Ahead;
+use super::cells::Cells;
 use super::columns::{COUNT, Column};
 use super::fixed_width::Spans;
 use super::header::{self, Header};
-use super::row::{Cells, Row};
+use super::row::Row;
 use super::runs::Runs;
 use crate::sys::parallel;
 use crate::text::{Dialect, Lines};
@@ -39,7 +40,7 @@ pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Resul
     let mut table = Table::new(header, lines)?;
     let (mut line, mut next) = (String::new(), String::new());
     loop {
-        let taken = table.take_plain(lines.number + 1, lines.next_batch()?, runs);
+        let taken = table.take_plain(lines.number + 1, &lines.next_batch()?, runs);
         lines.skip(taken);
         if !lines.read(&mut line)? {
             return Ok(());
@@ -124,20 +125,21 @@ impl Table {
     }
 
     /// Most lines are one whole row with no quotes, and can be read side by side. Returns how many of those come first.
-    fn take_plain(&self, first: usize, lines: &[String], runs: &mut Runs) -> usize {
+    fn take_plain<'l>(&self, first: usize, lines: &[&'l str], runs: &mut Runs) -> usize {
         let Layout::Delimited(dialect) = &self.layout else { return 0 };
-        let rows = parallel::map(lines, |line| {
-            let mut cells = Vec::with_capacity(self.header.columns.len());
-            let is_plain = !line.contains('"')
-                && dialect.split(line, &mut cells)
-                && cells.len() == self.header.columns.len();
-            let borrowed = cells.iter().map(|cell| if let Cow::Borrowed(text) = cell { *text } else { "" });
-            is_plain.then(|| Row::parse(&self.place(borrowed)).ok()).flatten()
+        let parse = |&line: &&'l str| {
+            let mut count = 0;
+            let cells = self.place(dialect.split_plain(line).inspect(|_| count += 1));
+            let is_plain = count == self.header.columns.len() && !line.contains('"');
+            is_plain.then(|| Row::parse(&cells).ok())?
+        };
+        let mut number = first;
+        let _: Result<(), ()> = parallel::in_order(lines, parse, |row| {
+            add_row(row.ok_or(())?, number, runs).map_err(drop)?;
+            number += 1;
+            Ok(())
         });
-        (first..)
-            .zip(rows.iter().flatten())
-            .map_while(|(number, row)| add_row(row.as_ref()?, number, runs).ok())
-            .count()
+        number - first
     }
 
     fn take(&self, line: &str, number: usize, runs: &mut Runs) -> Result<(), String> {
@@ -207,20 +209,28 @@ impl Table {
 
     fn place<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Cells<'a> {
         let mut text = [""; COUNT];
-        for (column, cell) in self.header.columns.iter().zip(cells) {
+        for (cell, column) in cells.zip(&self.header.columns) {
             if let Some(column) = column.filter(|&column| text[column as usize].is_empty()) {
-                text[column as usize] = cell.trim();
+                text[column as usize] = trim(cell);
             }
         }
         Cells { text, may_be_cut: matches!(self.layout, Layout::Fixed(_)) }
     }
 
     fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
-        add_row(&Row::parse(&self.arrange(cells))?, number, runs)
+        add_row(Row::parse(&self.arrange(cells))?, number, runs)
     }
 }
 
-fn add_row(row: &Row<'_>, number: usize, runs: &mut Runs) -> Result<(), String> {
+/// Nearly every cell needs none, which is quicker to see than `str::trim` makes it.
+fn trim(cell: &str) -> &str {
+    match cell.as_bytes() {
+        [] | [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
+        _ => cell.trim(),
+    }
+}
+
+fn add_row(row: Row<'_>, number: usize, runs: &mut Runs) -> Result<(), String> {
     for &(column, why) in &row.unread {
         runs.warn_once(
             column,

@@ -1,0 +1,50 @@
+//! A line for each of many jobs, with the shares of its request that it used.
+
+use super::page::shorten;
+use crate::advice::{Finding, Spread, percent};
+use crate::usage::{JobUsage, MemoryTotal};
+
+/// Each column's heading and width. The first three are text, and the others figures.
+const COLUMNS: [(&str, usize); 8] = [
+    ("Job", 14),
+    ("Name", 16),
+    ("State", 13),
+    ("Elapsed", 11),
+    ("Time", 5),
+    ("CPU", 5),
+    ("Mem", 5),
+    ("GPU", 5),
+];
+const TEXT_COLUMNS: usize = 3;
+const SPACES: &str = "                ";
+
+pub fn job_lines_header() -> String {
+    line(COLUMNS.map(|(heading, _)| heading), ["Findings"].into_iter())
+}
+
+pub fn job_line(job: &JobUsage, findings: &[Finding]) -> String {
+    let [time, cpu, memory, gpu] = [
+        job.time_limit().and_then(|limit| job.elapsed.share_of(limit)).filter(|_| job.has_run()),
+        job.cpu().value().and_then(|cpu| cpu.efficiency),
+        job.memory().value().filter(|memory| memory.is_known()).and_then(MemoryTotal::share),
+        Spread::of(job.gpus().filter_map(|(_, gpu)| gpu.busy())).map(|spread| spread.mean),
+    ]
+    .map(|share| share.map(percent));
+    let [time, cpu, memory, gpu] = [&time, &cpu, &memory, &gpu].map(|share| share.as_deref().unwrap_or("-"));
+    let name = shorten(job.submission.shown_name(), 16);
+    let cells =
+        [&job.id.to_string(), &name, job.state.name(), &job.elapsed.to_string(), time, cpu, memory, gpu];
+    line(cells, findings.iter().map(|finding| finding.rule.as_str()))
+}
+
+/// The cells are ASCII. `format!` would pad them a character at a time, which shows over 100,000 lines.
+fn line<'a>(cells: [&str; COLUMNS.len()], last: impl Iterator<Item = &'a str>) -> String {
+    let mut line = String::with_capacity(160);
+    for (index, (cell, (_, width))) in cells.into_iter().zip(COLUMNS).enumerate() {
+        let padding = &SPACES[..width.saturating_sub(cell.len())];
+        line.extend(if index < TEXT_COLUMNS { [cell, padding, " "] } else { [padding, cell, " "] });
+    }
+    line.extend(last.flat_map(|word| [" ", word]));
+    line.truncate(line.trim_end().len());
+    line + "\n"
+}
