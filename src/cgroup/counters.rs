@@ -41,6 +41,9 @@ pub struct MemoryReading {
     pub mark_is_recent: bool,
 }
 
+/// How often a breakdown of memory is taken as unchanged before it is read anyway.
+const MAX_REPEATS: u32 = 4;
+
 /// The open files of one incarnation.
 pub struct Counters {
     unified: bool,
@@ -54,6 +57,8 @@ pub struct Counters {
     /// v1's kernel memory, or v2's swap: what `memory.stat` lacks on each.
     extra: Option<File>,
     mark_was_reset: bool,
+    /// The last whole reading, and how often it has been repeated.
+    last_memory: Option<(MemoryReading, u32)>,
     buffer: Vec<u8>,
 }
 
@@ -95,6 +100,7 @@ impl Counters {
             extra: open(&memory, pick("memory.kmem.usage_in_bytes", "memory.swap.current")),
             // On v1 the sampler's resets apply to every reader.
             mark_was_reset: !unified,
+            last_memory: None,
             buffer: vec![0; 8192],
         }
     }
@@ -142,14 +148,30 @@ impl Counters {
     }
 
     fn memory(&mut self, reset: bool) -> Option<MemoryReading> {
-        let mut number =
-            |file: &Option<File>| text(file.as_ref(), &mut self.buffer)?.trim().parse().ok().map(Bytes);
-        let (mark, mark_is_recent) = (number(&self.mark), self.mark_was_reset);
+        let (mark, mark_is_recent) = (number(self.mark.as_ref(), &mut self.buffer), self.mark_was_reset);
+        let usage = number(self.usage.as_ref(), &mut self.buffer)?;
+        // The breakdown is the dearest part of a sample, and it holds while not one page comes or goes.
+        if let Some((last, repeats @ ..MAX_REPEATS)) = &mut self.last_memory
+            && reset
+            && mark_is_recent
+            && (usage, mark) == (last.usage, Some(last.usage))
+        {
+            *repeats += 1;
+            return Some(MemoryReading { mark, mark_is_recent, ..*last });
+        }
         if reset {
             self.mark_was_reset = self.mark.as_ref().is_some_and(|file| file.write_at(b"0", 0).is_ok());
         }
-        let (usage, extra) = (number(&self.usage)?, number(&self.extra).unwrap_or_default());
+        let reading = MemoryReading { mark, mark_is_recent, ..self.breakdown(usage)? };
+        self.last_memory = Some((reading, 0));
+        Some(reading)
+    }
+
+    fn breakdown(&mut self, usage: Bytes) -> Option<MemoryReading> {
+        let extra = number(self.extra.as_ref(), &mut self.buffer).unwrap_or_default();
         let stat = text(self.stat.as_ref(), &mut self.buffer)?;
+        // Of v1's two halves, only the second counts the steps below.
+        let stat = &stat[stat.find("total_").filter(|_| !self.unified).unwrap_or(0)..];
         let field = |v1, v2| Bytes(keyed(stat, if self.unified { v2 } else { v1 }).unwrap_or(0));
         let (shared, active_cache) =
             (field("total_shmem", "shmem"), field("total_active_file", "active_file"));
@@ -167,8 +189,7 @@ impl Counters {
             private: field("total_rss", "anon") + shared + swap,
             mapped_files: field("total_mapped_file", "file_mapped"),
             active_cache,
-            mark,
-            mark_is_recent,
+            ..MemoryReading::default()
         })
     }
 }
@@ -176,6 +197,10 @@ impl Counters {
 fn text<'a>(file: Option<&File>, buffer: &'a mut [u8]) -> Option<&'a str> {
     let length = file?.read_at(buffer, 0).ok()?;
     str::from_utf8(&buffer[..length]).ok()
+}
+
+fn number(file: Option<&File>, buffer: &mut [u8]) -> Option<Bytes> {
+    text(file, buffer)?.trim().parse().ok().map(Bytes)
 }
 
 /// The numbers in words such as `rbytes=4096`.
@@ -206,6 +231,43 @@ mod tests {
         let (cpu, memory) = (reading.cpu.unwrap(), reading.memory.unwrap());
         assert_eq!((cpu.time, cpu.io.unwrap().read, cpu.io_stalled), (Seconds(2.5), Bytes(15), None));
         assert_eq!((memory.cache, memory.private, memory.mark), (Bytes(680), Bytes(307), None));
+    }
+
+    #[test]
+    fn a_breakdown_is_repeated_only_while_usage_and_its_mark_stand_still_and_not_for_long() {
+        let job = tempfile::tempdir().unwrap();
+        let set = |usage: u32, mark: u32, private: u32| {
+            let files = [
+                ("usage_in_bytes", usage.to_string()),
+                ("max_usage_in_bytes", mark.to_string()),
+                ("stat", format!("rss 0\ntotal_rss {private}\n")),
+            ];
+            for (name, text) in files {
+                std::fs::write(job.path().join(format!("memory.{name}")), text).unwrap();
+            }
+        };
+        set(0, 0, 0);
+        let mut counters = Counters::open(&StepCgroups::V1 {
+            cpu: None,
+            memory: Some(job.path().join("step_0")),
+            freezer: None,
+        });
+        let ticks = [
+            (9, 9, 1),
+            (9, 9, 2),
+            (9, 10, 3),
+            (8, 9, 4),
+            (8, 8, 5),
+            (8, 8, 5),
+            (8, 8, 5),
+            (8, 8, 5),
+            (8, 8, 5),
+        ];
+        let read = ticks.map(|(usage, mark, private)| {
+            set(usage, mark, private);
+            counters.read_and_reset().memory.unwrap().private.0
+        });
+        assert_eq!(read, [1, 1, 3, 4, 4, 4, 4, 4, 5]);
     }
 
     #[test]

@@ -79,22 +79,23 @@ impl Membership {
         }
     }
 
-    /// The `cgroup.procs` files that take a child of this process out of its job.
+    /// The member lists that take a new child of this process out of its job.
     ///
     /// Left inside, on v2 it would be killed with its step or drain the node, and on v1 it would leak directories.
     pub fn ways_out(&self) -> Vec<PathBuf> {
         let outside = self.0.iter().filter_map(|hierarchy| {
             if !hierarchy.controllers.is_empty() {
                 // On v1 slurmstepd also sits at the job's own level.
-                return hierarchy.named_from(&["step_", "job_"]).map(|_| hierarchy.mount.clone());
+                // Moving a lone thread spares the lock that holds up every fork and exit on the node.
+                return hierarchy.named_from(&["step_", "job_"]).map(|_| hierarchy.mount.join("tasks"));
             }
             // Slurm keeps its processes that belong to no job in `system`.
             let scope = hierarchy.step()?.ancestors().nth(2)?.to_owned();
             let home = scope.join(if scope.join("system").is_dir() { "system" } else { "rightsize" });
             let _ = fs::create_dir(&home);
-            Some(home)
+            Some(home.join("cgroup.procs"))
         });
-        outside.map(|directory| directory.join("cgroup.procs")).collect()
+        outside.collect()
     }
 }
 
@@ -190,7 +191,7 @@ mod tests {
         let membership = Membership::parse(cgroups, V1_MOUNTS);
         let cpu = Some("/sys/fs/cgroup/cpu,cpuacct/slurm/uid_1/job_7/step_0".into());
         assert_eq!(membership.step(), StepCgroups::V1 { cpu, memory: None, freezer: None });
-        let ways_out = ["/sys/fs/cgroup/cpu,cpuacct/cgroup.procs", "/sys/fs/cgroup/freezer/cgroup.procs"];
+        let ways_out = ["/sys/fs/cgroup/cpu,cpuacct/tasks", "/sys/fs/cgroup/freezer/tasks"];
         assert_eq!(membership.ways_out(), ways_out.map(PathBuf::from));
     }
 

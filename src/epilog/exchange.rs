@@ -15,7 +15,7 @@ use super::schedule::Schedule;
 use crate::node::{JobDirectory, Origin, Report, Reports};
 use crate::slurm::controller::{self, JobRecord};
 use crate::slurm::hostlist;
-use crate::sys::clock::{self, Deadline};
+use crate::sys::clock::{self, Deadline, Started};
 use crate::sys::socket;
 use crate::usage::{Measured, NodeReport, UnixTime};
 
@@ -23,6 +23,12 @@ use crate::usage::{Measured, NodeReport, UnixTime};
 const REMIND_AFTER: [f64; 2] = [0.04, 0.15];
 
 pub type Fields = Vec<(String, String)>;
+
+pub type Query = Started<Result<Fields, String>>;
+
+pub fn query(slurm: &'static dyn Libslurm, job: u32) -> Query {
+    Started::new(move || slurm.load_job(job))
+}
 
 /// One job, or one component of a heterogeneous job.
 pub struct Component {
@@ -60,7 +66,8 @@ impl<'a> Exchange<'a> {
     }
 
     /// Does this node's part. On the lead, returns the controller's answer; the others have nothing left to do.
-    pub fn find_role(&mut self, local: &Local) -> Result<Option<Measured<Fields>>> {
+    /// `asked` is this job's query, where a first node that runs the batch step has made it already.
+    pub fn find_role(&mut self, local: &Local, asked: Option<Query>) -> Result<Option<Measured<Fields>>> {
         let (job, here) = (self.ending.job, &self.ending.node);
         // Where slurmd names no nodes, a step's word decides only which node hears of this job's figures.
         let hinted = || local.origin.as_ref()?.first_node.as_ref().filter(|node| hostlist::is_one_name(node));
@@ -77,7 +84,9 @@ impl<'a> Exchange<'a> {
                 });
             }
             let deadline = if first.is_some() { self.schedule.clean_up } else { self.schedule.controller };
-            return Ok(Some(self.answer(job, deadline)));
+            return Ok(Some(
+                asked.map_or_else(|| self.answer(job, deadline), |asked| answer_to(asked, deadline)),
+            ));
         }
         if let Some(first) = first {
             return self.send(job, first).map(|()| None);
@@ -89,7 +98,7 @@ impl<'a> Exchange<'a> {
         let mut answer = self.answer(self.ending.het_job.unwrap_or(job), self.schedule.controller);
         let leader = record(&answer, job).and_then(|own| own.id().het).map_or(job, |(leader, _)| leader);
         if record(&answer, leader).is_none() && answer.value().is_some() {
-            answer = self.ask_controller(leader, self.schedule.controller);
+            answer = answer_to(query(self.slurm, leader), self.schedule.controller);
         }
         let nodes = self.nodes_of(job, &answer);
         if let Some(first) = nodes.first().filter(|&first| first != here) {
@@ -165,17 +174,10 @@ impl<'a> Exchange<'a> {
     }
 
     fn answer(&mut self, job: u32, deadline: Deadline) -> Measured<Fields> {
-        self.reports.controller.take().map_or_else(|| self.ask_controller(job, deadline), Measured::Value)
-    }
-
-    fn ask_controller(&self, job: u32, deadline: Deadline) -> Measured<Fields> {
-        let slurm = self.slurm;
-        match deadline.run(move || slurm.load_job(job)) {
-            Some(answer) => {
-                answer.map_err(|error| format!("the controller could not be asked ({error})")).into()
-            }
-            None => Measured::missing("the controller did not answer in time"),
-        }
+        self.reports
+            .controller
+            .take()
+            .map_or_else(|| answer_to(query(self.slurm, job), deadline), Measured::Value)
     }
 
     /// Waits for the figures of this job's `nodes`. Where slurmd names none, those that ran no step do not know
@@ -219,6 +221,13 @@ impl<'a> Exchange<'a> {
         Parcel::new(self.slurm, job, node.into(), &mut self.reports)
             .deliver(self.schedule.gather)
             .with_context(|| format!("cannot send this node's figures to {node}"))
+    }
+}
+
+fn answer_to(query: Query, deadline: Deadline) -> Measured<Fields> {
+    match query.wait(deadline) {
+        Some(answer) => answer.map_err(|error| format!("the controller could not be asked ({error})")).into(),
+        None => Measured::missing("the controller did not answer in time"),
     }
 }
 

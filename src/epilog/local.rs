@@ -25,8 +25,7 @@ impl Local {
         Self { report, origin, reports: Reports::default(), listener: None, output: None, sampler: None }
     }
 
-    pub fn collect(directory: &JobDirectory, deadline: Deadline) -> Self {
-        let saved = directory.origin();
+    pub fn collect(directory: &JobDirectory, saved: Option<Origin>, deadline: Deadline) -> Self {
         match ask_sampler(directory, deadline) {
             // The saved origin also tells where the output is.
             Ok(local) => Self { origin: saved.or(local.origin), ..local },

@@ -7,7 +7,7 @@ use std::{io, thread};
 use anyhow::{Context, Result};
 
 use super::ending::Ending;
-use super::exchange::{Component, Exchange, record};
+use super::exchange::{self, Component, Exchange, Query, record};
 use super::local::Local;
 use super::merge::Sources;
 use super::schedule::Schedule;
@@ -43,13 +43,21 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     }
     directory.create()?;
     let Some(lock) = directory.lock_as_epilogue() else { return Ok(()) };
+    let saved = directory.origin();
+    // Most jobs' lead knows that it is, and can ask the controller while the sampler hands over.
+    let is_first = ending.nodes.as_ref().is_some_and(|nodes| nodes.first() == Some(&ending.node));
+    let is_lead = is_covered && is_first && saved.as_ref().is_some_and(|origin| origin.batch);
+    let query = is_lead.then(|| exchange::query(slurm, ending.job));
     let mut local = if has_steps {
-        Local::collect(&directory, schedule.sampler)
+        Local::collect(&directory, saved, schedule.sampler)
     } else {
         Local::without_sampler(NodeReport::NoStep, None)
     };
-    let merged =
-        if is_covered { merge_on_lead(slurm, &ending, &settings, schedule, &mut local) } else { Ok(None) };
+    let merged = if is_covered {
+        merge_on_lead(slurm, &ending, &settings, schedule, &mut local, query)
+    } else {
+        Ok(None)
+    };
 
     // The site's own Epilog may reset the GPUs, which an open NVML would block.
     if let Some(sampler) = local.sampler.take() {
@@ -107,6 +115,7 @@ fn merge_on_lead(
     settings: &Settings,
     schedule: Schedule,
     local: &mut Local,
+    query: Option<Query>,
 ) -> Result<Option<(Vec<JobUsage>, Inventory)>> {
     let (has_no_steps, is_eventful) =
         (local.report == NodeReport::NoStep, is_eventful(&local.report, settings));
@@ -119,7 +128,7 @@ fn merge_on_lead(
         .filter(|origin| is_eventful && !origin.in_array)
         .map(|_| ask_accounting(JobId::plain(ending.job)));
     let mut exchange = Exchange::new(slurm, ending, schedule, local);
-    let Some(controller) = exchange.find_role(local)? else { return Ok(None) };
+    let Some(controller) = exchange.find_role(local, query)? else { return Ok(None) };
     let own = record(&controller, ending.job);
     let partition = own.and_then(|record| record.submission().partition);
     // A batch job that left no trace here began before the plugin was on, or has had its epilogue.

@@ -18,8 +18,10 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Makes the top directory if need be, and refuses one that anyone but root could have filled.
 fn root() -> io::Result<&'static Path> {
-    let _ = DirBuilder::new().mode(0o700).create(ROOT);
-    let found = fs::symlink_metadata(ROOT)?;
+    let found = fs::symlink_metadata(ROOT).or_else(|_| {
+        let _ = DirBuilder::new().mode(0o700).create(ROOT);
+        fs::symlink_metadata(ROOT)
+    })?;
     if found.is_dir() && found.uid() == 0 && found.mode() & 0o022 == 0 {
         Ok(Path::new(ROOT))
     } else {

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io::Read;
 
 use once_cell::sync::Lazy;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 use crate::usage::{Bytes, Seconds};
 
@@ -30,6 +32,13 @@ fn stat<T>(path: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
 /// The state letter that `ps` shows. `None` if the thread is gone.
 pub fn state(thread: u32) -> Option<char> {
     stat(&format!("/proc/{thread}/task/{thread}/stat"), |fields| fields.chars().next())
+}
+
+pub fn exists(process: u32) -> bool {
+    i32::try_from(process)
+        .ok()
+        .and_then(Pid::from_raw)
+        .is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }
 
 pub fn census(threads: &[u32]) -> Census {

@@ -49,7 +49,7 @@ impl Steps {
     pub fn lost(&self) -> Vec<StepId> {
         self.running
             .values()
-            .filter(|start| processes::state(start.stepd).is_none())
+            .filter(|start| !processes::exists(start.stepd))
             .map(|start| start.step)
             .collect()
     }

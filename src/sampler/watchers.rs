@@ -58,7 +58,7 @@ impl Watchers {
     /// One that has fallen behind misses the frame.
     pub fn send(&mut self, live: &LiveNode) {
         self.due = Deadline::after(FRAME_EVERY);
-        self.steps.retain(|_, watcher| processes::state(watcher.stepd).is_some());
+        self.steps.retain(|_, watcher| processes::exists(watcher.stepd));
         self.tell_all(&frames::frame(&self.node, live));
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -75,9 +76,23 @@ impl Deadline {
 
     /// Runs a call that cannot be interrupted on a thread of its own, and abandons it at the deadline.
     pub fn run<T: Send + 'static>(self, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-        let (sender, receiver) = std::sync::mpsc::channel();
-        std::thread::Builder::new().spawn(move || sender.send(call())).ok()?;
-        receiver.recv_timeout(self.left()).ok()
+        Started::new(call).wait(self)
+    }
+}
+
+/// A call that is under way on a thread of its own.
+pub struct Started<T>(mpsc::Receiver<T>);
+
+impl<T: Send + 'static> Started<T> {
+    pub fn new(call: impl FnOnce() -> T + Send + 'static) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        let _ = std::thread::Builder::new().spawn(move || sender.send(call()));
+        Self(receiver)
+    }
+
+    /// `None` if it is not done by then, or could not be started.
+    pub fn wait(self, deadline: Deadline) -> Option<T> {
+        self.0.recv_timeout(deadline.left()).ok()
     }
 }
 

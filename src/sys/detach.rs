@@ -26,7 +26,7 @@ pub struct Helper<'a> {
     pub environment: Vec<(OsString, OsString)>,
     pub stdin: Option<BorrowedFd<'a>>,
     pub stderr: Option<BorrowedFd<'a>>,
-    /// The `cgroup.procs` files of the cgroups to join. If one cannot be joined, the helper does not run.
+    /// The member lists of the cgroups to join. If one cannot be joined, the helper does not run.
     pub cgroups: Vec<PathBuf>,
 }
 

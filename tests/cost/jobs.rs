@@ -42,6 +42,9 @@ pub fn epilogue(pair: &Pair) {
         }
     };
     pair.compare("A short job, from its last command to the site's Epilog", "ms", 21, ending(""));
+    with_an_empty_hook(pair, || {
+        pair.compare("The same with an empty hook in our place", "ms", 11, ending(""))
+    });
     pair.with.settings("min_runtime = '1s'");
     for (tasks, columns) in [("-n1", "JobID,MaxRSS"), ("-n2", "JobID,MaxRSS,TRESUsageInTot")] {
         pair.compare(
@@ -65,8 +68,16 @@ pub fn array(pair: &Pair) {
     };
     compare("", "sleep 1", 8);
     compare("", "true", 32);
+    with_an_empty_hook(pair, || {
+        compare("With an empty hook in our place, ", "sleep 1", 8);
+        compare("With an empty hook in our place, ", "true", 32);
+    });
+}
+
+/// Shows what Slurm itself takes to call a plugin at a job's end.
+fn with_an_empty_hook(pair: &Pair, measure: impl FnOnce()) {
     pair.with.root("cd /etc/slurm; mv plugstack.conf ours; echo optional /usr/local/lib/sim/empty_hook.so >plugstack.conf");
-    compare("With an empty hook in our place, ", "true", 32);
+    measure();
     pair.with.root("mv /etc/slurm/ours /etc/slurm/plugstack.conf");
 }
 

@@ -1,6 +1,7 @@
 //! What the sampler and its probe say to each other, a JSON line at a time. Both are the same program file.
 #![forbid(unsafe_code)]
 
+use std::ops::Not;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -46,16 +47,24 @@ pub struct GpuReading {
     /// Whether that is a mean over the driver's ring or counters, and not just its latest figure.
     pub spans_interval: bool,
     pub memory: Measured<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub processes: Option<Vec<(u32, Option<Bytes>)>>,
     /// Only on shared GPUs.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub process_utilization: Option<Vec<(u32, f32)>>,
     pub power_w: Option<f32>,
     pub energy_mj: Option<u64>,
     pub celsius: Option<u32>,
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub slowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ecc_errors: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub xids: Vec<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sm_activity: Option<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tensor_activity: Option<f32>,
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub lost: bool,
 }
