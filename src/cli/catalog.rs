@@ -100,7 +100,8 @@ impl Catalog {
                 return true;
             };
             let known = run.submission();
-            (job.submission.comment, job.submission.command_line) = (known.comment, known.command_line);
+            job.submission.comment = known.comment.or(job.submission.comment.take());
+            job.submission.command_line = known.command_line;
             if !run.steps.is_empty() {
                 job.accounting = Some(Measured::Value(run.accounting()));
             }

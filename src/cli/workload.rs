@@ -12,6 +12,7 @@ pub fn key(submission: &Submission) -> GroupKey {
     let commented = submission
         .comment
         .as_deref()
+        .or_else(|| submitted_comment(submission.command_line.as_deref()?))
         .and_then(|comment| comment.strip_prefix("rule_")?.split("_wildcards").next());
     let by_cluster_option = || name.strip_prefix("snakejob.")?.split('.').next();
     if let Some(rule) = commented.or_else(by_cluster_option) {
@@ -31,4 +32,10 @@ pub fn key(submission: &Submission) -> GroupKey {
             format!("{user}\0{}", submission.work_dir.as_deref().unwrap_or_default()),
         ),
     }
+}
+
+/// Its first word, for sites whose accounting does not keep comments.
+fn submitted_comment(command_line: &str) -> Option<&str> {
+    let options = command_line.split(" --wrap").next()?;
+    options.split_once(" --comment")?.1.strip_prefix([' ', '='])?.split(' ').next()
 }

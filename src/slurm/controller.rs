@@ -89,6 +89,7 @@ impl<'a> JobRecord<'a> {
             qos: text("QOS"),
             script: self.script().map(str::to_owned),
             work_dir: text("WorkDir"),
+            comment: text("Comment"),
             interactive: !self.is_batch(),
             ..Submission::default()
         }

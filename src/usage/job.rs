@@ -38,8 +38,9 @@ pub struct Submission {
     pub qos: Option<String>,
     pub script: Option<String>,
     pub work_dir: Option<String>,
-    /// These two come only from accounting.
+    /// Accounting keeps it only with `AccountingStoreFlags=job_comment`.
     pub comment: Option<String>,
+    /// Only from accounting.
     pub command_line: Option<String>,
     /// Started by `srun` or `salloc`, so there is no script and no output file.
     pub interactive: bool,

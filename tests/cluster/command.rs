@@ -95,6 +95,20 @@ fn fix_and_history_go_by_every_run_of_a_script() {
 }
 
 #[test]
+fn snakemake_rules_are_known_though_accounting_keeps_no_comments() {
+    let cluster = Cluster::shared();
+    let by_command_line = cluster.sbatch("-J 3f2a --comment rule_sort_wildcards_a", "sleep 3");
+    by_command_line.records(1);
+    cluster.alice("find . -name '*.jsonl' -delete");
+    cluster.alice("printf '#!/bin/bash\n#SBATCH -J 3f2a --comment=rule_align\nsleep 3\n' >rule.sh");
+    cluster.job("alice", &cluster.alice("sbatch --parsable rule.sh")).records(1);
+    cluster.settle();
+    assert_eq!(cluster.alice("sacct -nX -o comment").trim(), "");
+    let profile = cluster.alice("rightsize history --format snakemake");
+    assert!(profile.contains("  \"align\":\n") && profile.contains("  \"sort\":\n"));
+}
+
+#[test]
 fn without_the_plugin_it_works_from_sacct_in_any_form() {
     let cluster = Cluster::with_site(": >plugstack.conf; echo JobAcctGatherFrequency=1 >>slurm.conf");
     let job =

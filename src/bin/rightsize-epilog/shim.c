@@ -86,6 +86,7 @@ static void describe(const struct sink *sink, const slurm_job_info_t *job)
 	/* Before 23.02 the script's arguments follow its path. */
 	text(sink, SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0) ? "CommandLine" : "Command", job->command);
 	text(sink, "WorkDir", job->work_dir);
+	text(sink, "Comment", job->comment);
 	text(sink, "Features", job->features);
 	text(sink, "State", state_name(job->job_state));
 	number32(sink, "WaitStatus", job->exit_code);
