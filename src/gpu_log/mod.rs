@@ -1,7 +1,9 @@
 //! Reads the logs that `nvidia-smi --query-gpu=... --format=csv` and `--gpu-sample-log` write.
 #![forbid(unsafe_code)]
 
+mod bursts;
 mod columns;
+mod header;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,4 @@
-//! Finds a log's header, and sorts its rows by GPU.
+//! Picks a log's samples from among its lines, and sorts them by GPU.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -7,37 +7,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::tz::TimeZone;
 
 use super::columns::{COUNT, Column, is_blank, timestamp};
+use super::header::{DELIMITERS, Header};
 use super::{GpuLog, Sample};
 use crate::text::{Dialect, Lines};
 use crate::usage::{Bytes, GpuIdentity};
 
-const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 const MAX_GPUS: usize = 4096;
-
-struct Header {
-    dialect: Dialect,
-    columns: Vec<Option<Column>>,
-}
-
-impl Header {
-    fn parse(line: &str) -> Option<Self> {
-        if line.contains("--query") {
-            return None;
-        }
-        let with = |delimiter| {
-            let (dialect, mut names) = (Dialect::new(delimiter, line), Vec::new());
-            dialect.split(line, &mut names);
-            let named = names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
-            Self { columns: names[..named].iter().map(|name| Column::named(name)).collect(), dialect }
-        };
-        let header = DELIMITERS
-            .map(with)
-            .into_iter()
-            .rev()
-            .max_by_key(|header| header.columns.iter().flatten().count())?;
-        header.columns.iter().flatten().any(|column| column.is_measurement()).then_some(header)
-    }
-}
 
 /// `columns` stands in for the header of a log that has none: the list that was given to `--query-gpu`.
 pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
@@ -206,34 +181,5 @@ impl Reader {
         }
         self.log.gpus[position].1.push(sample);
         Ok(())
-    }
-}
-
-impl GpuLog {
-    /// With no index or UUID, several GPUs show as regular bursts of rows with nearly the same time.
-    fn separate_unnamed_gpus(&mut self) {
-        let [(identity, samples)] = self.gpus.as_slice() else { return };
-        let gap = |a: &Sample, b: &Sample| a.at.zip(b.at).map_or(f64::INFINITY, |(a, b)| (b.0 - a.0).abs());
-        let mut gaps: Vec<f64> = samples.windows(2).map(|pair| gap(&pair[0], &pair[1])).collect();
-        gaps.sort_by(f64::total_cmp);
-        let Some(&long) =
-            gaps.get(gaps.len() * 19 / 20).filter(|long| long.is_finite() && identity.uuid.is_empty())
-        else {
-            return;
-        };
-        let bursts: Vec<&[Sample]> = samples.chunk_by(|a, b| gap(a, b) < long * 0.2).collect();
-        let count = bursts[0].len();
-        if count < 2
-            || bursts.len() < 3
-            || bursts.iter().filter(|burst| burst.len() == count).count() * 10 < bursts.len() * 9 - 9
-        {
-            return;
-        }
-        let gpu = |index: usize| {
-            let samples = bursts.iter().filter_map(|burst| burst.get(index).copied()).collect();
-            (GpuIdentity { index: index as u32, ..identity.clone() }, samples)
-        };
-        self.gpus = (0..count).map(gpu).collect();
-        self.warnings.push(format!("the log has no index column; its rows come in bursts of {count}, which are taken to be {count} GPUs"));
     }
 }

@@ -5,18 +5,20 @@
 
 mod browser;
 mod job;
+mod machine;
 mod summary;
 mod terminal;
 
 use std::cell::Cell;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::io::Write;
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 pub use browser::Page;
 pub use job::Job;
+use machine::Machine;
 pub use summary::Summary;
 pub use terminal::Terminal;
 
@@ -57,41 +59,6 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 pub fn assert_near(what: &str, measured: f64, truth: f64, tolerance: f64) {
     eprintln!("{what}: measured {measured:.3}, truth {truth:.3}");
     assert!((measured - truth).abs() <= tolerance, "{what}: {measured} is not within {tolerance} of {truth}");
-}
-
-/// It lives until its standard input closes, so it cannot outlive the test program.
-struct Machine {
-    process: Child,
-    init: String,
-}
-
-impl Machine {
-    fn boot(site: &str) -> Self {
-        let mut script = tempfile::NamedTempFile::new().unwrap();
-        writeln!(script, "cd /etc/slurm\n{site}").unwrap();
-        let mut process = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/ci/cluster"))
-            .args(["--slurm", &release(), "--site"])
-            .arg(script.path())
-            .args(["sh", "-c", "echo ready; exec timeout 7200 cat >/dev/null 2>&1"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let is_ready =
-            BufReader::new(process.stdout.take().unwrap()).lines().any(|line| line.unwrap() == "ready");
-        assert!(is_ready, "the cluster did not boot");
-        let child_of = |pid: &str| {
-            fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().to_owned()
-        };
-        Self { init: child_of(&child_of(&process.id().to_string())), process }
-    }
-}
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        drop(self.process.stdin.take());
-        let _ = self.process.wait();
-    }
 }
 
 pub struct Run {

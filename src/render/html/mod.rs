@@ -15,7 +15,7 @@ pub use fleet::fleet;
 
 use super::group::Group;
 use super::summary::freed;
-use crate::advice::{Advice, Assessment, Severity, count, percent};
+use crate::advice::{Advice, Assessment, Basis, Severity, count, percent};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
@@ -67,7 +67,7 @@ fn verdict(advice: &Advice, otherwise: &str, request: &Markup) -> Markup {
         Some(Severity::Problem) => "problem",
         Some(Severity::Waste) => "waste",
         Some(Severity::Tip) => "tip",
-        None if advice.basis == crate::advice::Basis::Whole => "good",
+        None if advice.basis == Basis::Whole => "good",
         None => "unknown",
     };
     html! {
