@@ -113,7 +113,8 @@ impl<'a> Exchange<'a> {
         let awaited: Vec<String> = nodes.iter().filter(is_awaited).cloned().collect();
         self.collect(&awaited, &answer, self.schedule.relay);
         self.reports.gathered.push(job);
-        self.reports.controller = answer.value().cloned();
+        // A later component can end long before the first, whose record would be stale by then.
+        self.reports.controller = answer.value().filter(|_| leader == job).cloned();
         self.send(leader, &lead).map(|()| None)
     }
 

@@ -102,7 +102,7 @@ fn without_constrain_devices_cuda_numbering_decides() {
 }
 
 #[test]
-fn a_driver_without_the_newer_calls() {
+fn a_driver_without_the_recent_calls() {
     let cluster = Cluster::with_site(
         "cp /usr/local/lib/sim/libnvidia-ml-470.so /usr/local/lib/libnvidia-ml.so.1; rm /usr/local/lib/sim/libnv*",
     );

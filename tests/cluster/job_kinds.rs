@@ -50,6 +50,24 @@ fn a_heterogeneous_job_gets_one_summary_with_a_part_for_each_component() {
 }
 
 #[test]
+fn a_component_that_is_cancelled_alone_is_in_the_summary_at_the_end() {
+    let cluster = Cluster::shared();
+    let work =
+        "srun --het-group=1 workload hold=300 sleep=3; echo started; until [ -e stop ]; do sleep 0.5; done";
+    let job = cluster.sbatch("-w n1 : -w n2", work);
+    job.wait_for("started");
+    cluster.alice(&format!("scancel {}+1", job.id));
+    cluster.wait_until("test -z \"$(squeue -h -w n2)\"");
+    cluster.alice("touch stop");
+    let summary = job.summary();
+    let (first, second) = summary.text.split_once(&format!("---- component {}+1 ", job.id)).unwrap();
+    assert!(
+        first.contains("COMPLETED after") && second.contains("CANCELLED after") && second.contains(" 30")
+    );
+    summary.lacks("not measured");
+}
+
+#[test]
 fn each_run_of_a_requeued_job_is_counted_alone() {
     let cluster = Cluster::shared();
     let script = "if [ -z $SLURM_RESTART_COUNT ]; then workload hold=400 sleep=3; echo waiting; sleep 600; else workload hold=100 sleep=3; fi";
