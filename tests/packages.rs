@@ -44,6 +44,14 @@ fn assert_whole(listing: &str) {
     );
 }
 
+/// Unpacks the files of an installation under `prefix`, and activates it.
+fn cluster_with_image(archive: &str, prefix: &str) -> Cluster {
+    let cluster = Cluster::with_site(BARE);
+    cluster.put("/image.tar", fs::read(archive).unwrap());
+    cluster.root(&format!("tar -C / -xf /image.tar; cp {prefix}/share/rightsize/plugstack.conf /etc/slurm/; PATH+=:{prefix}/bin; {RESTART}"));
+    cluster
+}
+
 #[test]
 fn the_deb_is_inert_until_activated_and_safe_to_upgrade_and_remove() {
     let folder = tempfile::tempdir().unwrap();
@@ -95,7 +103,7 @@ fn the_deb_is_inert_until_activated_and_safe_to_upgrade_and_remove() {
 }
 
 #[test]
-fn the_rpm_is_tied_to_its_slurm_and_runs_no_script() {
+fn the_rpm_is_tied_to_its_slurm_runs_no_script_and_gives_a_summary() {
     let folder = tempfile::tempdir().unwrap();
     let built = shell(&format!("packaging/build-rpm {} --nodeps", folder.path().display()));
     let query = |what: &str| shell(&format!("rpm --dbpath {} -qp {what} {built}", folder.path().display()));
@@ -103,6 +111,12 @@ fn the_rpm_is_tied_to_its_slurm_and_runs_no_script() {
     assert_whole(&query("--list"));
     assert!(query("--requires").contains("libslurm.so.38") && query("--conflicts").contains("slurm < 22.05"));
     assert_eq!(query("--scripts"), "");
+
+    // The cluster is Debian's, so rpm installs it into an image.
+    let image = folder.path().join("image").display().to_string();
+    shell(&format!("rpm --root {image} --nodeps --install {built}\ntar -C {image} -cf {image}.tar usr"));
+    let cluster = cluster_with_image(&format!("{image}.tar"), "/usr");
+    cluster.sbatch("--gres=gpu:2", "gpu-load 80 4").summary().says("#SBATCH --gres=gpu:1");
 }
 
 #[test]
@@ -115,9 +129,7 @@ fn a_clone_installs_the_plugin_and_cargo_the_command_alone() {
         CARGO_TARGET_DIR={folder}/target {folder}/clone/packaging/install --prefix /opt/site --destdir {folder}/image
         tar -C {folder}/image -cf {folder}/image.tar opt"
     ));
-    let cluster = Cluster::with_site(BARE);
-    cluster.put("/image.tar", fs::read(format!("{folder}/image.tar")).unwrap());
-    cluster.root(&format!("tar -C / -xf /image.tar; cp /opt/site/share/rightsize/plugstack.conf /etc/slurm/; PATH+=:/opt/site/bin; {RESTART}"));
+    let cluster = cluster_with_image(&format!("{folder}/image.tar"), "/opt/site");
     cluster.sbatch("--gres=gpu:2", "gpu-load 80 4").summary().says("#SBATCH --gres=gpu:1");
 
     let explained = shell(&format!(

@@ -16,6 +16,7 @@ mod harness;
 mod idle_warning;
 mod interactive;
 mod job_kinds;
+mod manual;
 mod nodes;
 mod options;
 mod output;
