@@ -14,8 +14,14 @@ fn seconds(work: f64) -> f64 {
 #[test]
 fn core_cpu_time_of_threads() {
     let (cluster, work) = (Cluster::shared(), seconds(5.0));
-    let job = cluster.sbatch("-c 4", &format!("workload threads=2 cpu={work}"));
-    assert_near("CPU time, two threads", job.cpu_seconds(), work, work * 0.02);
+    let job = cluster.sbatch("-c 4", &format!("workload threads=2 cpu={work}; times >spent"));
+    let measured = job.cpu_seconds();
+    // The shell's own count, which has the cost of starting it and the workload, in words such as 0m4.702s.
+    let spent = cluster.alice("cat spent");
+    let truth: f64 =
+        spent.split_whitespace().map(|time| time[2..time.len() - 1].parse::<f64>().unwrap()).sum();
+    assert!(truth > work * 0.99, "{spent}");
+    assert_near("CPU time, two threads", measured, truth, work * 0.02);
 }
 
 #[test]
