@@ -84,9 +84,10 @@ impl<'a> Exchange<'a> {
                 });
             }
             let deadline = if first.is_some() { self.schedule.clean_up } else { self.schedule.controller };
-            return Ok(Some(
-                asked.map_or_else(|| self.answer(job, deadline), |asked| answer_to(asked, deadline)),
-            ));
+            return Ok(Some(match asked {
+                Some(asked) => self.answer_to(asked, deadline),
+                None => self.answer(job, deadline),
+            }));
         }
         if let Some(first) = first {
             return self.send(job, first).map(|()| None);
@@ -98,7 +99,7 @@ impl<'a> Exchange<'a> {
         let mut answer = self.answer(self.ending.het_job.unwrap_or(job), self.schedule.controller);
         let leader = record(&answer, job).and_then(|own| own.id().het).map_or(job, |(leader, _)| leader);
         if record(&answer, leader).is_none() && answer.value().is_some() {
-            answer = answer_to(query(self.slurm, leader), self.schedule.controller);
+            answer = self.answer_to(query(self.slurm, leader), self.schedule.controller);
         }
         let nodes = self.nodes_of(job, &answer);
         if let Some(first) = nodes.first().filter(|&first| first != here) {
@@ -175,10 +176,24 @@ impl<'a> Exchange<'a> {
     }
 
     fn answer(&mut self, job: u32, deadline: Deadline) -> Measured<Fields> {
-        self.reports
-            .controller
-            .take()
-            .map_or_else(|| answer_to(query(self.slurm, job), deadline), Measured::Value)
+        match self.reports.controller.take() {
+            Some(fields) => Measured::Value(fields),
+            None => self.answer_to(query(self.slurm, job), deadline),
+        }
+    }
+
+    fn answer_to(&mut self, query: Query, deadline: Deadline) -> Measured<Fields> {
+        let answer = query.wait(deadline);
+        // A node that has ended meanwhile is no longer in the answer, and is known only by its report.
+        if let Some(listener) = &self.listener {
+            self.reports.receive(listener, self.run_start, self.schedule.clean_up);
+        }
+        match answer {
+            Some(answer) => {
+                answer.map_err(|error| format!("the controller could not be asked ({error})")).into()
+            }
+            None => Measured::missing("the controller did not answer in time"),
+        }
     }
 
     /// Waits for the figures of this job's `nodes`. Where slurmd names none, those that ran no step do not know
@@ -225,13 +240,68 @@ impl<'a> Exchange<'a> {
     }
 }
 
-fn answer_to(query: Query, deadline: Deadline) -> Measured<Fields> {
-    match query.wait(deadline) {
-        Some(answer) => answer.map_err(|error| format!("the controller could not be asked ({error})")).into(),
-        None => Measured::missing("the controller did not answer in time"),
-    }
-}
-
 pub fn record(answer: &Measured<Fields>, job: u32) -> Option<JobRecord<'_>> {
     controller::records(answer.value()?).find(|record| record.id().raw == job)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::PathBuf;
+
+    use super::*;
+    use crate::epilog::Comment;
+    use crate::node::encode;
+
+    /// A cluster in which n2 reports and ends while the controller is being asked.
+    struct LateReport(PathBuf);
+
+    impl Libslurm for LateReport {
+        fn load_job(&self, job: u32) -> Result<Fields, String> {
+            let mut reports = Reports { sent_at: clock::now(), ..Reports::default() };
+            reports.add(
+                job,
+                "n2".into(),
+                Report { as_of: clock::now(), last: true, content: NodeReport::NoStep },
+            );
+            let data = encode(&reports);
+            let delivery = [&[0; 4], &(data.len() as u32).to_be_bytes(), data.as_slice()].concat();
+            socket::send(socket::connect(&self.0).unwrap(), &delivery, &[]).unwrap();
+            Ok(vec![("JobIDRaw".into(), job.to_string()), ("NodeList".into(), "n1".into())])
+        }
+
+        fn forward(&self, _: &str, _: &str, _: &[u8]) -> Result<(), String> {
+            unreachable!("the lead has nothing to send")
+        }
+
+        fn comment(&self, _: &Comment) -> Result<(), String> {
+            unreachable!("the exchange writes no comment")
+        }
+    }
+
+    #[test]
+    fn a_node_that_ends_while_the_controller_is_asked_is_still_the_jobs() {
+        let folder = tempfile::tempdir().unwrap();
+        let slurm = Box::leak(Box::new(LateReport(folder.path().join("peers"))));
+        let ending = Ending {
+            job: 7,
+            uid: 1000,
+            gid: 1000,
+            node: "n1".into(),
+            position: Some(0),
+            nodes: None,
+            cpus_per_node: None,
+            het_job: None,
+            partition: None,
+            cluster: None,
+        };
+        let mut local = Local::without_sampler(NodeReport::NoStep, None);
+        local.listener = socket::listen(&slurm.0).ok();
+        let schedule = Schedule {
+            maybe_told: Deadline::after(Duration::ZERO),
+            ..Schedule::within(Duration::from_secs(60))
+        };
+        let mut exchange = Exchange::new(slurm, &ending, schedule, &mut local);
+        let answer = exchange.find_role(&local, None).unwrap().unwrap();
+        assert_eq!(exchange.gather(&answer)[0].nodes, ["n1", "n2"]);
+    }
 }

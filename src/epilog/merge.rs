@@ -12,6 +12,8 @@ use crate::usage::{
     Submission,
 };
 
+const UNKNOWN_NODE: &str = "(unknown)";
+
 pub struct Sources<'a> {
     pub ending: &'a Ending,
     pub origin: Option<&'a Origin>,
@@ -31,7 +33,13 @@ impl Sources<'_> {
             ),
             name,
         };
-        let nodes: Vec<JobNode> = component.nodes.into_iter().enumerate().map(node).collect();
+        let mut names = component.nodes;
+        if self.ending.nodes.is_none() || component.job != self.ending.job {
+            // The controller no longer names a node that has ended, but still counts it.
+            let count = record.and_then(JobRecord::node_count).unwrap_or(0) as usize;
+            names.resize(count.max(names.len()), UNKNOWN_NODE.into());
+        }
+        let nodes: Vec<JobNode> = names.into_iter().enumerate().map(node).collect();
         let sampled = nodes.iter().filter_map(JobNode::usage).map(|usage| (usage.started_at, usage.watched));
         let longest = sampled.max_by(|a, b| a.1.0.total_cmp(&b.1.0));
         let run_time = record.and_then(JobRecord::run_time).or(longest);

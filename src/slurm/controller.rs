@@ -63,6 +63,11 @@ impl<'a> JobRecord<'a> {
         hostlist::expand(self.text("NodeList")?)
     }
 
+    /// Unlike [`Self::nodes`], it stays whole while the job is completing.
+    pub fn node_count(self) -> Option<u32> {
+        Tres(self.text("AllocTRES")?).count("node")
+    }
+
     /// The node with the output file. In a heterogeneous job only the first component's is real.
     pub fn batch_host(self) -> Option<&'a str> {
         self.text("BatchHost").filter(|_| self.is_batch())
@@ -149,7 +154,7 @@ impl<'a> JobRecord<'a> {
             (_, _, per_node) => per_node.map(|mib| MemoryRequest::PerNode(Bytes::mib(mib))),
         };
         let tasks_per_node = self.number::<u32>("NTasksPerNode").filter(|&tasks| tasks > 0);
-        let nodes = Tres(self.text("AllocTRES").unwrap_or_default()).count("node").unwrap_or(1);
+        let nodes = self.node_count().unwrap_or(1);
         // When no count was given, the controller reports one task a node.
         let tasks = match (self.number::<u32>("NTasks"), tasks_per_node) {
             (Some(tasks), Some(per_node)) if tasks == nodes => Some(nodes.saturating_mul(per_node)),
