@@ -22,7 +22,9 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    // Checking the whole text at once is much quicker than checking each of its short strings.
+    let text = str::from_utf8(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+    serde_json::from_str(text).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 
 /// The sampler's command line.

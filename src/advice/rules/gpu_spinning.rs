@@ -49,10 +49,11 @@ fn spinning_share(case: &Case<'_>, gpu: &GpuUsage) -> Option<f64> {
     let (busy, during) = (case.get(&BUSY), case.get(&DURING));
     let by_power = gpu.identity.power_limit_w.map(|limit| {
         let (steps, step) = (gpu.utilization_series.values(), gpu.utilization_series.step());
+        let low = f64::from(limit) * case.get(&POWER);
+        let was_ever_low = gpu.power_series.values().flatten().any(|watts| watts < low);
         let is_spinning = |&(index, utilization): &(usize, Option<f64>)| {
-            let power = gpu.power_series.mean_between(step * index as f64, step * (index + 1) as f64);
-            utilization >= Some(busy)
-                && power.is_some_and(|watts| watts < f64::from(limit) * case.get(&POWER))
+            let power = || gpu.power_series.mean_between(step * index as f64, step * (index + 1) as f64);
+            was_ever_low && utilization >= Some(busy) && power().is_some_and(|watts| watts < low)
         };
         let all = steps.len().max(1);
         steps.enumerate().filter(is_spinning).count() as f64 / all as f64
