@@ -19,7 +19,7 @@ mod plugin {
     pub fn build() -> Result<(), String> {
         println!("cargo:rerun-if-env-changed=SLURM_PREFIX");
         println!("cargo:rerun-if-env-changed=SLURM_RUNTIME_PREFIX");
-        for source in ["include", "src/spank/stepd.c", SHIMS[0], SHIMS[1]] {
+        for source in ["include", "src/node/plugin/stepd.c", SHIMS[0], SHIMS[1]] {
             println!("cargo:rerun-if-changed={source}");
         }
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
@@ -42,7 +42,7 @@ mod plugin {
             build.include("include").include(&headers).std("gnu11");
             build
         };
-        compiler().file("src/spank/stepd.c").compile("rightsize_stepd");
+        compiler().file("src/node/plugin/stepd.c").compile("rightsize_stepd");
         // slurmstepd unloads the plugin while thread-local destructors may still point into it.
         println!("cargo:rustc-link-arg-cdylib=-Wl,-z,nodelete");
 

@@ -5,47 +5,44 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `usage` | The model of what a job asked for and used |
-//! | `advice` | Findings and the next request; no I/O |
-//! | `render` | Text from usage and advice; no I/O |
-//! | `text` | Lines and cells of files as people save them |
-//! | `gpu_log` | nvidia-smi's logs |
+//! | `model` | Plain types: what a job asked for and what it used |
+//! | `words` | Counts, lists and percentages in a sentence |
+//! | `sys` | Processes, identities, sockets, clocks and lines of text |
+//! | `format` | The frozen forms of records and messages |
+//! | `slurm` | Slurm's commands, options and limits |
+//! | `measure` | CPU, memory and GPUs, as they are used |
+//! | `import` | Files that people have saved; never on root's path |
+//! | `advice` | From runs to findings and one safe request; no I/O |
 //! | `settings` | The site's settings and the users' options |
-//! | `sys` | Processes, identities, sockets and clocks |
-//! | `slurm` | Slurm's formats and commands |
-//! | `store` | Each user's records |
-//! | `cgroup` | A job's cgroups |
-//! | `node` | What the parts on a node share |
-//! | `sampler`, `epilog`, `spank`, `cli` | The programs and the plugin |
+//! | `history` | Where runs come from, and which belong together |
+//! | `render` | Text, pages, JSON and CSV; no I/O |
+//! | `node` | The plugin, the sampler and the epilogue |
+//! | `cli` | The `rightsize` command |
 #![cfg_attr(
     not(feature = "plugin"),
     allow(dead_code, unused_imports, reason = "the command uses only a part")
 )]
 
 mod advice;
-mod cgroup;
 mod cli;
-#[cfg(feature = "plugin")]
-mod epilog;
-mod gpu_log;
+mod format;
+mod history;
+mod import;
+mod measure;
+mod model;
 mod node;
 mod render;
-mod sampler;
 mod settings;
 mod slurm;
-#[cfg(feature = "plugin")]
-mod spank;
-mod store;
 mod sys;
 #[cfg(test)]
 mod testing;
-mod text;
-mod usage;
+mod words;
 
 #[doc(hidden)]
 pub use cli::main as cli_main;
 #[cfg(feature = "plugin")]
 #[doc(hidden)]
-pub use epilog::{Comment, Libslurm, main as epilog_main};
+pub use node::epilog::{Comment, Libslurm, main as epilog_main};
 #[doc(hidden)]
-pub use sampler::main as sampler_main;
+pub use node::sampler::main as sampler_main;

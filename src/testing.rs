@@ -53,10 +53,10 @@ impl Damage {
 
 /// A line of this process's `/proc/self/status`.
 #[cfg(feature = "bench")]
-pub fn own_memory(key: &str) -> crate::usage::Bytes {
+pub fn own_memory(key: &str) -> crate::model::Bytes {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let kib = status
         .lines()
         .find_map(|line| line.strip_prefix(key)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse().ok());
-    crate::usage::Bytes::kib(kib.unwrap())
+    crate::model::Bytes::kib(kib.unwrap())
 }

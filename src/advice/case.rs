@@ -1,20 +1,20 @@
 //! One run as the rules see it: its figures, the guards that come before every rule, and the plan so far.
 
 use super::layout::{Layout, is_whole_node};
-use super::limits::Limits;
 use super::rule::Threshold;
 use super::{Basis, Finding, Plan, Policy, RULES, Severity};
-use crate::usage::{
-    Bytes, CpuTotal, GpuSharing, GpuUsage, Inventory, JobNode, JobState, JobUsage, MemoryTotal, NodeReport,
-    Request,
+use crate::model::{
+    Bytes, CpuTotal, GpuSharing, GpuUsage, Inventory, JobNode, JobState, MemoryTotal, NodeReport, Request,
+    Run,
 };
+use crate::slurm::limits::Limits;
 
 /// For ranking only: what a GPU and a GiB are worth, in cores.
 pub const CORES_PER_GPU: f64 = 32.0;
 pub const CORES_PER_GIB: f64 = 0.25;
 
 pub struct Case<'a> {
-    pub job: &'a JobUsage,
+    pub job: &'a Run,
     pub inventory: &'a Inventory,
     pub policy: &'a Policy,
     pub limits: Limits,
@@ -30,7 +30,7 @@ pub struct Case<'a> {
 
 impl<'a> Case<'a> {
     /// Many short runs of one array are evidence, as one is not: `one_of_many` lifts that guard.
-    pub fn new(job: &'a JobUsage, inventory: &'a Inventory, policy: &'a Policy, one_of_many: bool) -> Self {
+    pub fn new(job: &'a Run, inventory: &'a Inventory, policy: &'a Policy, one_of_many: bool) -> Self {
         let limits = Limits::of(job, inventory);
         let (cpu, memory) = (job.cpu().value().copied(), job.memory().value().copied());
         // A job known from accounting alone is judged on that; one whose sampling failed is not judged.

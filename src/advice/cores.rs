@@ -2,7 +2,7 @@
 
 use super::rules::{excess_cpus, excess_memory};
 use super::{Case, Plan};
-use crate::usage::{CpuUsage, GpuSharing, GpuUsage, JobNode, Seconds, StepId};
+use crate::model::{CpuUsage, GpuSharing, GpuUsage, JobNode, Seconds, StepId};
 
 /// A sample this little above a whole number of cores is measuring noise.
 const NOISE: f64 = 1.04;

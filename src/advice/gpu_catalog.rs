@@ -3,7 +3,7 @@
 //! Where a name could mean several models, the figures are the smallest's. Speed is dense FP16 tensor TFLOPS.
 
 use super::Policy;
-use crate::usage::Bytes;
+use crate::model::Bytes;
 
 /// A model's name, its usable MiB and its speed.
 const MODELS: [(&str, u64, f64); 15] = [
@@ -90,7 +90,7 @@ pub fn look_up(name: &str, policy: &Policy) -> Option<GpuType> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::advice::Setting;
+    use crate::settings::Setting;
 
     #[test]
     fn names_are_matched_by_whole_words() {
@@ -102,9 +102,15 @@ mod tests {
     #[test]
     fn a_site_can_describe_its_own_types() {
         let mut policy = Policy::default();
-        policy.set(&["gpus", "Mystery", "memory"], &Setting::One("12G".into())).unwrap();
+        crate::settings::policy::set(
+            &mut policy,
+            &["gpus", "Mystery", "memory"],
+            &Setting::One("12G".into()),
+        )
+        .unwrap();
         assert_eq!(look_up("mystery", &policy), None);
-        policy.set(&["gpus", "mystery", "tflops"], &Setting::One("50".into())).unwrap();
+        crate::settings::policy::set(&mut policy, &["gpus", "mystery", "tflops"], &Setting::One("50".into()))
+            .unwrap();
         assert_eq!(
             look_up("mystery", &policy),
             Some(GpuType { memory: Bytes::gib(12), tflops: 50.0, is_slice: false })

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 
 use super::next_request::{self, Plan, round_time};
 use super::rules::{excess_memory, excess_time, short_tasks};
-use super::{Advice, Basis, Case, Finding, Policy, Severity, Spread, count};
-use crate::usage::{Bytes, Inventory, JobId, JobState, JobUsage, Seconds};
+use super::{Advice, Basis, Case, Finding, Policy, Severity};
+use crate::model::Spread;
+use crate::model::{Bytes, Inventory, JobId, JobState, Run, Seconds};
+use crate::words::count;
 
 /// This many runs are evidence even if each is short.
 const MANY: usize = 10;
@@ -77,7 +79,7 @@ struct Vote {
 }
 
 /// `runs` have ended, and are in the order that they started. They may be made one at a time, to keep a large group small.
-pub fn advise_group<R: Borrow<JobUsage>>(
+pub fn advise_group<R: Borrow<Run>>(
     runs: impl DoubleEndedIterator<Item = R> + ExactSizeIterator + Clone,
     inventory: &Inventory,
     policy: &Policy,

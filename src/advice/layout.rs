@@ -1,7 +1,7 @@
 //! How a job's tasks, cores and GPUs were spread over its nodes.
 
-use super::limits::Limits;
-use crate::usage::{GpuScope, JobUsage, Request};
+use crate::model::{GpuScope, Request, Run};
+use crate::slurm::limits::Limits;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -16,7 +16,7 @@ pub struct Layout {
 
 impl Layout {
     /// `None` if the tasks are unknown or uneven; then a figure per task or per node promises nothing.
-    pub fn of(job: &JobUsage, limits: &Limits) -> Option<Self> {
+    pub fn of(job: &Run, limits: &Limits) -> Option<Self> {
         let (request, nodes, allocated) = (job.request()?, job.node_count(), job.allocation.cpus?);
         let tasks = request.tasks.filter(|tasks| tasks.is_multiple_of(nodes) && *tasks > 0)?;
         if !allocated.is_multiple_of(nodes)

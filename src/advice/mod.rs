@@ -6,34 +6,25 @@
 
 mod case;
 mod cores;
-mod fleet;
 mod gpu_catalog;
 mod group;
 mod layout;
-mod limits;
 mod next_request;
 mod policy;
-mod portal;
 mod rule;
 mod rules;
-mod setting;
-mod spread;
 #[cfg(test)]
 mod tests;
-mod words;
 
 use serde::{Deserialize, Serialize};
 
-pub use fleet::{Fleet, Held, Tally};
+pub use case::{CORES_PER_GIB, CORES_PER_GPU};
 pub use group::{Figure, Figures, GroupAdvice, Shape, advise_group};
 pub use policy::Policy;
-pub use rule::Rule;
+pub use rule::{Amount, Rule};
 pub use rules::RULES;
-pub use setting::Setting;
-pub use spread::Spread;
-pub use words::{count, index_ranges, list, percent};
 
-use crate::usage::{Inventory, JobState, JobUsage};
+use crate::model::{Inventory, JobState, Run};
 use case::Case;
 use next_request::Plan;
 
@@ -83,17 +74,17 @@ pub struct Advice {
 /// A run and its advice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assessment {
-    pub job: JobUsage,
+    pub job: Run,
     pub advice: Advice,
 }
 
 impl Assessment {
-    pub fn of(job: JobUsage, inventory: &Inventory, policy: &Policy) -> Self {
+    pub fn of(job: Run, inventory: &Inventory, policy: &Policy) -> Self {
         Self { advice: advise(&job, inventory, policy), job }
     }
 }
 
-pub fn advise(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Advice {
+pub fn advise(job: &Run, inventory: &Inventory, policy: &Policy) -> Advice {
     let mut case = Case::new(job, inventory, policy, false);
     let findings = case.judge();
     let portal_url = policy.portal.as_ref().and_then(|portal| portal.of(job));
@@ -101,13 +92,13 @@ pub fn advise(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Advice 
 }
 
 /// For a list of jobs, which has no room for their requests.
-pub fn findings(job: &JobUsage, inventory: &Inventory, policy: &Policy) -> Vec<Finding> {
+pub fn findings(job: &Run, inventory: &Inventory, policy: &Policy) -> Vec<Finding> {
     Case::new(job, inventory, policy, false).judge()
 }
 
 /// What would be found if a running job ended now. What it has yet to do is unknown, so there is no request.
-pub fn advise_so_far(job: &JobUsage, policy: &Policy) -> Advice {
-    let ended = JobUsage { state: JobState::Completed, ..job.clone() };
+pub fn advise_so_far(job: &Run, policy: &Policy) -> Advice {
+    let ended = Run { state: JobState::Completed, ..job.clone() };
     let Advice { basis, mut findings, portal_url, .. } = advise(&ended, &Inventory::default(), policy);
     findings.retain(|finding| finding.rule != rules::excess_time::RULE.name);
     Advice { basis, findings, portal_url, ..Advice::default() }

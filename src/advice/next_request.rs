@@ -2,7 +2,7 @@
 
 use super::rules::excess_memory;
 use super::{Advice, Case, Finding};
-use crate::usage::{Bytes, GpuScope, MemoryRequest, Seconds, StepId};
+use crate::model::{Bytes, GpuScope, MemoryRequest, Seconds, StepId};
 
 /// What should change. `None` leaves a thing as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::advice::RULES;
+use crate::model::Seconds;
 use crate::settings::GpuSample;
-use crate::usage::Seconds;
 
 /// Shows what a Slurm job used, and what to request next time.
 #[derive(Parser)]
@@ -51,7 +51,7 @@ pub enum Command {
     /// Show how a script's #SBATCH lines should change, or change them
     Fix(Fix),
     /// Measure a command, with no plugin and no root, inside a job or outside Slurm
-    Run(Run),
+    Run(RunOptions),
     /// Show one of your running jobs live: every node's CPU, memory and GPUs
     Watch(Watch),
     /// Show your running and waiting jobs, free GPUs, last week's waste, and your files
@@ -125,7 +125,7 @@ pub struct Fix {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct RunOptions {
     /// Write JSON to this file instead of the summary to standard error
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,

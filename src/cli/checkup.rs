@@ -6,16 +6,18 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::arguments::{self, By};
-use super::catalog::Catalog;
 use super::output::Output;
+use super::progress::Terminal;
 use super::walk::{self, Span};
-use super::{cluster, live, sources};
+use super::{cluster, live};
+use crate::history::catalog::Catalog;
+use crate::history::sources;
+use crate::model::{Measured, Seconds};
 use crate::render::{self, Checkup};
 use crate::settings::{Settings, directory_of};
 use crate::slurm::queue;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
-use crate::usage::{Measured, Seconds};
 
 const NODES_TIME: Duration = Duration::from_secs(20);
 const WEEK: Seconds = Seconds(7.0 * 86_400.0);
@@ -25,7 +27,7 @@ fn measured<T>(outcome: Result<T>) -> Measured<T> {
 }
 
 pub fn run(options: &arguments::Checkup, settings: &Settings, out: &mut Output) -> Result<()> {
-    let catalog = sources::recent(WEEK, true, settings);
+    let catalog = sources::recent(WEEK, true, settings, &Terminal);
     let spans = catalog.as_ref().map(spans).unwrap_or_default();
     let (paths, time) = (paths(options, settings), options.walk_time);
     let time_each = time / paths.len().max(1) as f64;
@@ -63,7 +65,7 @@ fn paths(options: &arguments::Checkup, settings: &Settings) -> Vec<PathBuf> {
 fn spans(catalog: &Catalog) -> Vec<Span> {
     let mut entries = catalog.entries();
     entries.retain(|entry| entry.started_at().0 > 0.0);
-    let span = |runs: &[super::catalog::Entry<'_>]| {
+    let span = |runs: &[crate::history::catalog::Entry<'_>]| {
         let ends = runs
             .iter()
             .map(|run| if run.is_finished() { run.ended_at().0 } else { clock::now().0 + 86_400.0 });

@@ -3,20 +3,27 @@
 use anyhow::{Result, ensure};
 
 use super::arguments::{By, Cluster, TableFormat};
-use super::catalog::{Catalog, Entry};
 use super::output::{Output, write_page};
-use super::{sources, workload};
-use crate::advice::{Fleet, Policy, Tally, count};
+use super::progress::{Terminal, saved_runs};
+use crate::advice::Policy;
+use crate::history::catalog::{Catalog, Entry};
+use crate::history::fleet::{Fleet, Tally};
+use crate::history::{sources, workload};
+use crate::model::{Inventory, Run, Seconds};
 use crate::render::fleet::{self, FleetReport};
 use crate::render::html;
 use crate::settings::Settings;
 use crate::sys::clock;
-use crate::usage::{Inventory, JobUsage, Seconds};
+use crate::words::count;
 
 pub fn run(options: &Cluster, settings: &Settings, out: &mut Output) -> Result<()> {
     let (catalog, since, period) = match &options.common.sacct {
-        Some(path) => (sources::saved(path)?, None, "saved accounting".into()),
-        None => (sources::everyones(options.since, settings)?, Some(options.since), period(options.since)),
+        Some(path) => (saved_runs(path)?, None, "saved accounting".into()),
+        None => (
+            sources::everyones(options.since, settings, &Terminal)?,
+            Some(options.since),
+            period(options.since),
+        ),
     };
     let report = FleetReport {
         fleet: tally(&catalog, options.by, since, &settings.policy),
@@ -69,13 +76,13 @@ pub fn tally(catalog: &Catalog, by: By, since: Option<Seconds>, policy: &Policy)
 }
 
 /// Accounting has a GPU's type only where the site tracks it, but many partitions have just one.
-fn only_gpu_kind<'a>(job: &JobUsage, inventory: &'a Inventory) -> Option<&'a str> {
+fn only_gpu_kind<'a>(job: &Run, inventory: &'a Inventory) -> Option<&'a str> {
     let shapes = &inventory.partition(job.submission.partition.as_deref()?)?.shapes;
     let mut kinds = shapes.iter().flat_map(|shape| &shape.gpus).map(|(kind, _)| kind.as_str());
     kinds.next().filter(|first| !first.is_empty() && kinds.all(|kind| kind == *first))
 }
 
-fn row(job: &JobUsage, by: By, inventory: &Inventory) -> String {
+fn row(job: &Run, by: By, inventory: &Inventory) -> String {
     match by {
         By::User => job.submission.user.as_deref(),
         By::Account => job.submission.account.as_deref(),

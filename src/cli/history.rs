@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::arguments::{Format, History};
-use super::catalog::Entry;
 use super::output::{Output, write_page};
-use super::sources;
-use super::workload::{GroupKey, key};
-use crate::render::{self, Group, html, json};
+use super::progress::{Terminal, saved_runs};
+use crate::history::Group;
+use crate::history::catalog::Entry;
+use crate::history::sources;
+use crate::history::workload::{GroupKey, key};
+use crate::render::{self, html, json};
 use crate::settings::Settings;
 
 pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<()> {
@@ -17,7 +19,7 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
         .common
         .sacct
         .as_deref()
-        .map_or_else(|| sources::recent(options.since, true, settings), sources::saved)?;
+        .map_or_else(|| sources::recent(options.since, true, settings, &Terminal), saved_runs)?;
     let entries = catalog.entries();
     let mut members = BTreeMap::<GroupKey, Vec<Entry<'_>>>::new();
     for &entry in &entries {

@@ -10,14 +10,15 @@ use std::{env, io, thread};
 
 use anyhow::{Context, Result, bail};
 
-use super::selector::Selector;
-use crate::advice::{Assessment, Policy, advise_so_far, list};
+use crate::advice::{Assessment, Policy, advise_so_far};
+use crate::history::selection::Selector;
+use crate::model::{JobNode, JobState, LiveNode, NodeReport, QueuedJob, Run};
 use crate::node::frames::{self, Assembler};
 use crate::render::Running;
 use crate::slurm::{WATCH_STEP, command, queue};
 use crate::sys::child;
 use crate::sys::clock::Deadline;
-use crate::usage::{JobNode, JobState, JobUsage, LiveNode, NodeReport, QueuedJob};
+use crate::words::list;
 
 const QUEUE_TIME: Duration = Duration::from_secs(20);
 const START_TIME: Duration = Duration::from_secs(30);
@@ -30,7 +31,7 @@ pub fn own_jobs() -> Result<Vec<QueuedJob>> {
 }
 
 /// The components of the one running job of the caller's that `selector` means; without it, of the latest to start.
-pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<JobUsage>> {
+pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<Run>> {
     let named = || {
         jobs.iter()
             .map(|queued| &queued.job)
@@ -48,9 +49,8 @@ pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<JobU
     if selector.is_some() && latest.het.is_none() && running().count() > 1 {
         bail!("several tasks of that array are running; name one: {}", list(running().map(|job| job.id)));
     }
-    let is_part = |job: &&JobUsage| {
-        job.id == latest || (latest.het.is_some() && job.id.submitted() == latest.submitted())
-    };
+    let is_part =
+        |job: &&Run| job.id == latest || (latest.het.is_some() && job.id.submitted() == latest.submitted());
     Ok(running().filter(is_part).cloned().collect())
 }
 
@@ -58,7 +58,7 @@ pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<JobU
 type Event = (usize, String, Option<LiveNode>);
 
 pub struct Feed {
-    jobs: Vec<JobUsage>,
+    jobs: Vec<Run>,
     steps: Vec<Child>,
     events: Receiver<Event>,
     /// A node that has ended keeps its last frame.
@@ -67,7 +67,7 @@ pub struct Feed {
 
 impl Feed {
     /// Returns once every node has been heard from, or will not be.
-    pub fn start(jobs: Vec<JobUsage>) -> Result<Self> {
+    pub fn start(jobs: Vec<Run>) -> Result<Self> {
         let (sender, events) = mpsc::channel();
         let mut feed = Self { steps: Vec::new(), events, latest: vec![BTreeMap::new(); jobs.len()], jobs };
         for (part, job) in feed.jobs.iter().enumerate() {
@@ -107,7 +107,7 @@ impl Feed {
     }
 
     pub fn parts(&self, policy: &Policy) -> Vec<Running> {
-        let part = |(job, frames): (&JobUsage, &BTreeMap<String, Option<LiveNode>>)| {
+        let part = |(job, frames): (&Run, &BTreeMap<String, Option<LiveNode>>)| {
             let frame = |node: &JobNode| frames.get(&node.name).and_then(Option::as_ref);
             let (mut job, moments) =
                 (job.clone(), job.nodes.iter().map(|node| Some(frame(node)?.now.clone())).collect());
@@ -144,7 +144,7 @@ impl Drop for Feed {
     }
 }
 
-fn start_step(job: &JobUsage, part: usize, events: Sender<Event>) -> io::Result<Child> {
+fn start_step(job: &Run, part: usize, events: Sender<Event>) -> io::Result<Child> {
     let mut srun = command::command("srun")?;
     // Inside another job, these would describe that one.
     for (name, _) in env::vars_os().filter(|(name, _)| !KEPT.iter().any(|kept| name == kept)) {

@@ -2,26 +2,21 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
-mod catalog;
 mod checkup;
 mod cluster;
 mod doctor;
 mod fix;
 mod history;
+mod job_environment;
+mod job_names;
 mod live;
 mod manual;
 mod output;
 mod progress;
 mod report;
 mod run;
-mod script;
-mod selection;
-mod selector;
-mod sources;
-mod surroundings;
 mod walk;
 mod watch;
-mod workload;
 
 use std::io;
 use std::process::ExitCode;
@@ -30,9 +25,10 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::advice::RULES;
-use crate::node::SAMPLER;
+use crate::node::sampler;
+use crate::render;
 use crate::settings::{self, Settings};
-use crate::{render, sampler};
+use crate::sys::own_program::SAMPLER;
 use arguments::{Arguments, Command};
 use output::{Output, warn};
 
@@ -56,7 +52,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             warn(format_args!("{error:#}"));
-            if error.is::<selector::NotAJob>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+            if error.is::<job_names::NotAJob>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

@@ -1,5 +1,13 @@
 //! The progress bar of a long scan.
 
+use super::output::warn;
+use crate::history::catalog::Catalog;
+use crate::history::{Observer, sources};
+use crate::sys::lines::Watched;
+use anyhow::{Context, Result};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -49,4 +57,36 @@ impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
+}
+
+/// Opens a file, or standard input for `-`, with a progress bar.
+pub fn open(path: &Path) -> Result<impl Read> {
+    let (input, size): (Box<dyn Read>, _) = if path == Path::new("-") {
+        (Box::new(io::stdin()), None)
+    } else {
+        let file = File::open(path).with_context(|| path.display().to_string())?;
+        let size = file.metadata().ok().filter(std::fs::Metadata::is_file).map(|status| status.len());
+        (Box::new(file), size)
+    };
+    let mut progress = Progress::new("Reading", size);
+    Ok(Watched(input, move |bytes| progress.advance(bytes)))
+}
+
+/// Shows on standard error what `history` has to tell while it fetches runs.
+pub struct Terminal;
+
+impl Observer for Terminal {
+    fn warn(&self, message: &str) {
+        warn(message);
+    }
+
+    fn asking_accounting(&self) -> Box<dyn FnMut(usize)> {
+        let mut progress = Progress::new("Asking slurmdbd", None);
+        Box::new(move |bytes| progress.advance(bytes))
+    }
+}
+
+/// Reads the runs in a file of saved `sacct` output.
+pub fn saved_runs(path: &Path) -> Result<Catalog> {
+    sources::saved(open(path)?, path, &Terminal)
 }

@@ -5,19 +5,21 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Report;
-use super::catalog::{Catalog, Entry};
 use super::live::{self, Feed};
 use super::output::{Output, warn, write_page};
-use super::selection::{ensure_known, select};
-use super::selector::Selector;
-use super::sources;
+use super::progress::{Terminal, saved_runs};
 use crate::advice::{self, Assessment, Policy};
-use crate::gpu_log::{self, GpuLog};
+use crate::history::GroupKind;
+use crate::history::catalog::{Catalog, Entry};
+use crate::history::selection::Selector;
+use crate::history::selection::{ensure_known, select};
+use crate::history::sources;
+use crate::import::gpu_log::{self, GpuLog};
+use crate::model::{Inventory, JobId, JobState, Run, Seconds};
 use crate::render::html::{self, Section};
-use crate::render::{self, GroupKind, json};
+use crate::render::{self, json};
 use crate::settings::Settings;
 use crate::sys::parallel;
-use crate::usage::{Inventory, JobId, JobState, JobUsage, Seconds};
 
 /// From this many jobs on, a file that was read whole gets a line for each.
 const MANY: usize = 30;
@@ -25,7 +27,7 @@ const MANY: usize = 30;
 const SEARCH_DAYS: [f64; 3] = [1.0, 14.0, 180.0];
 
 pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()> {
-    let mut selectors = Selector::parse_all(&options.jobs)?;
+    let mut selectors = crate::cli::job_names::parse_all(&options.jobs)?;
     let log =
         options.gpu_log.as_deref().map(|path| read_log(path, options.gpu_columns.as_deref())).transpose()?;
     if let (Some(log), Some(path), None, []) = (&log, &options.gpu_log, &options.sacct, selectors.as_slice())
@@ -38,12 +40,12 @@ pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()
         );
     }
     let catalog = if let Some(path) = &options.sacct {
-        sources::saved(path)?
+        saved_runs(path)?
     } else {
         if selectors.is_empty() {
             selectors.push(latest(settings)?);
         }
-        with_running(sources::named(&selectors, false, settings), &selectors, &settings.policy)?
+        with_running(sources::named(&selectors, false, settings, &Terminal), &selectors, &settings.policy)?
     };
 
     let all = catalog.entries();
@@ -89,7 +91,7 @@ fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy)
     let mut parts = Vec::new();
     for selector in open {
         // A whole array gets its table instead.
-        let is_one_job = |jobs: &Vec<JobUsage>| {
+        let is_one_job = |jobs: &Vec<Run>| {
             jobs[0].id.array.is_none()
                 || selector.0.submitted() != jobs[0].id.submitted()
                 || selector.0.array.is_some()
@@ -100,8 +102,9 @@ fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy)
             None => {}
         }
     }
-    let mut catalog =
-        found.or_else(|error| if parts.is_empty() { Err(error) } else { Ok(Catalog::default()) })?;
+    let mut catalog = found.or_else(|error| {
+        if parts.is_empty() { Err(error) } else { Ok(Catalog::new(Vec::new(), Vec::new(), &Terminal)) }
+    })?;
     for part in parts {
         catalog.add_running(part.so_far);
     }
@@ -109,7 +112,8 @@ fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy)
 }
 
 fn read_log(path: &Path, columns: Option<&str>) -> Result<GpuLog> {
-    let log = gpu_log::read(sources::open(path)?, columns).with_context(|| path.display().to_string())?;
+    let log =
+        gpu_log::read(super::progress::open(path)?, columns).with_context(|| path.display().to_string())?;
     for warning in &log.warnings {
         warn(format_args!("{}: {warning}", path.display()));
     }
@@ -119,7 +123,7 @@ fn read_log(path: &Path, columns: Option<&str>) -> Result<GpuLog> {
 fn latest(settings: &Settings) -> Result<Selector> {
     let mut failure = None;
     for days in SEARCH_DAYS {
-        match sources::recent(Seconds(days * 86_400.0), false, settings) {
+        match sources::recent(Seconds(days * 86_400.0), false, settings, &Terminal) {
             Ok(catalog) => {
                 let finished = catalog.entries().into_iter().filter(|entry| entry.is_finished());
                 if let Some(entry) = finished.max_by_key(|entry| (entry.ended_at().0 as i64, entry.id().raw))
@@ -153,7 +157,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     /// `Some` if the entries are several tasks of an array.
-    fn array(&self, unit: &[Entry<'_>]) -> Option<render::Group> {
+    fn array(&self, unit: &[Entry<'_>]) -> Option<crate::history::Group> {
         let first = unit.first()?.id();
         let is_array =
             unit.iter().any(|entry| entry.tasks() > 1 || (entry.id() != first && entry.id().het.is_none()));

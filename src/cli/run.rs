@@ -9,16 +9,16 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal, raise};
 
-use super::arguments::Run;
+use super::arguments::RunOptions;
+use super::job_environment::{self, describe, gpus_in_job, gpus_on_workstation};
 use super::output::{warn, write_json};
-use super::surroundings::{self, describe, gpus_in_job, gpus_on_workstation};
 use crate::advice::Assessment;
+use crate::measure;
+use crate::model::{Inventory, Measured};
 use crate::render::{self, json};
-use crate::sampler;
 use crate::settings::{GpuSample, Settings};
-use crate::usage::{Inventory, Measured};
 
-pub fn run(options: &Run, settings: &Settings) -> Result<ExitCode> {
+pub fn run(options: &RunOptions, settings: &Settings) -> Result<ExitCode> {
     // Before the command runs, so that a wrong path costs nothing.
     let json_file = options
         .json
@@ -26,7 +26,7 @@ pub fn run(options: &Run, settings: &Settings) -> Result<ExitCode> {
         .map(|path| File::create(path).with_context(|| path.display().to_string()))
         .transpose()?;
     let (program, arguments) = options.command.split_first().context("no command was given")?;
-    let job = surroundings::job();
+    let job = job_environment::job();
     let access = if job.is_some() { gpus_in_job() } else { gpus_on_workstation() };
     let gpu_count = job.map(|_| access.positions.len() as u32);
     let gpus = settings
@@ -34,15 +34,18 @@ pub fn run(options: &Run, settings: &Settings) -> Result<ExitCode> {
         .filter(|_| gpu_count != Some(0))
         .map(|interval| (access, interval));
 
-    let (mut usage, status) =
-        match sampler::measure(Command::new(program).args(arguments), settings.interval, gpus.as_ref()) {
-            Ok(measured) => measured,
-            Err(error) => {
-                warn(format_args!("{}: {error}", program.display()));
-                // As a shell would.
-                return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
-            }
-        };
+    let (mut usage, status) = match measure::command::measure(
+        Command::new(program).args(arguments),
+        settings.interval,
+        gpus.as_ref(),
+    ) {
+        Ok(measured) => measured,
+        Err(error) => {
+            warn(format_args!("{}: {error}", program.display()));
+            // As a shell would.
+            return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
     if job.is_none() {
         // Nothing was requested here, so a GPU that the command left alone is not its concern.
         match &mut usage.gpus {

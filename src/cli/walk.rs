@@ -12,8 +12,8 @@ use std::thread;
 use walkdir::WalkDir;
 
 use super::progress::Progress;
+use crate::model::{Bytes, FileUsage, Seconds, StaleFile, UnixTime};
 use crate::sys::clock::{self, Deadline};
-use crate::usage::{Bytes, FileUsage, Seconds, StaleFile, UnixTime};
 
 const STALE_SHOWN: usize = 5;
 

@@ -14,7 +14,6 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::arguments::Watch;
 use super::live::{self, Feed};
 use super::output::Output;
-use super::selector::Selector;
 use crate::advice::Policy;
 use crate::render;
 use crate::settings::Settings;
@@ -26,7 +25,7 @@ const REDRAW: Duration = Duration::from_secs(1);
 const STALE: Duration = Duration::from_secs(8);
 
 pub fn run(options: &Watch, settings: &Settings, out: &mut Output) -> Result<()> {
-    let selector = Selector::parse_all(options.job.as_slice())?.first().copied();
+    let selector = crate::cli::job_names::parse_all(options.job.as_slice())?.first().copied();
     let jobs = live::choose(&live::own_jobs()?, selector)?;
     let (id, policy) = (jobs[0].id, &settings.policy);
     let mut feed = Feed::start(jobs)?;

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FlockOperation;
 use rustix::process::{Flock, FlockType, Pid};
 
-use super::{Message, Origin, decode, encode};
+use crate::format::{decode, encode};
+use crate::model::NodeUsage;
+use crate::model::messages::{Message, Origin};
 use crate::sys::{files, socket};
-use crate::usage::NodeUsage;
 
 const ROOT: &str = "/run/rightsize";
 const MAX_FILE_BYTES: u64 = 1 << 20;

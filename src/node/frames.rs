@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{decode, encode};
-use crate::usage::LiveNode;
+use crate::format::{decode, encode};
+use crate::model::LiveNode;
 
 /// A step with exactly this command is one of ours. Without the plugin it ends at once, having done nothing.
 pub const COMMAND: [&str; 2] = ["/bin/true", "rightsize-watch"];

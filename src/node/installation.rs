@@ -3,7 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub const SAMPLER: &str = "rightsize-sampler";
 pub const EPILOG: &str = "rightsize-epilog";
 
 /// `PREFIX/libexec/rightsize/NAME`, for a plugin in `PREFIX/lib/slurm`, `PREFIX/lib64/slurm` or `PREFIX/lib/TRIPLET/slurm`.

@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
 
-use super::FileMark;
+use crate::model::messages::FileMark;
 use crate::sys::socket;
 
 /// How much of each end of the file is looked at.

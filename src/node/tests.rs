@@ -7,11 +7,13 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::advice::{Assessment, Policy};
-use crate::cgroup::Reading;
+use crate::format::{decode, encode};
+use crate::model::counters::Reading;
+use crate::model::fixtures::{Spec, inventory};
+use crate::model::messages::{Message, Report, Reports, TasksEnd};
+use crate::model::{NodeReport, NodeUsage, Seconds, StepId, UnixTime};
 use crate::sys::clock::Deadline;
 use crate::testing::{damage, seeded};
-use crate::usage::fixtures::{Spec, inventory};
-use crate::usage::{NodeReport, NodeUsage, Seconds, StepId, UnixTime};
 
 const NOW: UnixTime = UnixTime(1000.0);
 
@@ -39,10 +41,10 @@ fn only_roots_whole_deliveries_from_this_run_are_taken() {
         &good[..good.len() - 1],
         &good[..5],
     ] {
-        assert!(held.merge(refused, NOW).is_err());
+        assert!(crate::node::reports::merge(&mut held, refused, NOW).is_err());
     }
     assert_eq!(held, Reports::default());
-    held.merge(&good, NOW).unwrap();
+    crate::node::reports::merge(&mut held, &good, NOW).unwrap();
     assert!(held.has_last(7, "n2"));
 }
 
@@ -71,7 +73,7 @@ proptest! {
         let merged = |order: &[usize]| {
             let mut held = Reports::default();
             for &(node, as_of, last) in order.iter().map(|&index| &sent[index]) {
-                held.merge(&delivery(0, &encode(&reports(node, as_of, last, NodeReport::NoStep))), NOW).unwrap();
+                crate::node::reports::merge(&mut held, &delivery(0, &encode(&reports(node, as_of, last, NodeReport::NoStep))), NOW).unwrap();
             }
             held
         };
@@ -82,7 +84,7 @@ proptest! {
     fn a_damaged_report_is_refused_whole_or_can_be_summarised(damage in damage()) {
         let mut held = Reports::default();
         let sent = reports("n1", 1001.0, true, NodeReport::Sampled(Box::new(usage())));
-        if held.merge(&delivery(0, &damage.to(&sent)), NOW).is_err() {
+        if crate::node::reports::merge(&mut held, &delivery(0, &damage.to(&sent)), NOW).is_err() {
             prop_assert_eq!(&held, &Reports::default());
         }
         for report in held.jobs.into_values().flat_map(std::collections::BTreeMap::into_values) {
@@ -95,7 +97,7 @@ proptest! {
 
     #[test]
     fn frames_survive_any_interleaving_and_a_damaged_one_can_be_shown(order in prop::collection::vec(any::<bool>(), 0..40), damage in damage()) {
-        let live = crate::usage::LiveNode { usage: usage(), cpus: Some(4), now: crate::usage::Moment::default() };
+        let live = crate::model::LiveNode { usage: usage(), cpus: Some(4), now: crate::model::Moment::default() };
         let sent = ["n1", "n2"].map(|node| frames::frame(node, &live));
         let mut lines = sent.each_ref().map(|frame| frame.split_inclusive(|&byte| byte == b'\n'));
         let (mut assembler, mut whole) = (frames::Assembler::default(), Vec::new());

@@ -7,8 +7,9 @@ use jiff::tz::TimeZone;
 use super::fleet::{idle, write_workloads};
 use super::page::{Page, shorten, shorten_start};
 use super::pending::why_waiting;
-use crate::advice::{Fleet, count, list};
-use crate::usage::{FileUsage, JobState, Measured, NodeState, QueuedJob, UnixTime};
+use crate::history::fleet::Fleet;
+use crate::model::{FileUsage, JobState, Measured, NodeState, QueuedJob, UnixTime};
+use crate::words::{count, list};
 
 const MAX_ROWS: usize = 20;
 

@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
-use super::group::{Group, GroupKind};
 use super::page::clean;
-use crate::advice::{Shape, count};
-use crate::usage::{Bytes, Seconds};
+use crate::advice::Shape;
+use crate::history::{Group, GroupKind};
+use crate::model::{Bytes, Seconds};
+use crate::words::count;
 
 fn with_advice(groups: &[Group]) -> impl Iterator<Item = &Group> {
     groups.iter().filter(|group| group.latest.is_some())

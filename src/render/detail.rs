@@ -1,10 +1,10 @@
 //! What the full report adds to a summary: each GPU's particulars, and each step's accounting.
 
 use super::page::{Page, shorten};
-use crate::advice::count;
-use crate::usage::{JobUsage, StepId};
+use crate::model::{Run, StepId};
+use crate::words::count;
 
-pub fn write(job: &JobUsage, page: &mut Page) {
+pub fn write(job: &Run, page: &mut Page) {
     page.gap();
     for (node, gpu) in job.gpus() {
         let named =
@@ -34,7 +34,7 @@ pub fn write(job: &JobUsage, page: &mut Page) {
 }
 
 /// The heading, then the steps. Empty if accounting has none.
-pub fn step_rows(job: &JobUsage) -> Vec<[String; 6]> {
+pub fn step_rows(job: &Run) -> Vec<[String; 6]> {
     let Some(rows) = job.accounting().filter(|rows| !rows.steps.is_empty()) else { return Vec::new() };
     let cell = |value: Option<String>| value.unwrap_or_else(|| "-".into());
     let steps = rows.steps.iter().filter(|step| step.step != StepId::EXTERN).map(|step| {

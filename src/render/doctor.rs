@@ -1,7 +1,7 @@
 //! What `rightsize doctor` found.
 
 use super::page::Page;
-use crate::advice::count;
+use crate::words::count;
 
 pub enum Check {
     Fine(String),

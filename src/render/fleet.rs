@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::json::{SCHEMA, rounded};
 use super::page::{Page, shorten, shorten_start};
 use super::spreadsheet::{finish, text_cell};
-use crate::advice::{Fleet, Held, Tally, count, list, percent};
+use crate::history::fleet::{Fleet, Held, Tally};
+use crate::words::{count, list, percent};
 
 pub const WORKLOADS: usize = 10;
 pub const UNITS: [&str; 3] = ["GPU-hours", "core-hours", "GiB-hours"];

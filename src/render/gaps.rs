@@ -1,19 +1,19 @@
 //! Says what was not measured, and why.
 
-use crate::advice::{count, list};
-use crate::usage::{Certainty, GpuSharing, JobNode, JobUsage, NodeReport, Source};
+use crate::model::{Certainty, GpuSharing, JobNode, NodeReport, Run, Source};
+use crate::words::{count, list};
 
 pub const POLLED_MEMORY: &str =
     "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.";
 
-pub fn gaps(job: &JobUsage) -> Vec<String> {
+pub fn gaps(job: &Run) -> Vec<String> {
     let mut notes = Vec::new();
     gpus(job, &mut notes);
     if job.is_only_a_gpu_log() {
         return notes;
     }
     nodes(job, &mut notes);
-    if job.cpu().value().is_some_and(crate::usage::CpuTotal::is_suspect) {
+    if job.cpu().value().is_some_and(crate::model::CpuTotal::is_suspect) {
         notes.push("The CPU time is suspect: it is far more than the job's cores could give.".into());
     }
     let memory = job.memory();
@@ -45,7 +45,7 @@ pub fn gaps(job: &JobUsage) -> Vec<String> {
     notes.extend(
         job.request
             .reason()
-            .filter(|_| job.id != crate::usage::JobId::NONE)
+            .filter(|_| job.id != crate::model::JobId::NONE)
             .map(|reason| format!("The request is unknown: {reason}.")),
     );
     notes.extend(
@@ -72,11 +72,11 @@ fn by_reason<'a>(reasons: impl Iterator<Item = (&'a JobNode, String)>) -> Vec<(S
     groups
 }
 
-fn place(job: &JobUsage, nodes: &[&str]) -> String {
+fn place(job: &Run, nodes: &[&str]) -> String {
     if nodes.len() == job.nodes.len() { String::new() } else { format!(" on {}", list(nodes)) }
 }
 
-fn nodes(job: &JobUsage, notes: &mut Vec<String>) {
+fn nodes(job: &Run, notes: &mut Vec<String>) {
     let missing = job.nodes.iter().filter_map(|node| match &node.report {
         NodeReport::Missing(reason) => Some((node, reason.clone())),
         _ => None,
@@ -89,7 +89,7 @@ fn nodes(job: &JobUsage, notes: &mut Vec<String>) {
         notes.push(format!("Nothing was sampled{}: {reason}.", place(job, &nodes)));
     }
     let partial: Vec<_> = job.sampled_nodes().filter(|(_, usage)| !usage.complete).collect();
-    if let Some(watched) = partial.iter().map(|(_, usage)| usage.watched).reduce(crate::usage::Seconds::min) {
+    if let Some(watched) = partial.iter().map(|(_, usage)| usage.watched).reduce(crate::model::Seconds::min) {
         let nodes: Vec<_> = partial.iter().map(|(node, _)| node.name.as_str()).collect();
         let why = if job.state.has_ended() { ": the sampler or its node stopped early" } else { "" };
         notes.push(format!("Only the first {watched} was sampled{}{why}.", place(job, &nodes)));
@@ -102,7 +102,7 @@ fn nodes(job: &JobUsage, notes: &mut Vec<String>) {
     }
 }
 
-fn gpus(job: &JobUsage, notes: &mut Vec<String>) {
+fn gpus(job: &Run, notes: &mut Vec<String>) {
     let failed =
         job.sampled_nodes().filter_map(|(node, usage)| Some((node, usage.gpus.reason()?.to_owned())));
     let is_explained = failed.clone().next().is_some()

@@ -3,13 +3,13 @@
 use super::over_time::{mean_share, over_time};
 use super::page::Page;
 use super::row::{NOT_MEASURED, Row, spread};
-use crate::advice::{count, list, percent};
-use crate::usage::{Bytes, GpuIdentity, GpuSharing, GpuUsage, JobNode, JobUsage, Seconds, StepGpuUsage};
+use crate::model::{Bytes, GpuIdentity, GpuSharing, GpuUsage, JobNode, Run, Seconds, StepGpuUsage};
+use crate::words::{count, list, percent};
 
 const MAX_STEPS: usize = 8;
 
 /// A row for each GPU, or one for them all.
-pub fn write(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], indent: &str, each: bool, page: &mut Page) {
+pub fn write(job: &Run, gpus: &[(&JobNode, &GpuUsage)], indent: &str, each: bool, page: &mut Page) {
     if each || gpus.len() == 1 {
         for (number, &pair) in gpus.iter().enumerate() {
             row(job, &format!("{indent}GPU {number}"), pair.0, pair.1).write(page);
@@ -24,12 +24,12 @@ pub fn write(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], indent: &str, each:
     }
 }
 
-pub fn row(job: &JobUsage, label: &str, node: &JobNode, gpu: &GpuUsage) -> Row {
+pub fn row(job: &Run, label: &str, node: &JobNode, gpu: &GpuUsage) -> Row {
     let row = Row::new(label, Some(model(&gpu.identity, gpu.sharing)), used(node, gpu));
     Row { over_time: over_time(job, busy_share(job, &[(node, gpu)])), share: gpu.busy(), ..row }
 }
 
-pub fn row_for_all(job: &JobUsage, label: &str, gpus: &[(&JobNode, &GpuUsage)]) -> Option<Row> {
+pub fn row_for_all(job: &Run, label: &str, gpus: &[(&JobNode, &GpuUsage)]) -> Option<Row> {
     let busy = mean(gpus.iter().filter_map(|(_, gpu)| gpu.busy()));
     let peak = gpus.iter().filter_map(|(_, gpu)| gpu.memory_peak.value().copied()).max();
     let requested = format!("{} x {}", gpus.len(), short_name(&gpus.first()?.1.identity.name));
@@ -44,7 +44,7 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 
 /// How busy the GPUs were between two times.
 pub fn busy_share<'a>(
-    job: &JobUsage,
+    job: &Run,
     gpus: &[(&JobNode, &'a GpuUsage)],
 ) -> impl Fn(Seconds, Seconds) -> Option<f64> + use<'a> {
     let known = gpus.iter().filter(|(_, gpu)| gpu.busy().is_some());
@@ -117,7 +117,7 @@ fn activity(gpus: &[(&JobNode, &GpuUsage)], page: &mut Page) {
     }
 }
 
-fn outliers(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], page: &mut Page) {
+fn outliers(job: &Run, gpus: &[(&JobNode, &GpuUsage)], page: &mut Page) {
     let name = |&(node, gpu): &(&JobNode, &GpuUsage)| job.gpu_name(node, gpu);
     let busy = gpus.iter().filter_map(|&pair| Some((pair.1.busy()?, pair)));
     if let Some(text) = spread(busy.collect(), percent, name) {
@@ -130,7 +130,7 @@ fn outliers(job: &JobUsage, gpus: &[(&JobNode, &GpuUsage)], page: &mut Page) {
 }
 
 /// The GPUs that the job held and that nothing is known of.
-pub fn unmeasured(job: &JobUsage) -> Option<Row> {
+pub fn unmeasured(job: &Run) -> Option<Row> {
     let measured = job.gpus().count() as u32;
     let failed = job.sampled_nodes().any(|(_, usage)| usage.gpus.value().is_none());
     let missing = job.allocation.gpus.unwrap_or(0).saturating_sub(measured);
@@ -157,7 +157,7 @@ pub fn unmeasured(job: &JobUsage) -> Option<Row> {
 }
 
 /// A row for each step that had a `--gpu-sample` of its own, over all its nodes.
-pub fn write_steps(job: &JobUsage, page: &mut Page) {
+pub fn write_steps(job: &Run, page: &mut Page) {
     let mut parts: Vec<&StepGpuUsage> =
         job.sampled_nodes().flat_map(|(_, usage)| &usage.sampled_steps).collect();
     parts.sort_by_key(|part| part.step);

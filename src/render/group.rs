@@ -5,47 +5,15 @@ use std::collections::BTreeMap;
 use super::gaps::POLLED_MEMORY;
 use super::page::{Page, clean, shorten};
 use super::summary::{freed, memory_caveat, verdict, write_findings, write_request};
-use crate::advice::{Figure, Figures, GroupAdvice, Spread, count, index_ranges, list, percent};
-use crate::usage::{Bytes, JobId, JobState, JobUsage, Seconds};
+use crate::advice::{Figure, Figures, GroupAdvice};
+use crate::history::{Group, GroupKind};
+use crate::model::Spread;
+use crate::model::{Bytes, JobId, JobState, Run, Seconds};
+use crate::words::{count, index_ranges, list, percent};
 
 pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GroupKind {
-    Array,
-    Script,
-    Name,
-    SnakemakeRule,
-    NextflowProcess,
-}
-
-impl GroupKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Array => "array",
-            Self::Script => "script",
-            Self::Name => "name",
-            Self::SnakemakeRule => "snakemake-rule",
-            Self::NextflowProcess => "nextflow-process",
-        }
-    }
-}
-
-pub struct Group {
-    pub kind: GroupKind,
-    pub name: String,
-    /// How many runs are in each state, those that have not ended included.
-    pub states: BTreeMap<JobState, u32>,
-    /// The last run that ended, whose request the advice starts from.
-    pub latest: Option<JobUsage>,
-    pub advice: GroupAdvice,
-}
-
 impl Group {
-    pub fn runs(&self) -> u32 {
-        self.states.values().fold(0, |sum, &runs| sum.saturating_add(runs))
-    }
-
     pub fn title(&self) -> String {
         let name = self
             .latest
@@ -127,7 +95,7 @@ impl Measure {
     }
 }
 
-pub fn measures(latest: &JobUsage, advice: &GroupAdvice) -> Vec<Measure> {
+pub fn measures(latest: &Run, advice: &GroupAdvice) -> Vec<Measure> {
     let (time, cpus) = (latest.time_limit(), latest.allocation.cpus);
     let memory = latest.allocation.memory.map(|memory| memory.split(latest.node_count()));
     let gpus = latest.allocation.gpus.filter(|&gpus| gpus > 0);
@@ -211,11 +179,11 @@ pub fn split_commands(group: &GroupAdvice) -> Vec<String> {
 
 fn latest_is_accounted(group: &Group) -> bool {
     group.latest.as_ref().is_some_and(|job| {
-        job.memory().value().is_some_and(|memory| memory.source == crate::usage::Source::Accounting)
+        job.memory().value().is_some_and(|memory| memory.source == crate::model::Source::Accounting)
     })
 }
 
-fn write_advice(latest: &JobUsage, group: &GroupAdvice, page: &mut Page) {
+fn write_advice(latest: &Run, group: &GroupAdvice, page: &mut Page) {
     let advice = &group.advice;
     page.gap();
     write_findings(&advice.findings, page);

@@ -1,8 +1,10 @@
 //! A line for each of many jobs, with the shares of its request that it used.
 
 use super::page::shorten;
-use crate::advice::{Finding, Spread, percent};
-use crate::usage::{JobUsage, MemoryTotal};
+use crate::advice::Finding;
+use crate::model::Spread;
+use crate::model::{MemoryTotal, Run};
+use crate::words::percent;
 
 /// Each column's heading and width. The first three are text, and the others figures.
 const COLUMNS: [(&str, usize); 8] = [
@@ -22,7 +24,7 @@ pub fn job_lines_header() -> String {
     line(COLUMNS.map(|(heading, _)| heading), ["Findings"].into_iter())
 }
 
-pub fn job_line(job: &JobUsage, findings: &[Finding]) -> String {
+pub fn job_line(job: &Run, findings: &[Finding]) -> String {
     let [time, cpu, memory, gpu] = [
         job.time_limit().and_then(|limit| job.elapsed.share_of(limit)).filter(|_| job.has_run()),
         job.cpu().value().and_then(|cpu| cpu.efficiency),

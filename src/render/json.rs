@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::gaps::gaps;
-use super::group::Group;
-use crate::advice::{Advice, Spread};
-use crate::usage::{GpuSharing, GpuUsage, JobId, JobNode, JobUsage, StepRecord};
+use crate::advice::Advice;
+use crate::history::Group;
+use crate::model::Spread;
+use crate::model::{GpuSharing, GpuUsage, JobId, JobNode, Run, StepRecord};
 
 pub const SCHEMA: u32 = 1;
 
@@ -13,14 +14,14 @@ pub fn rounded(number: impl Into<f64>) -> f64 {
     (number.into() * 1e6).round() / 1e6
 }
 
-fn whole(seconds: crate::usage::Seconds) -> u64 {
+fn whole(seconds: crate::model::Seconds) -> u64 {
     seconds.0.round() as u64
 }
 
-pub fn job(job: &JobUsage, advice: &Advice) -> Value {
+pub fn job(job: &Run, advice: &Advice) -> Value {
     let (cpu, memory) = (
         job.cpu().value().copied(),
-        job.memory().value().copied().filter(crate::usage::MemoryTotal::is_known),
+        job.memory().value().copied().filter(crate::model::MemoryTotal::is_known),
     );
     let (is_job, is_log) = (job.id != JobId::NONE, job.is_only_a_gpu_log());
     let (accounted_utilization, accounted_memory) = job.accounted_gpu_peaks();
@@ -112,7 +113,9 @@ fn spread(spread: Option<Spread>) -> Value {
 
 pub fn group(group: &Group) -> Value {
     let advice = &group.advice;
-    let split = advice.split.iter().flatten().map(|part| json!({"array": crate::advice::index_ranges(&part.indices), "next_request": part.next_request}));
+    let split = advice.split.iter().flatten().map(
+        |part| json!({"array": crate::words::index_ranges(&part.indices), "next_request": part.next_request}),
+    );
     json!({
         "kind": group.kind.name(),
         "name": group.name,

@@ -6,8 +6,9 @@ use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
 use super::page::{Page, shorten};
 use super::row::{NOT_MEASURED, Row};
 use super::summary::write_findings;
-use crate::advice::{Assessment, Basis, count};
-use crate::usage::{GpuMoment, JobNode, JobUsage, Moment, Seconds};
+use crate::advice::{Assessment, Basis};
+use crate::model::{GpuMoment, JobNode, Moment, Run, Seconds};
+use crate::words::count;
 
 /// A running job or component, and each of its nodes' latest sample.
 pub struct Running {
@@ -53,7 +54,7 @@ pub fn frame(parts: &[Running]) -> String {
     page.finish()
 }
 
-fn write_node(job: &JobUsage, node: &JobNode, moment: Option<&Moment>, page: &mut Page) {
+fn write_node(job: &Run, node: &JobNode, moment: Option<&Moment>, page: &mut Page) {
     let (Some(usage), Some(now)) = (node.usage().filter(|_| !node.ran_no_step()), moment) else {
         return page.line(format!(
             "Node {}: {}",

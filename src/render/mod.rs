@@ -28,7 +28,7 @@ mod tests;
 pub use checkup::{Checkup, checkup};
 pub use config::{nextflow, sbatch, snakemake};
 pub use doctor::{Check, doctor};
-pub use group::{Group, GroupKind, group};
+pub use group::group;
 pub use job_list::{job_line, job_lines_header};
 pub use live::{Running, frame, idle_warning};
 pub use page::clean;

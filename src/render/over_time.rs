@@ -1,13 +1,13 @@
 //! How much of a resource was in use at each time of a run, and the marks that show it.
 
-use crate::usage::{JobNode, JobUsage, Seconds, Series};
+use crate::model::{JobNode, Run, Seconds, Series};
 
 const SLOTS: u32 = 20;
 pub const LEGEND: &str = "_ idle  . <15%  - <40%  + <70%  # more";
 pub const IDLE: f64 = 0.005;
 
 /// `share` gives the share in use between two times of the run. A blank is a time that was not measured.
-pub fn over_time(job: &JobUsage, share: impl Fn(Seconds, Seconds) -> Option<f64>) -> String {
+pub fn over_time(job: &Run, share: impl Fn(Seconds, Seconds) -> Option<f64>) -> String {
     let slot = job.run_length() / f64::from(SLOTS);
     let mark = |index: u32| match share(slot * f64::from(index), slot * f64::from(index + 1)) {
         None => ' ',
@@ -28,13 +28,13 @@ pub fn mean_share(parts: &[(Seconds, &Series, f64)], from: Seconds, to: Seconds)
     measured.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(used, capacity)| used / capacity)
 }
 
-pub fn cpu_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
+pub fn cpu_over_time<'a>(job: &Run, nodes: impl Iterator<Item = &'a JobNode>) -> String {
     over_time(job, cpu_share(job, nodes))
 }
 
 /// The share of the nodes' cores that was busy between two times.
 pub fn cpu_share<'a>(
-    job: &JobUsage,
+    job: &Run,
     nodes: impl Iterator<Item = &'a JobNode>,
 ) -> impl Fn(Seconds, Seconds) -> Option<f64> {
     let part = |node: &'a JobNode| {
@@ -44,13 +44,13 @@ pub fn cpu_share<'a>(
     move |from, to| mean_share(&parts, from, to)
 }
 
-pub fn memory_over_time<'a>(job: &JobUsage, nodes: impl Iterator<Item = &'a JobNode>) -> String {
+pub fn memory_over_time<'a>(job: &Run, nodes: impl Iterator<Item = &'a JobNode>) -> String {
     over_time(job, memory_share(job, nodes))
 }
 
 /// How full the fullest of the nodes was between two times.
 pub fn memory_share<'a>(
-    job: &JobUsage,
+    job: &Run,
     nodes: impl Iterator<Item = &'a JobNode>,
 ) -> impl Fn(Seconds, Seconds) -> Option<f64> {
     let part = |node: &'a JobNode| {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::page::clean;
-use crate::usage::{Bytes, GpuMoment, GpuUsage, LiveNode, UnixTime};
+use crate::model::{Bytes, GpuMoment, GpuUsage, LiveNode, UnixTime};
 
 /// A name, its help, and how to get its value. Names that end in `_total` are counters.
 type OfJob = (&'static str, &'static str, fn(&LiveNode) -> Option<f64>);

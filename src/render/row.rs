@@ -1,7 +1,7 @@
 //! One row of the table of what was requested and used.
 
 use super::page::{Page, shorten};
-use crate::advice::percent;
+use crate::words::percent;
 
 pub const NOT_MEASURED: &str = "not measured";
 

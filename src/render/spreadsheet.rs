@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::group::Group;
-use crate::advice::Spread;
-use crate::usage::Bytes;
+use crate::history::Group;
+use crate::model::Bytes;
+use crate::model::Spread;
 
 /// A spreadsheet would run a cell that starts like a formula.
 pub fn text_cell(text: &str) -> String {

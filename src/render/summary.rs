@@ -4,8 +4,9 @@ use super::detail;
 use super::gaps::gaps;
 use super::page::{Page, WIDTH, shorten};
 use super::table::{self, Detail};
-use crate::advice::{Advice, Assessment, Basis, Finding, count, list, percent};
-use crate::usage::{Exit, JobId, JobState, JobUsage, Seconds};
+use crate::advice::{Advice, Assessment, Basis, Finding};
+use crate::model::{Exit, JobId, JobState, Run, Seconds};
+use crate::words::{count, list, percent};
 
 const MAX_LINES: usize = 40;
 /// A summary shows the few findings that matter.
@@ -90,7 +91,7 @@ fn framed(parts: &[Assessment], body: impl Fn(&Assessment) -> Page) -> String {
 }
 
 /// How the run ended, after how long, and where.
-pub fn outcome(job: &JobUsage) -> String {
+pub fn outcome(job: &Run) -> String {
     let exit = match job.exit {
         Some(Exit::Code(code @ 1..)) => format!(" (exit code {code})"),
         Some(Exit::Signal(signal)) => format!(" (signal {signal})"),
@@ -118,7 +119,7 @@ pub fn outcome(job: &JobUsage) -> String {
     }
 }
 
-fn figures(job: &JobUsage, detail: Detail) -> Page {
+fn figures(job: &Run, detail: Detail) -> Page {
     let mut page = Page::default();
     page.paragraph("", outcome(job));
     if !job.has_run() {
@@ -162,7 +163,7 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
     }
 }
 
-fn write_next(job: &JobUsage, advice: &Advice, is_summary: bool, page: &mut Page) {
+fn write_next(job: &Run, advice: &Advice, is_summary: bool, page: &mut Page) {
     if let Some((array, _)) = job.id.array {
         // One task's request could kill its siblings.
         page.gap();
@@ -193,13 +194,13 @@ fn write_next(job: &JobUsage, advice: &Advice, is_summary: bool, page: &mut Page
 }
 
 /// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.
-pub fn memory_caveat(job: &JobUsage, advice: &Advice) -> Option<&'static str> {
+pub fn memory_caveat(job: &Run, advice: &Advice) -> Option<&'static str> {
     let applies = job.request()?.memory.is_none()
         && advice.next_request.iter().any(|option| option.starts_with("--mem="));
     applies.then_some("--mem also replaces any --mem-per-cpu or --mem-per-gpu.")
 }
 
-pub fn without_findings(job: &JobUsage, advice: &Advice) -> &'static str {
+pub fn without_findings(job: &Run, advice: &Advice) -> &'static str {
     match (advice.basis, job.state) {
         (Basis::Unfinished, JobState::Ended) => "No advice: how the run ended is not known.",
         (Basis::Whole, JobState::Running) => "No findings so far.",
@@ -207,7 +208,7 @@ pub fn without_findings(job: &JobUsage, advice: &Advice) -> &'static str {
     }
 }
 
-fn is_judged_in_full(job: &JobUsage) -> bool {
+fn is_judged_in_full(job: &Run) -> bool {
     let watched = job.gpus().filter(|(node, gpu)| gpu.busy().is_some() && node.watched(gpu)).count() as u32;
     let is_sampled = job.cpu().value().is_some_and(|cpu| cpu.peak_cores.is_some());
     is_sampled && watched >= job.allocation.gpus.unwrap_or(0).max(job.allocation.shares_gpu.into())

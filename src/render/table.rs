@@ -4,8 +4,8 @@ use super::gpu_rows;
 use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
 use super::page::Page;
 use super::row::{NOT_MEASURED, Row, spread};
-use crate::advice::{count, percent};
-use crate::usage::{Bytes, Certainty, JobNode, JobUsage, NodeReport, Source};
+use crate::model::{Bytes, Certainty, JobNode, NodeReport, Run, Source};
+use crate::words::{count, percent};
 
 /// Less than this is not worth a row.
 const NOTABLE: Bytes = Bytes::mib(50);
@@ -19,7 +19,7 @@ pub enum Detail {
 }
 
 /// Time, CPU and memory.
-pub fn totals(job: &JobUsage) -> Vec<Row> {
+pub fn totals(job: &Run) -> Vec<Row> {
     if job.is_only_a_gpu_log() {
         return Vec::new();
     }
@@ -32,7 +32,7 @@ pub fn totals(job: &JobUsage) -> Vec<Row> {
     [time, cpu_row(job)].into_iter().chain(memory_rows(job)).collect()
 }
 
-pub fn write(job: &JobUsage, detail: Detail, page: &mut Page) {
+pub fn write(job: &Run, detail: Detail, page: &mut Page) {
     let mut rows = Page::default();
     for row in totals(job) {
         row.write(&mut rows);
@@ -85,7 +85,7 @@ fn cores(mean: f64, peak: Option<f64>) -> String {
     )
 }
 
-fn cpu_row(job: &JobUsage) -> Row {
+fn cpu_row(job: &Run) -> Row {
     let requested = job.allocation.cpus.map(|cpus| count(cpus, "core"));
     let Some(&cpu) = job.cpu().value() else { return Row::new("CPU", requested, unmeasured(job)) };
     let used = if cpu.source == Source::Accounting {
@@ -100,7 +100,7 @@ fn cpu_row(job: &JobUsage) -> Row {
     }
 }
 
-fn unmeasured(job: &JobUsage) -> String {
+fn unmeasured(job: &Run) -> String {
     if !job.nodes.is_empty() && job.nodes.iter().all(JobNode::ran_no_step) {
         "no step ran"
     } else {
@@ -109,7 +109,7 @@ fn unmeasured(job: &JobUsage) -> String {
     .into()
 }
 
-fn memory_rows(job: &JobUsage) -> Vec<Row> {
+fn memory_rows(job: &Run) -> Vec<Row> {
     let per_node =
         |memory: Bytes| if job.nodes.len() > 1 { format!("{memory}/node") } else { memory.to_string() };
     let Some(&memory) = job.memory().value() else {
@@ -131,7 +131,7 @@ fn memory_rows(job: &JobUsage) -> Vec<Row> {
     [row].into_iter().chain(cache).collect()
 }
 
-fn node_rows(job: &JobUsage, node: &JobNode, detail: Detail, page: &mut Page) {
+fn node_rows(job: &Run, node: &JobNode, detail: Detail, page: &mut Page) {
     let usage = match &node.report {
         _ if node.ran_no_step() => return page.line(format!("Node {}: no step ran", node.name)),
         NodeReport::Sampled(usage) => usage,
@@ -163,7 +163,7 @@ fn node_rows(job: &JobUsage, node: &JobNode, detail: Detail, page: &mut Page) {
     gpu_rows::write(job, &gpus, "  ", detail == Detail::EachGpu, page);
 }
 
-fn node_spread(job: &JobUsage, page: &mut Page) {
+fn node_spread(job: &Run, page: &mut Page) {
     let busy = job
         .sampled_nodes()
         .filter_map(|(node, usage)| Some((job.busy_cores(usage)? / f64::from(node.cpus?), node)));

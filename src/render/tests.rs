@@ -2,10 +2,10 @@ use proptest::prelude::*;
 
 use super::{report, rules_page, summary};
 use crate::advice::{Assessment, Policy};
-use crate::usage::fixtures::{HOUR, Spec, inventory, known};
-use crate::usage::{Bytes, JobUsage, Measured, MemoryRequest, NodeReport, Seconds};
+use crate::model::fixtures::{HOUR, Spec, inventory, known};
+use crate::model::{Bytes, Measured, MemoryRequest, NodeReport, Run, Seconds};
 
-fn assessed(job: JobUsage) -> [Assessment; 1] {
+fn assessed(job: Run) -> [Assessment; 1] {
     [Assessment::of(job, &inventory(), &Policy::default())]
 }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
 use super::Settings;
-use crate::advice::Setting;
-use crate::text::read_small;
+use crate::settings::Setting;
+use crate::sys::lines::read_small;
 
 const DEFAULT_FILE: &str = "/etc/slurm/rightsize.toml";
 

@@ -4,6 +4,8 @@
 mod load;
 mod options;
 mod plugstack;
+pub mod policy;
+mod value;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,8 +13,9 @@ use std::time::Duration;
 pub use options::{Destination, GpuSample, LogPattern};
 pub use plugstack::{PluginLine, plugin_arguments, plugin_lines, plugstack_file};
 
-use crate::advice::{Policy, Setting};
-use crate::usage::{Bytes, Seconds};
+use crate::advice::Policy;
+use crate::model::{Bytes, Seconds};
+pub use value::Setting;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -116,7 +119,7 @@ impl Settings {
                 self.scratch =
                     value.list().iter().map(|path| users_directory(path)).collect::<Result<_, _>>()?
             }
-            _ => self.policy.set(key, value)?,
+            _ => policy::set(&mut self.policy, key, value)?,
         }
         Ok(())
     }

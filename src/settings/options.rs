@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::usage::Seconds;
+use crate::model::Seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GpuSample {

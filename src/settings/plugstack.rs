@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::text::read_small;
+use crate::sys::lines::read_small;
 
 const MAX_INCLUDE_DEPTH: u32 = 8;
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{env, io};
 
 use crate::sys::child;
-use crate::sys::clock::{Deadline, Patience};
+use crate::sys::clock::{Deadline, WaitLimit};
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
@@ -45,7 +45,7 @@ pub fn separator(alphabet: &[u8; 16]) -> String {
 
 pub fn run(name: &str, arguments: &[&str], deadline: Deadline) -> io::Result<String> {
     let mut printed = Vec::new();
-    child::stream(command(name)?.args(arguments), Patience::Until(deadline), |output| {
+    child::stream(command(name)?.args(arguments), WaitLimit::Until(deadline), |output| {
         output.take(MAX_OUTPUT_BYTES).read_to_end(&mut printed)
     })?;
     Ok(String::from_utf8_lossy(&printed).into_owned())

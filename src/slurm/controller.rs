@@ -2,7 +2,7 @@
 
 use super::tres::Tres;
 use super::{gres, hostlist};
-use crate::usage::{
+use crate::model::{
     Allocation, Bytes, Exit, GpuRequest, GpuScope, JobId, JobState, MemoryRequest, Request, Seconds,
     Submission, UnixTime,
 };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{gres, values};
-use crate::usage::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request, Seconds};
+use crate::model::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request, Seconds};
 
 /// Each option's name, its letter, and the shortest abbreviation that Slurm takes for it.
 const OPTIONS: [(&str, Option<u8>, usize); 14] = [

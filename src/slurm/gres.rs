@@ -1,7 +1,7 @@
 //! Lists of generic resources. Releases write them differently: `gpu:a100:2`, `gres:gpu:2`, `gres/gpu:a100=2`.
 
 use super::values;
-use crate::usage::Bytes;
+use crate::model::Bytes;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Gres<'a> {

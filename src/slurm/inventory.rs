@@ -6,9 +6,9 @@ use std::{fs, io};
 
 use super::tres::Tres;
 use super::{command, gres, values};
+use crate::model::{Bytes, Inventory, NodeShape, Partition, Qos};
 use crate::sys::clock::Deadline;
 use crate::sys::files;
-use crate::usage::{Bytes, Inventory, NodeShape, Partition, Qos};
 
 const FRESH_FOR: Duration = Duration::from_secs(15 * 60);
 
@@ -71,7 +71,7 @@ fn parse(partitions: &str, nodes: &str, qos: &str) -> Inventory {
             }
         }
     }
-    Inventory { partitions, qos: qos.lines().filter_map(quality).collect() }
+    Inventory { partitions, qos: qos.lines().filter_map(parse_qos).collect() }
 }
 
 fn partition(line: &str) -> Option<Partition> {
@@ -110,7 +110,7 @@ fn shape(line: &str) -> Option<NodeShape> {
     })
 }
 
-fn quality(line: &str) -> Option<Qos> {
+fn parse_qos(line: &str) -> Option<Qos> {
     let [name, time, per_job, per_node, least] = line.split('|').collect::<Vec<_>>().try_into().ok()?;
     let (per_job, per_node, least) = (Tres(per_job), Tres(per_node), Tres(least));
     Some(Qos {
@@ -129,7 +129,7 @@ fn quality(line: &str) -> Option<Qos> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::usage::Seconds;
+    use crate::model::Seconds;
 
     #[test]
     fn like_nodes_become_one_shape() {

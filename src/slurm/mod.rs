@@ -7,7 +7,7 @@ pub mod directives;
 mod gres;
 pub mod hostlist;
 pub mod inventory;
-pub mod jobstats;
+pub mod limits;
 pub mod queue;
 pub mod sacct;
 pub mod site;

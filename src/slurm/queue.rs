@@ -4,11 +4,11 @@ use std::io;
 
 use super::tres::Tres;
 use super::{command, gres, hostlist, values};
-use crate::sys::clock::Deadline;
-use crate::usage::{
-    GpuStock, JobId, JobNode, JobState, JobUsage, Measured, NodeReport, NodeState, QueuedJob, Request,
-    Submission, UnixTime,
+use crate::model::{
+    GpuStock, JobId, JobNode, JobState, Measured, NodeReport, NodeState, QueuedJob, Request, Run, Submission,
+    UnixTime,
 };
+use crate::sys::clock::Deadline;
 
 const JOB_FIELDS: [&str; 13] = [
     "JobID",
@@ -56,7 +56,7 @@ fn job(
     let (allocation, tasks) = (Tres(tres).allocation(), tasks.parse::<u32>().ok().filter(|&tasks| tasks > 0));
     let node = |name| JobNode { name, cpus: None, report: NodeReport::Unsampled };
     let start = start.parse().ok().map(UnixTime);
-    let mut job = JobUsage {
+    let mut job = Run {
         id: JobId { raw, ..JobId::parse(shown).unwrap_or(JobId::plain(raw)) },
         submission: Submission {
             name: Some(name.into()),

@@ -5,8 +5,8 @@ use std::{fmt, io};
 
 use super::inventory::field;
 use super::{command, gres};
+use crate::model::UnixTime;
 use crate::sys::clock::Deadline;
-use crate::usage::UnixTime;
 
 /// Slurm loads only a plugin that was built for its year and month.
 #[derive(Clone, Copy, PartialEq, Eq)]

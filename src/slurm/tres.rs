@@ -1,7 +1,7 @@
 //! Lists of trackable resources, such as `cpu=4,mem=64G,gres/gpu:a100=2`.
 
 use super::values;
-use crate::usage::{Allocation, Bytes};
+use crate::model::{Allocation, Bytes};
 
 #[derive(Clone, Copy)]
 pub struct Tres<'a>(pub &'a str);

@@ -1,6 +1,6 @@
 //! Sizes and times as Slurm prints them.
 
-use crate::usage::{Bytes, Seconds};
+use crate::model::{Bytes, Seconds};
 
 /// A number with an optional unit, K to P. Without one it counts in `bare`.
 pub fn size(text: &str, bare: Bytes) -> Option<Bytes> {

@@ -5,7 +5,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use super::clock::{Deadline, Patience, Timed};
+use super::clock::{Deadline, Timed, WaitLimit};
 
 /// Gives `child` until `deadline` to end by itself, then kills it. One stuck in the kernel is left to init.
 pub fn end_by(child: &mut Child, deadline: Deadline) -> Option<ExitStatus> {
@@ -23,17 +23,17 @@ pub fn end_by(child: &mut Child, deadline: Deadline) -> Option<ExitStatus> {
 /// Runs `command` while `read` takes its output. If it fails, the error is the last line that it wrote to stderr.
 pub fn stream<T>(
     command: &mut Command,
-    patience: Patience,
+    wait_limit: WaitLimit,
     read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
 ) -> io::Result<T> {
     let complaints = rustix::fs::memfd_create("stderr", rustix::fs::MemfdFlags::CLOEXEC)?;
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(complaints.try_clone()?).spawn()?;
-    let outcome = read(&mut Timed(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?, patience));
+    let outcome = read(&mut Timed(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?, wait_limit));
     // Output that cannot be read is most often that of a command that is just failing.
     let wait = match &outcome {
-        Ok(_) => patience.deadline(),
-        Err(_) => patience.deadline().min(Deadline::after(Duration::from_millis(200))),
+        Ok(_) => wait_limit.deadline(),
+        Err(_) => wait_limit.deadline().min(Deadline::after(Duration::from_millis(200))),
     };
     match (end_by(&mut child, wait), outcome) {
         (Some(status), _) if status.code().is_some_and(|code| code != 0) => {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::usage::{Seconds, UnixTime};
+use crate::model::{Seconds, UnixTime};
 
 pub fn now() -> UnixTime {
     UnixTime(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64())
@@ -97,13 +97,13 @@ impl<T: Send + 'static> Started<T> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Patience {
+pub enum WaitLimit {
     Until(Deadline),
     /// However long it all takes, no single wait is longer than this.
     Between(Duration),
 }
 
-impl Patience {
+impl WaitLimit {
     pub fn deadline(self) -> Deadline {
         match self {
             Self::Until(deadline) => deadline,
@@ -113,7 +113,7 @@ impl Patience {
 }
 
 /// A reader that fails with `TimedOut` when its patience runs out.
-pub struct Timed<F>(pub F, pub Patience);
+pub struct Timed<F>(pub F, pub WaitLimit);
 
 impl<F: AsFd> io::Read for Timed<F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -5,14 +5,8 @@ use std::io;
 use std::path::PathBuf;
 
 use nix::unistd::{Gid, Uid, User, getgrouplist, getresuid, setgroups, setresgid, setresuid};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
-}
+use crate::model::Identity;
 
 pub struct Account {
     pub name: String,
@@ -43,7 +37,7 @@ impl Identity {
     }
 
     /// Becomes this user on every thread, with no way back. The user cannot trace the process.
-    pub fn assume(&self) -> io::Result<()> {
+    pub fn become_irrevocably(&self) -> io::Result<()> {
         let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
         setgroups(&self.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
         setresgid(gid, gid, gid)?;

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::{Certainty, Source};
+use crate::model::{Certainty, Source};
 
 const NAME: &str = "excess-memory";
 const BELOW: Threshold =

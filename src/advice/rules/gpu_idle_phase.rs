@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::{GpuUsage, JobNode};
+use crate::model::{GpuUsage, JobNode};
 
 const NAME: &str = "gpu-idle-phase";
 const ABOVE: Threshold = Threshold::new(

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::GpuUsage;
+use crate::model::GpuUsage;
 
 const NAME: &str = "gpu-preallocated";
 const TOLERANCE: Threshold =

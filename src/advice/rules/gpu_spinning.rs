@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::GpuUsage;
+use crate::model::GpuUsage;
 
 const NAME: &str = "gpu-spinning";
 const BUSY: Threshold = Threshold::new(NAME, "busy", Share(0.95), "Fires when a GPU was at least this busy");

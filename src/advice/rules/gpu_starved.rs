@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::NodeUsage;
+use crate::model::NodeUsage;
 
 const NAME: &str = "gpu-starved";
 const BELOW: Threshold =

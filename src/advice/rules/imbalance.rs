@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::{JobNode, NodeUsage, StepId};
+use crate::model::{JobNode, NodeUsage, StepId};
 
 const NAME: &str = "imbalance";
 const RATIO: Threshold =

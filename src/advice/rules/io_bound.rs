@@ -1,6 +1,6 @@
 use super::prelude::*;
-use crate::advice::Spread;
-use crate::usage::NodeUsage;
+use crate::model::NodeUsage;
+use crate::model::Spread;
 
 const NAME: &str = "io-bound";
 const STALLED: Threshold = Threshold::new(

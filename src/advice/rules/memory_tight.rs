@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::{Certainty, Source};
+use crate::model::{Certainty, Source};
 
 const NAME: &str = "memory-tight";
 const ABOVE: Threshold =

@@ -26,8 +26,9 @@ mod unused_nodes;
 mod prelude {
     pub(super) use crate::advice::rule::Amount::{Count, Factor, Mib, Seconds as Time, Share};
     pub(super) use crate::advice::rule::{Rule, Threshold, Verdict};
-    pub(super) use crate::advice::{Case, Plan, Severity, count, list, percent};
-    pub(super) use crate::usage::{Bytes, Seconds};
+    pub(super) use crate::advice::{Case, Plan, Severity};
+    pub(super) use crate::model::{Bytes, Seconds};
+    pub(super) use crate::words::{count, list, percent};
 }
 
 /// In the order that they run. Memory comes after GPUs and cores, since it may be asked for per GPU or per core.

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::{Certainty, JobState, MemoryRequest};
+use crate::model::{Certainty, JobState, MemoryRequest};
 
 const NAME: &str = "out-of-memory";
 const GROWTH: Threshold =

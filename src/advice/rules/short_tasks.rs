@@ -1,6 +1,7 @@
 use super::prelude::*;
-use crate::advice::{Finding, Policy, Spread};
-use crate::usage::JobUsage;
+use crate::advice::{Finding, Policy};
+use crate::model::Run;
+use crate::model::Spread;
 
 const NAME: &str = "short-tasks";
 const TASKS: Threshold = Threshold::new(NAME, "tasks", Count(20.0), "Fires from this many tasks");
@@ -21,12 +22,7 @@ pub static RULE: Rule = Rule {
 
 const GOOD_LENGTH: Seconds = Seconds::minutes(10.0);
 
-pub fn check_group(
-    latest: &JobUsage,
-    runs: usize,
-    elapsed: Option<Spread>,
-    policy: &Policy,
-) -> Option<Finding> {
+pub fn check_group(latest: &Run, runs: usize, elapsed: Option<Spread>, policy: &Policy) -> Option<Finding> {
     let typical = Seconds(elapsed?.median);
     let fires =
         latest.id.array.is_some() && runs as f64 >= policy.get(&TASKS) && typical.0 < policy.get(&BELOW);

@@ -1,6 +1,6 @@
 use super::prelude::*;
 use crate::advice::next_request::round_time;
-use crate::usage::{JobNode, JobState, Series};
+use crate::model::{JobNode, JobState, Series};
 
 const NAME: &str = "timeout";
 const GROWTH: Threshold =

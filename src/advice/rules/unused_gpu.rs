@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::usage::{GpuScope, GpuSharing, GpuUsage, JobNode, MemoryRequest, NodeUsage};
+use crate::model::{GpuScope, GpuSharing, GpuUsage, JobNode, MemoryRequest, NodeUsage};
 
 const NAME: &str = "unused-gpu";
 

@@ -1,10 +1,11 @@
 use super::rules;
-use crate::advice::{GroupAdvice, Policy, advise_group, index_ranges};
-use crate::usage::fixtures::{HOUR, Spec, inventory};
-use crate::usage::{Bytes, JobId, JobState, JobUsage, MemoryRequest, Seconds};
+use crate::advice::{GroupAdvice, Policy, advise_group};
+use crate::model::fixtures::{HOUR, Spec, inventory};
+use crate::model::{Bytes, JobId, JobState, MemoryRequest, Run, Seconds};
+use crate::words::index_ranges;
 
 fn group(specs: &[Spec], is_array: bool) -> GroupAdvice {
-    let run = |(raw, spec): (u32, &Spec)| JobUsage {
+    let run = |(raw, spec): (u32, &Spec)| Run {
         id: JobId { raw, array: is_array.then_some((500, raw)), het: None },
         ..spec.run()
     };

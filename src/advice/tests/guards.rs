@@ -1,21 +1,22 @@
 //! What must stop a rule, and what keeps a request consistent as a whole.
 
 use super::{advise, rules};
-use crate::advice::{Basis, Policy, Setting};
-use crate::usage::fixtures::{HOUR, Spec, inventory, known};
-use crate::usage::{Bytes, GpuScope, Inventory, JobState, JobUsage, Measured, MemoryRequest, Qos, Seconds};
+use crate::advice::{Basis, Policy};
+use crate::model::fixtures::{HOUR, Spec, inventory, known};
+use crate::model::{Bytes, GpuScope, Inventory, JobState, Measured, MemoryRequest, Qos, Run, Seconds};
+use crate::settings::Setting;
 
 fn wasteful() -> Spec {
     Spec { cpus_per_task: 16, peak: Bytes::gib(1), time_limit: HOUR * 24.0, ..Spec::new() }
 }
 
-fn request_on(job: &JobUsage, change: impl FnOnce(&mut Inventory)) -> String {
+fn request_on(job: &Run, change: impl FnOnce(&mut Inventory)) -> String {
     let mut inventory = inventory();
     change(&mut inventory);
     crate::advice::advise(job, &inventory, &Policy::default()).next_request.join(" ")
 }
 
-fn request(job: &JobUsage) -> String {
+fn request(job: &Run) -> String {
     request_on(job, |_| ())
 }
 
@@ -59,7 +60,7 @@ fn a_parallel_phase_or_burst_keeps_its_cores() {
     };
     assert_eq!(request(&brief(0.1).run()), "");
     assert_eq!(request(&brief(0.01).run()), "--cpus-per-task=4");
-    let bursts = |usage: &mut crate::usage::NodeUsage| {
+    let bursts = |usage: &mut crate::model::NodeUsage| {
         known(&mut usage.cpu).threads.as_mut().unwrap().runnable = vec![(0, HOUR * 0.9), (16, HOUR * 0.1)]
     };
     assert_eq!(request(&Spec { work: vec![(HOUR, 1.6)], ..brief(0.0) }.run_with(bursts)), "");
@@ -154,7 +155,8 @@ fn a_site_can_tune_silence_and_annotate_a_rule() {
         ("excess-cpus", "below", "0.1"),
         ("excess-memory", "note", "See the wiki."),
     ] {
-        policy.set(&["rules", rule, key], &Setting::One(value.into())).unwrap();
+        crate::settings::policy::set(&mut policy, &["rules", rule, key], &Setting::One(value.into()))
+            .unwrap();
     }
     let advice = crate::advice::advise(&wasteful().run(), &inventory(), &policy);
     assert_eq!(rules(&advice), ["excess-memory"]);

@@ -4,10 +4,10 @@ mod properties;
 mod wording;
 
 use super::{Advice, Policy};
-use crate::usage::JobUsage;
-use crate::usage::fixtures::inventory;
+use crate::model::Run;
+use crate::model::fixtures::inventory;
 
-fn advise(job: &JobUsage) -> Advice {
+fn advise(job: &Run) -> Advice {
     super::advise(job, &inventory(), &Policy::default())
 }
 

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 
 use super::advise;
-use crate::usage::fixtures::{Spec, inventory, known};
-use crate::usage::{Bytes, JobState, Measured, MemoryRequest, NodeReport, Seconds};
+use crate::model::fixtures::{Spec, inventory, known};
+use crate::model::{Bytes, JobState, Measured, MemoryRequest, NodeReport, Seconds};
 
 prop_compose! {
     fn any_run()(

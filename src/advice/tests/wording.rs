@@ -1,10 +1,10 @@
 //! A run for each rule that brings out that finding alone, and a snapshot of what it says.
 
 use crate::advice::{Policy, RULES, advise, advise_group};
-use crate::usage::fixtures::{HOUR, Spec, inventory, known, series};
-use crate::usage::{Bytes, GpuUsage, JobState, JobUsage, NodeReport, NodeShape, Partition, Seconds};
+use crate::model::fixtures::{HOUR, Spec, inventory, known, series};
+use crate::model::{Bytes, GpuUsage, JobState, NodeReport, NodeShape, Partition, Run, Seconds};
 
-fn with_gpu(load: f32, change: impl FnOnce(&mut GpuUsage)) -> JobUsage {
+fn with_gpu(load: f32, change: impl FnOnce(&mut GpuUsage)) -> Run {
     Spec { work: vec![(HOUR, 0.5)], cpus_per_task: 2, ..Spec::with_gpus(1, &[load]) }
         .run_with(|usage| change(&mut known(&mut usage.gpus)[0]))
 }
@@ -13,7 +13,7 @@ fn holding(memory: Bytes) -> impl FnOnce(&mut GpuUsage) {
     move |gpu| (*known(&mut gpu.memory_peak), gpu.memory_series) = (memory, series([(HOUR, memory.as_f64())]))
 }
 
-fn example(rule: &str) -> JobUsage {
+fn example(rule: &str) -> Run {
     let base = Spec::new();
     match rule {
         "excess-memory" => Spec { peak: Bytes::mib(1300), ..base }.run(),
@@ -70,10 +70,8 @@ fn each_rule_has_its_wording() {
     for rule in RULES {
         let job = example(rule.name);
         let advice = if rule.name == "short-tasks" {
-            let task = |index| JobUsage {
-                id: crate::usage::JobId { array: Some((9, index)), ..job.id },
-                ..job.clone()
-            };
+            let task =
+                |index| Run { id: crate::model::JobId { array: Some((9, index)), ..job.id }, ..job.clone() };
             advise_group((0..200).map(task), &inventory, &Policy::default()).advice
         } else {
             advise(&job, &inventory, &Policy::default())

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::advice::count;
+use crate::measure::gpu::nvidia::survey::{self, Survey};
 use crate::render::Check;
-use crate::sampler::{self, Survey};
 use crate::slurm::site::{Site, SiteNode};
+use crate::words::count;
 
 pub fn check(site: &Site, here: Option<&SiteNode>) -> Check {
     let Some(node) = here.filter(|node| node.gpus > 0) else {
@@ -17,7 +17,7 @@ pub fn check(site: &Site, here: Option<&SiteNode>) -> Check {
             None => Check::Fine("The cluster has none".into()),
         };
     };
-    match sampler::survey() {
+    match survey::survey() {
         Ok(survey) => mapping(
             &survey,
             node.gpus,

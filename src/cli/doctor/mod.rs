@@ -18,12 +18,12 @@ use crate::slurm::site::{Release, Site};
 use crate::sys::clock::Deadline;
 use crate::sys::identity::host_name;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
     let host = host_name();
     let (settings, problems) = Settings::load(&settings::plugin_arguments());
-    let deadline = Deadline::after(PATIENCE);
+    let deadline = Deadline::after(LONGEST_WAIT);
     let (release, site) = (Release::installed(deadline), Site::query(deadline));
 
     let file = settings::plugstack_file();

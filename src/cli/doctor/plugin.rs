@@ -7,11 +7,12 @@ use std::{env, fs};
 use elf::ElfBytes;
 use elf::endian::NativeEndian;
 
-use crate::advice::list;
-use crate::node::{EPILOG, SAMPLER, helper_beside};
+use crate::node::{EPILOG, helper_beside};
 use crate::render::Check;
 use crate::settings::PluginLine;
 use crate::slurm::site::{Release, Site, SiteNode};
+use crate::sys::own_program::SAMPLER;
+use crate::words::list;
 
 const INSTALL: &str = "Install slurm-rightsize on this host, or correct the path on the line.";
 

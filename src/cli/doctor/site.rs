@@ -3,16 +3,16 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::advice::list;
+use crate::history::store::Store;
 use crate::render::Check;
 use crate::settings::{Destination, Settings};
 use crate::slurm::sacct;
 use crate::slurm::site::Site;
-use crate::store::Store;
 use crate::sys::clock::Deadline;
 use crate::sys::identity::Account;
+use crate::words::list;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const SETTINGS_SHOWN: usize = 4;
 
 pub fn epilogue(site: &Site) -> Check {
@@ -52,7 +52,7 @@ pub fn accounting(site: Option<&Site>) -> Check {
     let lacks_gpus = |site: &Site| {
         site.nodes.iter().any(|node| node.gpus > 0) && !site.has("AccountingStorageTRES", "gres/gpu")
     };
-    match sacct::query(&selection, PATIENCE, drop) {
+    match sacct::query(&selection, LONGEST_WAIT, drop) {
         Err(error) => Check::broken(
             format!("It cannot be read: {error}"),
             "Summaries come without step details until sacct works on this host.",
@@ -75,7 +75,7 @@ pub fn store(settings: &Settings) -> Check {
         );
     };
     let folder = store.directory().display().to_string();
-    match Deadline::after(PATIENCE).run(move || store.check_writable()) {
+    match Deadline::after(LONGEST_WAIT).run(move || store.check_writable()) {
         Some(Ok(())) => Check::Fine(format!("{} can write {folder}", account.name)),
         Some(Err(error)) => Check::broken(
             format!("{} cannot use {folder}: {error}", account.name),

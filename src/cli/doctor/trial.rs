@@ -5,13 +5,13 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result};
 
-use super::PATIENCE;
+use super::LONGEST_WAIT;
+use crate::model::Seconds;
 use crate::render::Check;
 use crate::settings::Settings;
 use crate::slurm::command;
 use crate::sys::clock::Deadline;
 use crate::sys::identity::Account;
-use crate::usage::Seconds;
 
 const POLL: Duration = Duration::from_secs(1);
 const OPTIONS: [&str; 5] = [
@@ -42,12 +42,12 @@ fn submit(options: &[String], wait: Seconds, settings: &Settings) -> Result<Chec
     let arguments: Vec<&str> =
         OPTIONS.into_iter().chain(options.iter().map(String::as_str)).chain([name.as_str()]).collect();
     let printed =
-        command::run("sbatch", &arguments, Deadline::after(PATIENCE)).context("sbatch refused it")?;
+        command::run("sbatch", &arguments, Deadline::after(LONGEST_WAIT)).context("sbatch refused it")?;
     let job = printed.trim().split(';').next().unwrap_or_default();
 
     let read = || String::from_utf8_lossy(&fs::read(output.path()).unwrap_or_default()).into_owned();
     let has_left = || {
-        command::run("squeue", &["--noheader", "--jobs", job], Deadline::after(PATIENCE))
+        command::run("squeue", &["--noheader", "--jobs", job], Deadline::after(LONGEST_WAIT))
             .is_ok_and(|rows| rows.is_empty())
     };
     let (deadline, mut last_look) = (Deadline::after(wait.duration()), None);
@@ -56,7 +56,7 @@ fn submit(options: &[String], wait: Seconds, settings: &Settings) -> Result<Chec
             // A shared file system may show the summary a little late.
             last_look = Some(Deadline::after(settings.deadline));
         } else if last_look.is_none() && deadline.has_passed() {
-            command::run("scancel", &[job], Deadline::after(PATIENCE))
+            command::run("scancel", &[job], Deadline::after(LONGEST_WAIT))
                 .with_context(|| format!("Job {job} is still queued, and cannot be cancelled"))?;
             return Ok(Check::broken(
                 format!("Job {job} had not ended after {wait}, and was cancelled"),

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use maud::{Markup, html};
 
-use crate::usage::Seconds;
+use crate::model::Seconds;
 
 pub const HEIGHT: f64 = 100.0;
 

@@ -3,8 +3,8 @@
 use maud::html;
 
 use super::{document, share_cell};
-use crate::advice::percent;
 use crate::render::fleet::{FleetReport, UNITS, WORKLOADS, commonest, coverage, hours, idle, resources};
+use crate::words::percent;
 
 pub fn fleet(report: &FleetReport) -> String {
     let (title, fleet) = (format!("Cluster, {}", report.period), &report.fleet);

@@ -4,9 +4,10 @@ use maud::{Markup, html};
 
 use super::chart::{HEIGHT, axis, figure, steps};
 use super::{request, verdict};
-use crate::advice::count;
-use crate::render::group::{Group, Measure, NEXT_TIME, exceptions, measures, split_commands};
+use crate::history::Group;
+use crate::render::group::{Measure, NEXT_TIME, exceptions, measures, split_commands};
 use crate::render::summary::{self, memory_caveat};
+use crate::words::count;
 
 const BINS: usize = 48;
 

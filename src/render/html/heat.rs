@@ -5,17 +5,18 @@ use std::fmt::Write;
 use maud::{Markup, html};
 
 use super::chart::{slots, stretches, time_axis};
-use crate::advice::{Spread, percent};
+use crate::model::Spread;
+use crate::model::{GpuUsage, JobNode, Run};
 use crate::render::gpu_rows::busy_share;
 use crate::render::over_time::IDLE;
-use crate::usage::{GpuUsage, JobNode, JobUsage};
+use crate::words::percent;
 
 const COLUMNS: u32 = 64;
 /// Each shade's upper end and its name.
 const LEVELS: [(f64, &str); 6] =
     [(IDLE, "idle"), (0.2, "under 20%"), (0.4, "40%"), (0.6, "60%"), (0.8, "80%"), (f64::INFINITY, "more")];
 
-pub fn section(job: &JobUsage) -> Markup {
+pub fn section(job: &Run) -> Markup {
     html! {
         h2 { "Each GPU" }
         p.soft { "A stripe for each GPU, from the job's start to its end. Beside each node is its least busy GPU's mean." }
@@ -33,7 +34,7 @@ pub fn section(job: &JobUsage) -> Markup {
     }
 }
 
-fn row(job: &JobUsage, node: &JobNode, gpus: &[GpuUsage]) -> Markup {
+fn row(job: &Run, node: &JobNode, gpus: &[GpuUsage]) -> Markup {
     let mut paths = LEVELS.map(|_| String::new());
     for (y, gpu) in gpus.iter().enumerate() {
         let shares = slots(job.run_length(), COLUMNS, busy_share(job, &[(node, gpu)]));

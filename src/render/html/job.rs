@@ -4,15 +4,15 @@ use maud::{Markup, html};
 
 use super::{request, share_cell, timelines, verdict};
 use crate::advice::Assessment;
+use crate::model::{JobId, Run};
 use crate::render::gaps::gaps;
 use crate::render::row::Row;
 use crate::render::summary::{memory_caveat, outcome, without_findings};
 use crate::render::{detail, gpu_rows, table};
-use crate::usage::{JobId, JobUsage};
 
 const MAX_GPU_ROWS: usize = 8;
 
-pub fn title(job: &JobUsage) -> String {
+pub fn title(job: &Run) -> String {
     match (job.id, job.submission.name.as_deref()) {
         (JobId::NONE, name) => name.unwrap_or("A command").into(),
         (id, Some(name)) => format!("Job {id} ({name})"),
@@ -58,7 +58,7 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
     }
 }
 
-fn rows(job: &JobUsage) -> Vec<Row> {
+fn rows(job: &Run) -> Vec<Row> {
     let (mut rows, gpus) = (table::totals(job), job.gpus().collect::<Vec<_>>());
     if gpus.len() > MAX_GPU_ROWS {
         rows.extend(gpu_rows::row_for_all(job, "GPUs", &gpus));

@@ -13,9 +13,10 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use fleet::fleet;
 
-use super::group::Group;
 use super::summary::freed;
-use crate::advice::{Advice, Assessment, Basis, Severity, count, percent};
+use crate::advice::{Advice, Assessment, Basis, Severity};
+use crate::history::Group;
+use crate::words::{count, percent};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 

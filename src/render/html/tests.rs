@@ -1,9 +1,9 @@
 use super::*;
 use crate::advice::Policy;
-use crate::usage::fixtures::{HOUR, Spec, inventory, known, series};
-use crate::usage::{JobUsage, Seconds};
+use crate::model::fixtures::{HOUR, Spec, inventory, known, series};
+use crate::model::{Run, Seconds};
 
-fn page_of(job: JobUsage) -> String {
+fn page_of(job: Run) -> String {
     page(&[Section::Job(Box::new(Assessment::of(job, &inventory(), &Policy::default())))])
 }
 
@@ -20,7 +20,7 @@ fn five_hundred_and_twelve_restless_gpus_over_thirty_days_stay_under_a_megabyte(
     let restless = series((0..64).map(|slot| (month / 64.0, f64::from(slot * 2 % 5) / 5.0 + 0.1)));
     let mut job = spec.run();
     for node in &mut job.nodes {
-        let crate::usage::NodeReport::Sampled(usage) = &mut node.report else { panic!() };
+        let crate::model::NodeReport::Sampled(usage) = &mut node.report else { panic!() };
         for gpu in known(&mut usage.gpus) {
             gpu.utilization_series = restless.clone();
         }

@@ -6,9 +6,9 @@ use maud::{Markup, html};
 
 use super::chart::{HEIGHT, figure, slots, steps, stretches, time_axis};
 use super::heat;
-use crate::advice::count;
+use crate::model::{GpuUsage, JobNode, Run, Seconds, StepId};
 use crate::render::over_time::{IDLE, cpu_share, memory_share};
-use crate::usage::{GpuUsage, JobNode, JobUsage, Seconds, StepId};
+use crate::words::count;
 
 const SLOTS: u32 = 128;
 /// More GPUs than this share a heat map.
@@ -19,7 +19,7 @@ const SHORTEST_PHASE: usize = 3;
 /// A step, and its start and end as shares of the run.
 type Span = (StepId, f64, f64);
 
-pub fn section(job: &JobUsage) -> Markup {
+pub fn section(job: &Run) -> Markup {
     let (length, spans) = (job.run_length(), spans(job));
     let cpu = slots(length, SLOTS, cpu_share(job, job.nodes.iter()));
     let memory = slots(length, SLOTS, memory_share(job, job.nodes.iter()));
@@ -74,7 +74,7 @@ fn activity(shares: &[Option<f64>]) -> Markup {
     }
 }
 
-fn gpu_shapes(job: &JobUsage, node: &JobNode, gpu: &GpuUsage) -> Markup {
+fn gpu_shapes(job: &Run, node: &JobNode, gpu: &GpuUsage) -> Markup {
     let (length, start) = (job.run_length(), job.start_of(node));
     let memory = slots(length, SLOTS, |from, to| {
         Some(gpu.memory_series.peak_between(from - start, to - start)? / gpu.identity.memory_total?.as_f64())
@@ -86,11 +86,11 @@ fn gpu_shapes(job: &JobUsage, node: &JobNode, gpu: &GpuUsage) -> Markup {
 }
 
 /// The charts leave suspended time out and accounting does not, so a suspended job's steps cannot be placed.
-fn spans(job: &JobUsage) -> Vec<Span> {
+fn spans(job: &Run) -> Vec<Span> {
     let steps =
         job.accounting().filter(|_| job.suspended() < Seconds(1.0)).into_iter().flat_map(|rows| &rows.steps);
     let share = |time: Seconds| time.share_of(job.run_length()).map(|share| share.min(1.0));
-    let span = |step: &crate::usage::StepRecord| {
+    let span = |step: &crate::model::StepRecord| {
         let start = step.started_at?.since(job.started_at);
         Some((step.step, share(start)?, share(start + step.elapsed?)?))
     };

@@ -1,15 +1,16 @@
 //! A row's cells, and their values. A blank or one of Slurm's markers is unknown; anything else must be readable.
 
+use std::borrow::Cow;
+
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use once_cell::sync::Lazy;
 
+use super::accounted_run::{AskedMemory, TimeLimit};
 use super::columns::{COUNT, Column};
-use super::run::{AskedMemory, TimeLimit};
+use crate::model::{Bytes, JobState, Seconds, UnixTime};
 use crate::slurm::tres::Tres;
 use crate::slurm::values;
-use crate::text::decimal_point;
-use crate::usage::{Bytes, JobState, Seconds, UnixTime};
 
 static LOCAL: Lazy<TimeZone> = Lazy::new(TimeZone::system);
 const MARKERS: [&str; 9] =
@@ -19,6 +20,8 @@ const PER_CPU_BIT: u64 = 1 << 63;
 
 pub struct Cells<'a> {
     pub text: [&'a str; COUNT],
+    /// Undoes what a spreadsheet may have done to a number, or says why it cannot.
+    pub plain_number: fn(&str) -> Result<Cow<'_, str>, &'static str>,
     /// Fixed-width output ends a value that does not fit with `+`.
     pub may_be_cut: bool,
 }
@@ -51,7 +54,8 @@ impl<'a> Parser<'_, 'a> {
         read: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, String> {
         let Some(text) = self.cell(column) else { return Ok(None) };
-        let number = decimal_point(text).map_err(|why| format!("{column:?} is {text:?}, and {why}"))?;
+        let number =
+            (self.cells.plain_number)(text).map_err(|why| format!("{column:?} is {text:?}, and {why}"))?;
         read(&number).map(Some).ok_or_else(|| format!("{column:?} is {text:?}, which is not {expected}"))
     }
 

@@ -2,7 +2,7 @@
 
 use super::cells::Cells;
 use super::columns::Column;
-use crate::usage::{JobId, StepId};
+use crate::model::{JobId, StepId};
 
 /// The job, the tasks in a range such as `125_[2-50%5]`, and the step.
 pub fn identify(cells: &Cells<'_>) -> Result<(JobId, u32, Option<StepId>), String> {

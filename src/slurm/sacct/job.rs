@@ -1,18 +1,19 @@
 //! Builds a job's usage from accounting alone.
 
+use super::accounted_run::{AccountedRun, AskedMemory, TimeLimit};
 use super::columns::Column;
-use super::run::{AskedMemory, Run, TimeLimit};
-use crate::slurm::directives::Directives;
-use crate::slurm::{hostlist, jobstats};
-use crate::usage::{
-    Accounting, Allocation, Inventory, JobNode, JobState, JobUsage, Measured, MemoryRequest, NodeReport,
-    Request, Seconds, StepId, Submission,
+use crate::format::jobstats;
+use crate::model::{
+    Accounting, Allocation, Inventory, JobNode, JobState, Measured, MemoryRequest, NodeReport, Request, Run,
+    Seconds, StepId, Submission,
 };
+use crate::slurm::directives::Directives;
+use crate::slurm::hostlist;
 
 /// Without a list of nodes, no more than this many are made up.
 const MAX_NODES: u32 = 1 << 16;
 
-impl Run {
+impl AccountedRun {
     pub fn accounting(&self) -> Accounting {
         let mut accounting = Accounting::from_steps(self.steps.clone());
         // With --allocations only the job's own row is there. A real run never uses no time at all.
@@ -65,7 +66,7 @@ impl Run {
     }
 
     /// Also says what in a `JS1:` comment could not be read.
-    pub fn job(&self, inventory: &Inventory) -> (JobUsage, Option<String>) {
+    pub fn job(&self, inventory: &Inventory) -> (Run, Option<String>) {
         let (text, submission) = (|column| self.texts.get(column), self.submission());
         let never_ran = !self.has_run();
         let nodes = if never_ran { Vec::new() } else { self.nodes(text(Column::NodeList)) };
@@ -96,7 +97,7 @@ impl Run {
         if let Some(line) = &submission.command_line {
             Directives::of_command_line(line).describe(&mut request);
         }
-        let mut job = JobUsage {
+        let mut job = Run {
             id: self.id,
             submission,
             state: self.state.unwrap_or(JobState::Ended),

@@ -1,16 +1,16 @@
 //! One row of accounting, typed.
 
+use super::accounted_run::{AccountedRun, AskedMemory, Texts};
 use super::cells::{Cells, Parser};
 use super::columns::Column;
 use super::ids::identify;
-use super::run::{AskedMemory, Run, Texts};
+use crate::model::{Allocation, Bytes, Exit, JobState, Seconds, StepId, StepRecord};
 use crate::slurm::tres::Tres;
 use crate::slurm::{WATCH_STEP, values};
-use crate::usage::{Allocation, Bytes, Exit, JobState, Seconds, StepId, StepRecord};
 
 pub struct Row<'a> {
     /// A step's has no texts, and of its allocation only the cores.
-    pub run: Run,
+    pub run: AccountedRun,
     /// For a job's own row, its `step` means nothing.
     pub figures: StepRecord,
     pub is_step: bool,
@@ -66,7 +66,7 @@ impl<'a> Row<'a> {
         let mut allocation = if step.is_none() { held.allocation() } else { Allocation::default() };
         allocation.cpus = allocation.cpus.or(parser.count(Column::AllocCPUS)?);
         let is_step = step.is_some();
-        let run = Run {
+        let run = AccountedRun {
             id,
             waiting_tasks,
             uid: parser.cell(Column::UID).and_then(|uid| uid.parse().ok()),

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use super::accounted_run::AccountedRun;
 use super::columns::Column;
 use super::row::Row;
-use super::run::Run;
-use crate::usage::{Allocation, JobId, Seconds, StepId, UnixTime};
+use crate::model::{Allocation, JobId, Seconds, StepId, UnixTime};
 
 const MAX_WARNINGS: usize = 20;
 /// The controller's clock and a node's may differ by this much, and a prolog may take this long.
@@ -16,19 +16,19 @@ const LONGEST_PROLOG: Seconds = Seconds::minutes(60.0);
 #[derive(Debug, Default)]
 #[allow(clippy::struct_field_names)]
 pub struct Runs {
-    pub runs: Vec<Run>,
+    pub runs: Vec<AccountedRun>,
     pub warnings: Vec<String>,
     /// Each job's latest among the first `indexed` runs. Ids mostly rise, and then none need be looked up.
     latest: HashMap<JobId, usize>,
     indexed: usize,
     highest: JobId,
     /// Steps whose job's row has not come, with what a job can borrow from them if it never does.
-    orphans: HashMap<JobId, Run>,
+    orphans: HashMap<JobId, AccountedRun>,
     warned: Vec<Column>,
 }
 
 impl Runs {
-    pub(super) fn warn(&mut self, warning: String) {
+    pub fn warn(&mut self, warning: String) {
         match self.warnings.len() {
             ..MAX_WARNINGS => self.warnings.push(warning),
             MAX_WARNINGS => self.warnings.push("further warnings are not shown".into()),
@@ -36,7 +36,7 @@ impl Runs {
         }
     }
 
-    pub(super) fn warn_once(&mut self, about: Column, warning: impl Display) {
+    pub fn warn_once(&mut self, about: Column, warning: impl Display) {
         if !self.warned.contains(&about) {
             self.warned.push(about);
             self.warn(warning.to_string());
@@ -53,7 +53,7 @@ impl Runs {
         self.latest.get(&id).copied()
     }
 
-    pub(super) fn add(&mut self, row: Row<'_>) -> Result<(), String> {
+    pub fn add(&mut self, row: Row<'_>) -> Result<(), String> {
         let Row { mut run, figures, is_step, is_watch, held, .. } = row;
         if is_watch {
             return Ok(());
@@ -62,7 +62,7 @@ impl Runs {
         if is_step {
             let run = match known {
                 Some(index) => &mut self.runs[index],
-                None => self.orphans.entry(run.id).or_insert_with(|| Run {
+                None => self.orphans.entry(run.id).or_insert_with(|| AccountedRun {
                     cpu_time: None,
                     allocation: Allocation { cpus: run.allocation.cpus, ..held.allocation() },
                     ..run
@@ -101,8 +101,8 @@ impl Runs {
         Ok(())
     }
 
-    pub(super) fn finish(&mut self) {
-        let mut orphans: Vec<Run> = std::mem::take(&mut self.orphans).into_values().collect();
+    pub fn finish(&mut self) {
+        let mut orphans: Vec<AccountedRun> = std::mem::take(&mut self.orphans).into_values().collect();
         orphans.sort_by_key(|run| run.id);
         for mut run in orphans {
             // Only the batch step spans the job, and even its state is not the job's.
@@ -119,7 +119,12 @@ impl Runs {
 }
 
 /// The run that the user began at about `start`. Until it reaches the database, only older ones with its id are there.
-pub fn this_run(runs: &[Run], raw_id: u32, uid: u32, start: Option<UnixTime>) -> Option<&Run> {
+pub fn this_run(
+    runs: &[AccountedRun],
+    raw_id: u32,
+    uid: u32,
+    start: Option<UnixTime>,
+) -> Option<&AccountedRun> {
     let began_then = |began: UnixTime| {
         start.is_none_or(|start| began.since(start) <= CLOCK_SKEW && start.since(began) < LONGEST_PROLOG)
     };

@@ -1,0 +1,21 @@
+//! Where runs come from, and which of them belong together. The epilogue and the command both use it.
+#![forbid(unsafe_code)]
+
+pub mod catalog;
+pub mod fleet;
+mod group;
+pub mod selection;
+pub mod sources;
+pub mod store;
+pub mod workload;
+
+pub use group::{Group, GroupKind};
+
+/// This module prints nothing. It tells whoever asked for the runs of what a person should know meanwhile.
+pub trait Observer: Sync {
+    /// Something was skipped or could not be read, and the work goes on without it.
+    fn warn(&self, message: &str);
+
+    /// A query to accounting begins. The function is told the size of each part of the answer.
+    fn asking_accounting(&self) -> Box<dyn FnMut(usize)>;
+}

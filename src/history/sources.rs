@@ -1,0 +1,165 @@
+//! Fetches runs from the store, from accounting and from files.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Observer;
+use super::catalog::Catalog;
+use super::selection::Selector;
+use crate::advice::Assessment;
+use crate::history::store::{Key, Store};
+use crate::model::{Inventory, NodeUsage, Seconds};
+use crate::settings::Settings;
+use crate::slurm::inventory;
+use crate::slurm::sacct::{self, Runs};
+use crate::sys::clock::{self, Deadline};
+use crate::sys::identity::{Account, host_name};
+
+/// How long sacct may be silent: slurmdbd answers a long search only once it has finished it.
+const JOB_WAIT: Duration = Duration::from_secs(20);
+const SEARCH_WAIT: Duration = Duration::from_secs(300);
+/// With the job's record at hand, accounting only adds its steps.
+const STORED_WAIT: Duration = Duration::from_secs(3);
+const INVENTORY_TIME: Duration = Duration::from_secs(5);
+
+/// A saved file may be from another cluster, so neither the store nor this cluster's limits apply to it.
+pub fn saved(input: impl Read, path: &Path, observer: &'static dyn Observer) -> Result<Catalog> {
+    let Runs { runs, warnings, .. } =
+        crate::import::sacct::read(input).with_context(|| path.display().to_string())?;
+    for warning in warnings {
+        observer.warn(&format!("{}: {warning}", path.display()));
+    }
+    ensure!(!runs.is_empty(), "{}: there are no jobs in it", path.display());
+    Ok(Catalog::new(Vec::new(), runs, observer))
+}
+
+/// With `is_for_groups`, the cluster's limits are fetched even if every run brings its own advice.
+pub fn named(
+    selectors: &[Selector],
+    is_for_groups: bool,
+    settings: &Settings,
+    observer: &'static dyn Observer,
+) -> Result<Catalog> {
+    let ids: Vec<String> = selectors.iter().map(|selector| selector.0.to_string()).collect();
+    let is_wanted = |key: Key| {
+        selectors.iter().any(|selector| [key.job, key.submitted].contains(&selector.0.submitted()))
+    };
+    let stored = stored(is_wanted, settings, observer);
+    if let ([selector], [run], false) = (selectors, stored.as_slice(), is_for_groups)
+        && run.job.id.array.is_none()
+        && run.job.nodes.iter().all(|node| node.usage().is_some_and(NodeUsage::is_whole))
+    {
+        let rows = sacct::supplement(selector.0, Deadline::after(STORED_WAIT));
+        let catalog = combine(stored.clone(), rows, observer)?;
+        // Any other run with that id needs all of its columns.
+        if catalog.entries().len() == 1 {
+            return Ok(catalog);
+        }
+    }
+    fetch(&["--jobs".into(), ids.join(",")], JOB_WAIT, stored, true, observer)
+}
+
+/// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.
+pub fn recent(
+    since: Seconds,
+    steps: bool,
+    settings: &Settings,
+    observer: &'static dyn Observer,
+) -> Result<Catalog> {
+    let user = format!("--user={}", rustix::process::getuid().as_raw());
+    of_period(user, since, steps, settings, observer)
+}
+
+/// All that slurmdbd lets the caller see.
+pub fn everyones(since: Seconds, settings: &Settings, observer: &'static dyn Observer) -> Result<Catalog> {
+    of_period("--allusers".into(), since, true, settings, observer)
+}
+
+fn of_period(
+    users: String,
+    since: Seconds,
+    steps: bool,
+    settings: &Settings,
+    observer: &'static dyn Observer,
+) -> Result<Catalog> {
+    let mut selection = vec![users, format!("--starttime=now-{:.0}minutes", (since.0 / 60.0).ceil())];
+    selection.extend((!steps).then(|| "--allocations".into()));
+    fetch(
+        &selection,
+        SEARCH_WAIT,
+        stored(|key| clock::now().since(key.ended_at) <= since, settings, observer),
+        steps,
+        observer,
+    )
+}
+
+fn fetch(
+    selection: &[String],
+    wait_limit: Duration,
+    stored: Vec<Assessment>,
+    with_inventory: bool,
+    observer: &'static dyn Observer,
+) -> Result<Catalog> {
+    let inventory = with_inventory.then(|| thread::spawn(cached_inventory));
+    let rows = sacct::query(selection, wait_limit, observer.asking_accounting());
+    let mut catalog = combine(stored, rows, observer)?;
+    catalog.inventory = inventory.and_then(|thread| thread.join().ok()).unwrap_or_default();
+    Ok(catalog)
+}
+
+fn combine(
+    stored: Vec<Assessment>,
+    rows: io::Result<Runs>,
+    observer: &'static dyn Observer,
+) -> Result<Catalog> {
+    let runs = match rows {
+        Ok(Runs { runs, warnings, .. }) => {
+            for warning in warnings {
+                observer.warn(&format!("sacct: {warning}"));
+            }
+            runs
+        }
+        Err(error) if stored.is_empty() => {
+            bail!("there is no stored record, and accounting cannot be read: {error}")
+        }
+        Err(error) => {
+            observer
+                .warn(&format!("only stored records are shown, since accounting cannot be read: {error}"));
+            Vec::new()
+        }
+    };
+    Ok(Catalog::new(stored, runs, observer))
+}
+
+fn cached_inventory() -> Inventory {
+    let cache = Account::current().map(|account| {
+        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| account.home.join(".cache"), Into::into)
+    });
+    // Homes are often shared between clusters, which login hosts are not.
+    let host = host_name();
+    let file = cache
+        .map(|cache| cache.join("rightsize"))
+        .filter(|directory| std::fs::create_dir_all(directory).is_ok());
+    inventory::cached(
+        file.map(|directory| directory.join(format!("inventory-{host}"))).as_deref(),
+        None,
+        true,
+        Deadline::after(INVENTORY_TIME),
+    )
+}
+
+fn stored(
+    is_wanted: impl Fn(Key) -> bool,
+    settings: &Settings,
+    observer: &'static dyn Observer,
+) -> Vec<Assessment> {
+    let mut parts = Vec::new();
+    if let Some(store) = Account::current().and_then(|account| Store::of(&account, &settings.store)) {
+        store.scan(is_wanted, |record| parts.extend(record.parts), |warning| observer.warn(&warning));
+    }
+    parts
+}

@@ -1,0 +1,58 @@
+//! Lines that are read in batches, and can still be taken one by one.
+
+use std::io;
+use std::ops::Range;
+
+use crate::sys::lines::Lines;
+
+const MAX_BATCH_LINES: usize = 16 << 10;
+const MAX_BATCH_BYTES: usize = 2 << 20;
+
+pub struct Lookahead<'l, 'a> {
+    lines: &'l mut Lines<'a>,
+    /// The batch, and where each of its lines is.
+    text: String,
+    spans: Vec<Range<usize>>,
+    taken: usize,
+    /// Of the line last taken.
+    pub number: usize,
+}
+
+impl<'l, 'a> Lookahead<'l, 'a> {
+    pub fn new(lines: &'l mut Lines<'a>) -> Self {
+        Self { number: lines.number, lines, text: String::new(), spans: Vec::new(), taken: 0 }
+    }
+
+    /// A new batch if the last is used up; else, or at the end, nothing.
+    pub fn next_batch(&mut self) -> io::Result<Vec<&str>> {
+        if self.taken < self.spans.len() {
+            return Ok(Vec::new());
+        }
+        self.text.clear();
+        self.spans.clear();
+        self.taken = 0;
+        let mut line = String::new();
+        while self.spans.len() < MAX_BATCH_LINES
+            && self.text.len() < MAX_BATCH_BYTES
+            && self.lines.read(&mut line)?
+        {
+            self.spans.push(self.text.len()..self.text.len() + line.len());
+            self.text.push_str(&line);
+        }
+        Ok(self.spans.iter().map(|span| &self.text[span.clone()]).collect())
+    }
+
+    pub fn skip(&mut self, count: usize) {
+        self.taken += count;
+        self.number += count;
+    }
+
+    /// Replaces `line` with the next one. False at the end.
+    pub fn read(&mut self, line: &mut String) -> io::Result<bool> {
+        self.number += 1;
+        let Some(span) = self.spans.get(self.taken) else { return self.lines.read(line) };
+        self.text[span.clone()].clone_into(line);
+        self.taken += 1;
+        Ok(true)
+    }
+}

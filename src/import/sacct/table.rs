@@ -1,0 +1,266 @@
+//! Reads the rows below a header. A row that cannot be read stops everything: advice on part of a job is unsafe.
+
+use std::borrow::Cow;
+use std::io;
+
+use super::fixed_width::Spans;
+use super::header::{self, Header};
+use super::lookahead::Lookahead;
+use crate::import::dialect::Dialect;
+use crate::slurm::sacct::cells::Cells;
+use crate::slurm::sacct::columns::{COUNT, Column};
+use crate::slurm::sacct::row::Row;
+use crate::slurm::sacct::runs::Runs;
+use crate::sys::lines::Lines;
+use crate::sys::parallel;
+
+/// How many lines one row's free text may run over.
+const MAX_LINES_IN_ROW: usize = 200;
+/// Bounds on the search for which cells hold a delimiter.
+const MAX_READINGS: usize = 1000;
+const MAX_DELIMITERS_IN_TEXT: usize = 32;
+
+enum Layout {
+    Delimited(Dialect),
+    Fixed(Spans),
+}
+
+struct Table {
+    header: Header,
+    layout: Layout,
+    /// `-p` ends each line with a delimiter, and spreadsheets add empty columns.
+    needed: usize,
+}
+
+fn refuse<T>(line: usize, problem: impl std::fmt::Display) -> io::Result<T> {
+    Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line}: {problem}")))
+}
+
+pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Result<()> {
+    let lines = &mut Lookahead::new(lines);
+    let mut table = Table::new(header, lines)?;
+    let (mut line, mut next) = (String::new(), String::new());
+    loop {
+        let taken = table.take_plain(lines.number + 1, &lines.next_batch()?, runs);
+        lines.skip(taken);
+        if !lines.read(&mut line)? {
+            return Ok(());
+        }
+        if !table.starts_a_row(&line) {
+            if let Some(header) = (line != table.header.line).then(|| header::parse(&line)).flatten() {
+                table = Table::new(header, lines)?;
+            } else if line != table.header.line && line.contains(char::is_alphanumeric) {
+                runs.warn(format!("line {}: skipped, since it is not one of sacct's rows", lines.number));
+            }
+            continue;
+        }
+        let first = lines.number;
+        let Err(problem) = table.take(&line, first, runs) else { continue };
+        // Free text may hold a line break, in which case the row goes on.
+        let may_go_on =
+            table.header.columns.iter().flatten().any(|column| column.is_free_text()) || line.contains('"');
+        loop {
+            if !may_go_on
+                || lines.number - first >= MAX_LINES_IN_ROW
+                || !lines.read(&mut next)?
+                || table.is_whole(&next)
+            {
+                return refuse(first, problem);
+            }
+            line.extend(["\n", &next]);
+            if table.take(&line, first, runs).is_ok() {
+                break;
+            }
+        }
+    }
+}
+
+impl Table {
+    fn new(header: Header, lines: &mut Lookahead<'_, '_>) -> io::Result<Self> {
+        let needed = header.columns.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        let layout = if let Some(dialect) = &header.dialect {
+            Layout::Delimited(dialect.clone())
+        } else {
+            let mut rule = String::new();
+            while lines.read(&mut rule)? && rule.trim().is_empty() {}
+            match Spans::of_rule(&rule, header.columns.len()) {
+                Some(spans) => Layout::Fixed(spans),
+                None => {
+                    return refuse(
+                        lines.number,
+                        "expected sacct's line of dashes, without which blank cells cannot be placed; use sacct -P",
+                    );
+                }
+            }
+        };
+        Ok(Self { header, layout, needed })
+    }
+
+    /// A row has a job's id where the header says, or else has the shape of a row.
+    fn starts_a_row(&self, line: &str) -> bool {
+        let is_id = |column: &Option<Column>| matches!(column, Some(Column::JobID | Column::JobIDRaw));
+        let starts_with_digit =
+            |cell: &str| cell.trim_start_matches([' ', '"', '\'']).starts_with(|c: char| c.is_ascii_digit());
+        let position = self.header.columns.iter().position(is_id).unwrap_or(0);
+        let mut cells = Vec::new();
+        match &self.layout {
+            Layout::Delimited(dialect) if position == 0 => {
+                starts_with_digit(line) && (line.contains(&dialect.delimiter) || !line.trim().contains(' '))
+            }
+            // Free text before the id may hold the delimiter, or a line break.
+            Layout::Delimited(dialect) => {
+                let is_open = !dialect.split(line, &mut cells);
+                is_open || cells.iter().skip(position).any(|cell| starts_with_digit(cell))
+            }
+            Layout::Fixed(spans) => {
+                spans.split(line, &mut cells);
+                cells.get(position).map_or_else(|| starts_with_digit(line), |cell| starts_with_digit(cell))
+            }
+        }
+    }
+
+    fn is_whole(&self, line: &str) -> bool {
+        let Layout::Delimited(dialect) = &self.layout else { return true };
+        let mut cells = Vec::new();
+        dialect.split(line, &mut cells) && cells.len() >= self.header.columns.len() && self.starts_a_row(line)
+    }
+
+    /// Most lines are one whole row with no quotes, and can be read side by side. Returns how many of those come first.
+    fn take_plain<'l>(&self, first: usize, lines: &[&'l str], runs: &mut Runs) -> usize {
+        let Layout::Delimited(dialect) = &self.layout else { return 0 };
+        let parse = |&line: &&'l str| {
+            let mut count = 0;
+            let cells = self.place(dialect.split_plain(line).inspect(|_| count += 1));
+            let is_plain = count == self.header.columns.len() && !line.contains('"');
+            is_plain.then(|| Row::parse(&cells).ok())?
+        };
+        let mut number = first;
+        let _: Result<(), ()> = parallel::in_order(lines, parse, |row| {
+            add_row(row.ok_or(())?, number, runs).map_err(drop)?;
+            number += 1;
+            Ok(())
+        });
+        number - first
+    }
+
+    fn take(&self, line: &str, number: usize, runs: &mut Runs) -> Result<(), String> {
+        let mut cells = Vec::with_capacity(self.header.columns.len());
+        let dialect = match &self.layout {
+            Layout::Fixed(spans) if spans.split(line, &mut cells) => return self.add(&cells, number, runs),
+            Layout::Fixed(_) => {
+                return Err("its columns do not line up with the header's; use sacct -P".into());
+            }
+            Layout::Delimited(dialect) => dialect,
+        };
+        if !dialect.split(line, &mut cells) || cells.len() < self.needed {
+            return Err(format!(
+                "the row is cut short: it has {} of the header's {} columns",
+                cells.len(),
+                self.needed
+            ));
+        }
+        let extra = cells.len().saturating_sub(self.header.columns.len());
+        let only_padding = cells[cells.len() - extra..].iter().all(|cell| cell.trim().is_empty());
+        if extra == 0 {
+            return self.add(&cells, number, runs);
+        }
+
+        // Some cell holds the delimiter. Try it in the columns that could, and keep what makes sense.
+        let joined = |places: Vec<usize>| {
+            let mut cells = cells.clone();
+            for at in places {
+                let tail = cells.remove(at + 1);
+                cells[at].to_mut().extend([dialect.delimiter.as_str(), &tail]);
+            }
+            cells
+        };
+        let readings = choices(&self.places(dialect), extra)
+            .into_iter()
+            .map(joined)
+            .chain(only_padding.then(|| cells.clone()));
+        let sensible: Vec<_> =
+            readings.filter(|cells| Row::parse(&self.arrange(cells)).is_ok()).take(2).collect();
+        let Some(first) = sensible.first() else {
+            return Err(format!(
+                "the row has {extra} more columns than the header; run sacct with a --delimiter that no field holds"
+            ));
+        };
+        if sensible.iter().any(|other| self.arrange(other).text != self.arrange(first).text) {
+            runs.warn(format!("line {number}: a field holds the delimiter, and which one is ambiguous; the first that could was taken"));
+        }
+        self.add(first, number, runs)
+    }
+
+    /// The columns that could hold the delimiter. Of neighbours that we do not read, one stands for all.
+    fn places(&self, dialect: &Dialect) -> Vec<usize> {
+        let columns = &self.header.columns;
+        let holds_text =
+            |at: usize| {
+                columns.get(at).copied().flatten().is_some_and(|column| {
+                    column.is_free_text() || (dialect.delimiter == "," && column.is_list())
+                })
+            };
+        let starts_unread = |at: usize| columns[at].is_none() && (at == 0 || columns[at - 1].is_some());
+        (0..columns.len()).filter(|&at| holds_text(at) || starts_unread(at)).collect()
+    }
+
+    fn arrange<'a>(&self, cells: &'a [Cow<'_, str>]) -> Cells<'a> {
+        self.place(cells.iter().map(AsRef::as_ref))
+    }
+
+    fn place<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Cells<'a> {
+        let mut text = [""; COUNT];
+        for (cell, column) in cells.zip(&self.header.columns) {
+            if let Some(column) = column.filter(|&column| text[column as usize].is_empty()) {
+                text[column as usize] = trim(cell);
+            }
+        }
+        Cells {
+            text,
+            plain_number: crate::import::dialect::decimal_point,
+            may_be_cut: matches!(self.layout, Layout::Fixed(_)),
+        }
+    }
+
+    fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
+        add_row(Row::parse(&self.arrange(cells))?, number, runs)
+    }
+}
+
+/// Nearly every cell needs none, which is quicker to see than `str::trim` makes it.
+fn trim(cell: &str) -> &str {
+    match cell.as_bytes() {
+        [] | [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
+        _ => cell.trim(),
+    }
+}
+
+fn add_row(row: Row<'_>, number: usize, runs: &mut Runs) -> Result<(), String> {
+    for &(column, why) in &row.unread {
+        runs.warn_once(
+            column,
+            format_args!("line {number}: {column:?} is left out, here and wherever else {why}"),
+        );
+    }
+    runs.add(row)
+}
+
+/// The ways to pick `count` of `places`, in order and with repeats; beyond a bound, only those that pick one place.
+fn choices(places: &[usize], count: usize) -> Vec<Vec<usize>> {
+    let mut choices = vec![Vec::new()];
+    for _ in 0..count {
+        if choices.len() > MAX_READINGS || count > MAX_DELIMITERS_IN_TEXT {
+            return places
+                .iter()
+                .filter(|_| count <= MAX_READINGS)
+                .map(|&place| vec![place; count])
+                .collect();
+        }
+        let extend = |chosen: &Vec<usize>| {
+            let later = places.iter().filter(|&place| Some(place) >= chosen.last());
+            later.map(|&place| [chosen.as_slice(), &[place]].concat()).collect::<Vec<_>>()
+        };
+        choices = choices.iter().flat_map(extend).collect();
+    }
+    choices
+}

@@ -1,0 +1,72 @@
+//! `ci/bench month`: everything that the sampler keeps, fed a sample a second for 30 days on a simulated clock.
+
+use super::Gpus;
+use super::protocol::{Answer, GpuReading, Watched};
+use crate::format::encode;
+use crate::measure::host::cpu::CpuRecorder;
+use crate::measure::host::memory::MemoryRecorder;
+use crate::measure::host::processes::Census;
+use crate::model::counters::MemoryReading;
+use crate::model::fixtures::Spec;
+use crate::model::{Bytes, GpuSharing, Measured, Seconds, Source};
+use crate::testing::own_memory;
+
+const DAY: u32 = 86_400;
+
+fn reading(second: u32, noise: u32) -> GpuReading {
+    GpuReading {
+        utilization: Measured::Value((noise % 101) as f32 / 100.0),
+        spans_interval: true,
+        memory: Measured::Value(Bytes::mib((noise % 80_000).into())),
+        processes: Some(vec![(noise, None)]),
+        process_utilization: None,
+        power_w: Some((noise % 400) as f32),
+        energy_mj: Some(u64::from(second) * 200_000),
+        celsius: Some(noise % 90),
+        slowed: false,
+        ecc_errors: Some(0),
+        xids: vec![(noise % 120).into()],
+        sm_activity: Some(0.5),
+        tensor_activity: Some(0.2),
+        lost: false,
+    }
+}
+
+#[test]
+fn month() {
+    let devices = Spec::with_gpus(8, &[]).node_usage().gpus.value().unwrap().clone();
+    let watched = |identity| Watched { identity, sharing: GpuSharing::Exclusive, mps: false, guessed: false };
+    let mut new_devices: Vec<_> = devices.into_iter().map(|gpu| watched(gpu.identity)).collect();
+    let (mut gpus, mut cpu, mut memory, mut cpu_time) =
+        (Gpus::default(), CpuRecorder::new(), MemoryRecorder::new(), Seconds::ZERO);
+    println!();
+    for second in 1..=30 * DAY {
+        let (now, noise) = (Seconds(second.into()), second.wrapping_mul(2_654_435_761) >> 8);
+        let readings = (0..8).map(|gpu| reading(second, noise + gpu)).collect();
+        gpus.record(
+            Answer {
+                watched: None,
+                new_devices: std::mem::take(&mut new_devices),
+                readings,
+                earlier: Vec::new(),
+            },
+            now,
+            Vec::new,
+        );
+        cpu_time += Seconds((noise % 128).into());
+        cpu.tick(now, cpu_time);
+        cpu.count_threads(Census { runnable: noise % 5000, blocked: noise % 2 }, Seconds(1.0));
+        memory.record(&MemoryReading { usage: Bytes::kib(noise.into()), ..MemoryReading::default() }, true);
+        memory.tick(now);
+        if second % 600 == 0 {
+            let saved = encode(&(gpus.usage(), cpu.usage(Source::Cgroup, cpu_time), memory.usage())).len();
+            if [DAY / 24, DAY, 7 * DAY, 30 * DAY].contains(&second) {
+                println!(
+                    "after {now}: anonymous memory {} KiB, checkpoint {saved} bytes",
+                    own_memory("RssAnon").0 / 1024
+                );
+            }
+        }
+    }
+    assert!(gpus.usage().value().unwrap().iter().all(|gpu| gpu.sampled > Seconds(f64::from(30 * DAY - 2))));
+}

@@ -1,0 +1,102 @@
+//! The sampler's end of the probe. One question is open at a time, so a hung probe blocks nothing.
+#![forbid(unsafe_code)]
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use super::protocol::{Answer, Question};
+use crate::format::{decode, encode};
+use crate::sys::child;
+use crate::sys::clock::Deadline;
+
+/// How long the job's end waits for a last answer, and then for NVML to shut down.
+const LAST_ANSWER: Duration = Duration::from_millis(150);
+const SHUTDOWN: Duration = Duration::from_millis(500);
+const HUNG_AFTER: Duration = Duration::from_secs(2);
+const READ_BYTES: usize = 32 << 10;
+const MAX_ANSWER_BYTES: usize = 4 << 20;
+
+pub struct Link {
+    probe: Child,
+    asked_at: Option<Instant>,
+    has_answered: bool,
+    partial: Vec<u8>,
+}
+
+impl Link {
+    pub fn start() -> io::Result<Self> {
+        let probe =
+            crate::sys::own_program::in_role("gpu").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        Ok(Self { probe, asked_at: None, has_answered: false, partial: Vec::new() })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.probe.id()
+    }
+
+    pub fn ask(&mut self, question: &Question) -> io::Result<()> {
+        let mut line = encode(question);
+        line.push(b'\n');
+        self.asked_at = Some(Instant::now());
+        match self.probe.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&line) {
+            // The probe has died; reading finds out how.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    pub fn answers(&self) -> Option<BorrowedFd<'_>> {
+        self.asked_at.and(self.probe.stdout.as_ref().map(AsFd::as_fd))
+    }
+
+    pub fn await_answer(&self) -> bool {
+        let wait_limit =
+            LAST_ANSWER.saturating_sub(self.asked_at.map_or(LAST_ANSWER, |asked| asked.elapsed()));
+        self.answers().is_some_and(|answers| Deadline::after(wait_limit).until_readable(answers).is_ok())
+    }
+
+    /// Call it when [`Self::answers`] is readable. `None` until the whole answer is there.
+    pub fn read(&mut self) -> Result<Option<Answer>, String> {
+        self.partial.reserve(READ_BYTES);
+        let read =
+            |answers| rustix::io::read(answers, rustix::buffer::spare_capacity(&mut self.partial)).ok();
+        let length = self.probe.stdout.as_ref().and_then(read).unwrap_or(0);
+        if length == 0 || self.partial.len() > MAX_ANSWER_BYTES {
+            let signal = child::end_by(&mut self.probe, Deadline::after(LAST_ANSWER))
+                .and_then(|status| status.signal());
+            return Err(signal.map_or_else(
+                || "NVML stopped unexpectedly".into(),
+                |signal| format!("NVML crashed (signal {signal})"),
+            ));
+        }
+        if !self.partial.ends_with(b"\n") {
+            return Ok(None);
+        }
+        // Some drivers print warnings to standard output.
+        let line = self.partial.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        let answer = decode::<Result<Answer, String>>(line).ok();
+        self.partial.clear();
+        if answer.is_some() {
+            (self.asked_at, self.has_answered) = (None, true);
+        }
+        answer.transpose()
+    }
+
+    fn is_hung(&self) -> bool {
+        self.asked_at.is_some_and(|asked| asked.elapsed() > HUNG_AFTER)
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        self.is_hung()
+            .then(|| if self.has_answered { "NVML stopped answering" } else { "NVML did not answer" }.into())
+    }
+
+    pub fn close(mut self) {
+        drop(self.probe.stdin.take());
+        let wait_limit = if self.asked_at.is_some() { Duration::ZERO } else { SHUTDOWN };
+        child::end_by(&mut self.probe, Deadline::after(wait_limit));
+    }
+}

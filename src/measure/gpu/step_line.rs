@@ -1,0 +1,58 @@
+//! The figures of a step that had a `--gpu-sample` of its own.
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+
+use super::recorder::{Mean, SampleRow};
+use crate::model::messages::StepStart;
+use crate::model::{Bytes, Seconds, StepGpuUsage, StepId};
+
+pub struct StepLine {
+    /// Which of the sampler's accesses is this step's.
+    pub access: usize,
+    step: StepId,
+    interval: Option<Seconds>,
+    gpu_count: usize,
+    start: Seconds,
+    end: Option<Seconds>,
+    gpus: BTreeMap<usize, (Mean, Option<Bytes>)>,
+}
+
+impl StepLine {
+    pub fn new(start: &StepStart, access: usize, now: Seconds) -> Self {
+        let (interval, gpu_count) = (start.gpu_interval.map(Seconds::from), start.gpus.positions.len());
+        Self { access, step: start.step, interval, gpu_count, start: now, end: None, gpus: BTreeMap::new() }
+    }
+
+    pub fn end_if(&mut self, step: StepId, now: Seconds) {
+        if step == self.step {
+            self.end.get_or_insert(now);
+        }
+    }
+
+    /// Counts as much of the sample as falls within the step.
+    pub fn record(&mut self, gpu: usize, row: &SampleRow, now: Seconds, length: Seconds) {
+        let overlap = now.min(self.end.unwrap_or(now)) - self.start.max(now - length);
+        if overlap > length * 0.5 && self.interval.is_some() {
+            let (utilization, memory) = self.gpus.entry(gpu).or_default();
+            utilization.add(row.sample.utilization, overlap);
+            *memory = row.sample.memory.max(*memory);
+        }
+    }
+
+    pub fn usage(&self) -> Option<StepGpuUsage> {
+        // Where only the job's GPUs are known, the step's are taken to be the busiest of them.
+        let mut busy: Vec<f32> =
+            self.gpus.values().filter_map(|(utilization, _)| utilization.value()).collect();
+        busy.sort_by(|a, b| b.total_cmp(a));
+        busy.truncate(self.gpu_count);
+        Some(StepGpuUsage {
+            step: self.step,
+            interval: self.interval,
+            elapsed: self.end? - self.start,
+            gpus: self.gpu_count as u32,
+            utilization: (!busy.is_empty()).then(|| busy.iter().sum::<f32>() / busy.len() as f32),
+            memory_peak: self.gpus.values().filter_map(|&(_, memory)| memory).max(),
+        })
+    }
+}

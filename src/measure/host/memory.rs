@@ -1,0 +1,151 @@
+//! Finds the job's peak memory without file cache, spikes between samples included.
+//!
+//! The peak is the largest of three figures: each sample's usage less cache; the kernel's high-water mark less
+//! the cache on either side of it; and the largest process that a step reaped, less the files it had mapped.
+#![forbid(unsafe_code)]
+
+use crate::model::counters::MemoryReading;
+use crate::model::{Bytes, MemoryUsage, Seconds, Source, Timeline};
+
+pub struct MemoryRecorder {
+    peak: Bytes,
+    /// The peak since the last tick.
+    recent: Bytes,
+    /// The peak between the last two ticks.
+    pub latest: Option<Bytes>,
+    /// Charged to the job, but held by those who watch it.
+    pub watchers: Bytes,
+    cache_before: Bytes,
+    /// The highest mark of the cgroup's present incarnation.
+    known_mark: Bytes,
+    highest_mark: Option<Bytes>,
+    highest_usage: Option<Bytes>,
+    cache_peak: Option<Bytes>,
+    mapped_peak: Bytes,
+    active_cache_peak: Bytes,
+    largest_process: Bytes,
+    pub oom_kills: u32,
+    last_tick: Seconds,
+    timeline: Timeline,
+}
+
+impl MemoryRecorder {
+    pub fn new() -> Self {
+        Self {
+            peak: Bytes::ZERO,
+            recent: Bytes::ZERO,
+            latest: None,
+            watchers: Bytes::ZERO,
+            cache_before: Bytes::ZERO,
+            known_mark: Bytes::ZERO,
+            highest_mark: None,
+            highest_usage: None,
+            cache_peak: None,
+            mapped_peak: Bytes::ZERO,
+            active_cache_peak: Bytes::ZERO,
+            largest_process: Bytes::ZERO,
+            oom_kills: 0,
+            last_tick: Seconds::ZERO,
+            timeline: Timeline::of_peaks(),
+        }
+    }
+
+    pub fn new_incarnation(&mut self) {
+        (self.cache_before, self.known_mark) = (Bytes::ZERO, Bytes::ZERO);
+    }
+
+    /// `resets` says whether the mark starts afresh with this reading.
+    pub fn record(&mut self, reading: &MemoryReading, resets: bool) {
+        let fresh_mark = reading.mark.filter(|&mark| reading.mark_is_recent || mark > self.known_mark);
+        let cache = reading.cache.max(self.cache_before);
+        self.hold(
+            reading.private.max(reading.usage.max(fresh_mark.unwrap_or_default()) - cache) - self.watchers,
+        );
+        // Until the next reset, the mark may still stem from when the cache was at its largest.
+        self.cache_before = if resets { reading.cache } else { cache };
+        self.known_mark = self.known_mark.max(reading.mark.unwrap_or_default());
+        self.highest_mark = self.highest_mark.max(reading.mark);
+        self.highest_usage = self.highest_usage.max(Some(reading.usage));
+        self.cache_peak = self.cache_peak.max(Some(reading.cache));
+        self.mapped_peak = self.mapped_peak.max(reading.mapped_files);
+        self.active_cache_peak = self.active_cache_peak.max(reading.active_cache);
+    }
+
+    pub fn hold(&mut self, memory: Bytes) {
+        self.recent = self.recent.max(memory);
+        self.peak = self.peak.max(memory);
+    }
+
+    pub fn process_ended(&mut self, peak: Bytes) {
+        self.largest_process = self.largest_process.max(peak);
+    }
+
+    pub fn tick(&mut self, now: Seconds) {
+        if now > self.last_tick {
+            self.latest = Some(self.recent);
+            self.timeline.add(now, now - self.last_tick, std::mem::take(&mut self.recent).as_f64());
+            self.last_tick = now;
+        }
+    }
+
+    pub fn usage(&self) -> MemoryUsage {
+        // A process's own peak counts shared libraries that the job was never charged for.
+        let charged = self.highest_mark.map_or(self.largest_process, |mark| mark.min(self.largest_process));
+        let largest_process = charged - self.mapped_peak;
+        MemoryUsage {
+            largest_process,
+            source: if self.highest_usage.is_some() { Source::Cgroup } else { Source::Processes },
+            peak: self.peak.max(largest_process),
+            peak_with_cache: self.highest_mark.max(self.highest_usage),
+            cache_peak: self.cache_peak,
+            reread_cache: self.active_cache_peak,
+            oom_kills: self.oom_kills,
+            series: self.timeline.series(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each reading is private memory, cache and the mark, in MiB.
+    fn peak_of(readings: &[(u64, u64, u64)], mark_is_recent: bool, largest_process: u64) -> u64 {
+        let mut recorder = MemoryRecorder::new();
+        for &(private, cache, mark) in readings {
+            let [private, cache, mark] = [private, cache, mark].map(Bytes::mib);
+            let reading = MemoryReading {
+                usage: private + cache,
+                cache,
+                private,
+                mark: Some(mark),
+                mark_is_recent,
+                ..Default::default()
+            };
+            recorder.record(&reading, true);
+        }
+        recorder.process_ended(Bytes::mib(largest_process));
+        recorder.usage().peak.whole_mib()
+    }
+
+    #[test]
+    fn a_spike_between_samples_is_found_by_the_mark() {
+        assert_eq!(peak_of(&[(5, 100, 105), (5, 100, 1100)], true, 0), 1000);
+    }
+
+    #[test]
+    fn cache_is_not_a_spike_while_it_grows_or_after_it_is_dropped() {
+        assert_eq!(peak_of(&[(5, 400, 405), (5, 900, 905), (5, 0, 905), (5, 0, 5)], true, 5), 5);
+        assert_eq!(peak_of(&[(5, 400, 405), (5, 900, 905), (5, 0, 905), (5, 0, 905)], false, 5), 5);
+    }
+
+    #[test]
+    fn a_spike_hidden_by_cache_is_found_by_its_process() {
+        assert_eq!(peak_of(&[(5, 0, 5), (5, 1000, 1005)], true, 800), 800);
+    }
+
+    #[test]
+    fn libraries_charged_to_others_do_not_count() {
+        assert_eq!(peak_of(&[(50, 0, 50)], true, 900), 50);
+    }
+}

@@ -1,0 +1,223 @@
+//! Measures CPU, memory and I/O: from the job's cgroup, and from its process tree for what no cgroup counts.
+#![forbid(unsafe_code)]
+
+pub mod cgroup;
+pub mod cpu;
+pub mod memory;
+pub mod processes;
+
+use std::collections::BTreeMap;
+
+use super::clock::RunClock;
+use crate::measure::host::cgroup::Counters;
+use crate::model::counters::{CpuReading, Reading, StepCgroups};
+use crate::model::messages::ChildUsage;
+use crate::model::{Bytes, CpuUsage, GpuMoment, IoUsage, MemoryUsage, Moment, Seconds, Source};
+use cpu::CpuRecorder;
+use memory::MemoryRecorder;
+use processes::Tree;
+
+/// Counting threads costs more than all else, so its gaps grow by a tick for each such stretch of the run.
+const CENSUS_SLOWS_EVERY: Seconds = Seconds(16.0);
+const LONGEST_CENSUS_GAP: usize = 64;
+/// Each tick may cost this many threads' worth of counting, on average.
+const THREADS_PER_TICK: usize = 64;
+
+pub struct Host {
+    cgroup: Option<(StepCgroups, Counters)>,
+    incarnation: u64,
+    last_reading: Seconds,
+    /// The counters of the cgroup's earlier incarnations, and of its present one.
+    retired: CpuReading,
+    present: Option<CpuReading>,
+    /// Counted by the cgroup, but spent by slurmstepd or by those who watch the job.
+    pub slurm_cpu_time: Seconds,
+    /// The process at the top of each running step, and the CPU time last seen below it.
+    roots: BTreeMap<u32, Seconds>,
+    /// A process of ours below a root.
+    pub helper: Option<u32>,
+    reaped: Option<ChildUsage>,
+    memory_has_cgroup: bool,
+    was_running: bool,
+    ticks_to_census: usize,
+    last_census: Seconds,
+    cpu: CpuRecorder,
+    pub memory: MemoryRecorder,
+}
+
+impl Host {
+    pub fn new() -> Self {
+        Self {
+            cgroup: None,
+            incarnation: 0,
+            last_reading: Seconds::ZERO,
+            retired: CpuReading::default(),
+            present: None,
+            slurm_cpu_time: Seconds::ZERO,
+            roots: BTreeMap::new(),
+            helper: None,
+            reaped: None,
+            memory_has_cgroup: false,
+            was_running: true,
+            ticks_to_census: 0,
+            last_census: Seconds::ZERO,
+            cpu: CpuRecorder::new(),
+            memory: MemoryRecorder::new(),
+        }
+    }
+
+    /// Takes in a step's first reading, and follows the cgroup that it came from.
+    pub fn follow(&mut self, cgroups: &StepCgroups, first: &Reading) {
+        if first.incarnation != self.incarnation {
+            if let Some(present) = &mut self.present {
+                self.retired = add(self.retired, std::mem::take(present));
+            }
+            self.memory.new_incarnation();
+            self.incarnation = first.incarnation;
+        }
+        let shape =
+            |reading: &Reading| (reading.incarnation, reading.cpu.is_some(), reading.memory.is_some());
+        if self.cgroup.as_mut().is_none_or(|(_, counters)| shape(&counters.read()) != shape(first)) {
+            let counters = Counters::open(cgroups);
+            // If we are late, the path may already lead to a later incarnation.
+            self.cgroup = (counters.incarnation() == first.incarnation).then(|| (cgroups.clone(), counters));
+        }
+        self.record(first, false);
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.incarnation != 0
+    }
+
+    pub fn add_root(&mut self, pid: u32) {
+        self.roots.insert(pid, Seconds::ZERO);
+    }
+
+    /// `children` is missing if the step's slurmstepd died.
+    pub fn remove_root(&mut self, pid: u32, children: Option<ChildUsage>) {
+        let seen = self.roots.remove(&pid).unwrap_or_default();
+        let (children, reaped) = (children.unwrap_or_default(), self.reaped.get_or_insert_default());
+        reaped.cpu_time += children.cpu_time.max(seen);
+        (reaped.read, reaped.written) = (reaped.read + children.read, reaped.written + children.written);
+        self.memory.process_ended(children.largest_process);
+    }
+
+    pub fn record(&mut self, reading: &Reading, resets: bool) {
+        if reading.incarnation != self.incarnation {
+            return;
+        }
+        if let Some(cpu) = reading.cpu.filter(|cpu| self.present.is_none_or(|held| cpu.time >= held.time)) {
+            self.present = Some(cpu);
+        }
+        if let Some(memory) = &reading.memory {
+            self.memory_has_cgroup = true;
+            // A reading that a tick has overtaken holds a mark that the tick has already judged.
+            if reading.uptime >= self.last_reading {
+                self.memory.record(memory, resets);
+                self.last_reading = reading.uptime;
+            }
+        }
+    }
+
+    pub fn tick(&mut self, clock: &RunClock) {
+        if let Some(reading) = self.cgroup.as_mut().map(|(_, counters)| counters.read_and_reset()) {
+            self.record(&reading, true);
+        }
+        if self.present.is_none() || !self.memory_has_cgroup {
+            self.read_trees();
+        }
+        let (now, total) = (clock.now(), self.counted_cpu_time());
+        self.memory.tick(now);
+        if self.was_running && clock.is_running() {
+            self.cpu.tick(now, total);
+            self.count_threads(now);
+        } else {
+            self.cpu.skip_to(now, total);
+            self.last_census = now;
+        }
+        self.was_running = clock.is_running();
+    }
+
+    fn read_trees(&mut self) {
+        let mut memory = Bytes::ZERO;
+        for (&root, cpu_time) in &mut self.roots {
+            let tree = Tree::below(root, self.helper);
+            *cpu_time = cpu_time.max(tree.cpu_time(root));
+            memory = memory + tree.memory();
+        }
+        if !self.memory_has_cgroup {
+            self.memory.hold(memory);
+        }
+    }
+
+    fn count_threads(&mut self, now: Seconds) {
+        self.ticks_to_census = self.ticks_to_census.saturating_sub(1);
+        if self.ticks_to_census == 0 {
+            let threads = self.members(StepCgroups::job_threads, |tree| tree.threads);
+            self.cpu.count_threads(processes::census(&threads), now - self.last_census);
+            self.ticks_to_census = threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8)
+                * ((now.0 / CENSUS_SLOWS_EVERY.0) as usize).clamp(1, LONGEST_CENSUS_GAP);
+            self.last_census = now;
+        }
+    }
+
+    fn members(
+        &self,
+        of_cgroup: fn(&StepCgroups) -> Option<Vec<u32>>,
+        of_tree: fn(Tree) -> Vec<u32>,
+    ) -> Vec<u32> {
+        let listed = self.cgroup.as_ref().and_then(|(cgroups, _)| of_cgroup(cgroups));
+        listed.unwrap_or_else(|| {
+            self.roots.keys().flat_map(|&root| of_tree(Tree::below(root, self.helper))).collect()
+        })
+    }
+
+    pub fn processes(&self) -> Vec<u32> {
+        self.members(StepCgroups::job_processes, |tree| tree.processes)
+    }
+
+    fn counted_cpu_time(&self) -> Seconds {
+        let trees = || self.reaped.unwrap_or_default().cpu_time + self.roots.values().copied().sum();
+        self.present.map_or_else(trees, |present| self.retired.time + present.time)
+    }
+
+    pub fn cpu(&self) -> CpuUsage {
+        let source = if self.present.is_some() { Source::Cgroup } else { Source::Processes };
+        self.cpu.usage(source, self.counted_cpu_time() - self.slurm_cpu_time)
+    }
+
+    pub fn moment(&self, gpus: Vec<GpuMoment>) -> Moment {
+        Moment { cores: self.cpu.latest_cores, memory: self.memory.latest, gpus }
+    }
+
+    pub fn memory(&self) -> MemoryUsage {
+        self.memory.usage()
+    }
+
+    /// Slurm seldom enables the cgroup's I/O counters, which also miss network file systems: the larger figure wins.
+    pub fn io(&self) -> Option<IoUsage> {
+        let counted = add(self.retired, self.present.unwrap_or_default());
+        if counted.io.is_none() && self.reaped.is_none() {
+            return None;
+        }
+        let (cgroup, reaped) = (counted.io.unwrap_or_default(), self.reaped.unwrap_or_default());
+        Some(IoUsage {
+            read: cgroup.read.max(reaped.read),
+            written: cgroup.written.max(reaped.written),
+            stalled: counted.io_stalled,
+        })
+    }
+}
+
+fn add(a: CpuReading, b: CpuReading) -> CpuReading {
+    let io = |a: IoUsage, b: IoUsage| IoUsage {
+        read: a.read + b.read,
+        written: a.written + b.written,
+        stalled: None,
+    };
+    CpuReading {
+        time: a.time + b.time,
+        io: a.io.into_iter().chain(b.io).reduce(io),
+        io_stalled: a.io_stalled.into_iter().chain(b.io_stalled).reduce(|a, b| a + b),
+    }
+}

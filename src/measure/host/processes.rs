@@ -1,0 +1,131 @@
+//! What `/proc` says: the state of threads, and the process tree where there are no cgroups.
+#![forbid(unsafe_code)]
+
+use std::fs::{self, File};
+use std::io::Read;
+
+use once_cell::sync::Lazy;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+use crate::model::messages::ChildUsage;
+use crate::model::{Bytes, Seconds};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+static TICKS_PER_SECOND: Lazy<f64> = Lazy::new(|| rustix::param::clock_ticks_per_second() as f64);
+/// More threads than this are counted from an even selection.
+const CENSUS_LIMIT: usize = 2048;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub runnable: u32,
+    /// In uninterruptible sleep, which nearly always means waiting for storage.
+    pub blocked: u32,
+}
+
+/// The fields of a `stat` file from the third on. The second is the program's own name, which can hold anything.
+fn stat<T>(path: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    let mut buffer = [0; 1024];
+    let length = File::open(path).ok()?.read(&mut buffer).ok()?;
+    let name_end = buffer[..length].iter().rposition(|&byte| byte == b')')?;
+    read(str::from_utf8(buffer.get(name_end + 2..length)?).ok()?)
+}
+
+/// The state letter that `ps` shows. `None` if the thread is gone.
+pub fn state(thread: u32) -> Option<char> {
+    stat(&format!("/proc/{thread}/task/{thread}/stat"), |fields| fields.chars().next())
+}
+
+pub fn exists(process: u32) -> bool {
+    i32::try_from(process)
+        .ok()
+        .and_then(Pid::from_raw)
+        .is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
+}
+
+pub fn census(threads: &[u32]) -> Census {
+    let stride = threads.len().div_ceil(CENSUS_LIMIT).max(1);
+    let mut census = Census::default();
+    for &thread in threads.iter().step_by(stride) {
+        match state(thread) {
+            Some('R') => census.runnable += stride as u32,
+            Some('D') => census.blocked += stride as u32,
+            _ => {}
+        }
+    }
+    census
+}
+
+/// Everything below a process.
+#[derive(Default)]
+pub struct Tree {
+    pub processes: Vec<u32>,
+    pub threads: Vec<u32>,
+}
+
+impl Tree {
+    /// Leaves out `except`, our own helper.
+    pub fn below(root: u32, except: Option<u32>) -> Self {
+        let mut tree = Self::default();
+        let mut parents = vec![root];
+        while let Some(parent) = parents.pop() {
+            let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+            for thread in threads {
+                let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+                parents.extend(
+                    children
+                        .split_whitespace()
+                        .filter_map(|pid| pid.parse::<u32>().ok())
+                        .filter(|&pid| Some(pid) != except),
+                );
+                if parent != root {
+                    tree.threads.extend(thread.file_name().to_str().and_then(|id| id.parse::<u32>().ok()));
+                }
+            }
+            if parent != root {
+                tree.processes.push(parent);
+            }
+        }
+        tree
+    }
+
+    /// The CPU time of these processes and of all that they or `root` have reaped.
+    pub fn cpu_time(&self, root: u32) -> Seconds {
+        // utime and stime, then cutime and cstime.
+        let ticks = |pid: u32, skip: usize, count: usize| -> u64 {
+            let sum = |fields: &str| {
+                Some(fields.split(' ').skip(skip).take(count).filter_map(|n| n.parse::<u64>().ok()).sum())
+            };
+            stat(&format!("/proc/{pid}/stat"), sum).unwrap_or(0)
+        };
+        // Parents come first, so a child reaped meanwhile is missed for one sample and never counted twice.
+        let total = ticks(root, 13, 2) + self.processes.iter().map(|&pid| ticks(pid, 11, 4)).sum::<u64>();
+        Seconds(total as f64 / *TICKS_PER_SECOND)
+    }
+
+    /// Memory that is not backed by files. Pages that processes share count once for each.
+    pub fn memory(&self) -> Bytes {
+        let private = |pid: &u32| -> Bytes {
+            let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+            let size = |line: &str| {
+                let value =
+                    ["RssAnon:", "RssShmem:", "VmSwap:"].iter().find_map(|key| line.strip_prefix(key))?;
+                value.trim().trim_end_matches(" kB").parse().ok().map(Bytes::kib)
+            };
+            String::from_utf8_lossy(&status).lines().filter_map(size).sum()
+        };
+        self.processes.iter().map(private).sum()
+    }
+}
+
+/// Returns the kernel's totals for the children that the calling process has reaped so far.
+pub fn reaped_children() -> ChildUsage {
+    let Ok(usage) = getrusage(UsageWho::RUSAGE_CHILDREN) else { return ChildUsage::default() };
+    ChildUsage {
+        cpu_time: Seconds((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6),
+        largest_process: Bytes::kib(usage.max_rss() as u64),
+        read: Bytes(usage.block_reads() as u64).times(512),
+        written: Bytes(usage.block_writes() as u64).times(512),
+    }
+}

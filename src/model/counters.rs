@@ -1,0 +1,46 @@
+//! The raw counters of a cgroup, and where a step's cgroups are.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, IoUsage, Seconds};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub uptime: Seconds,
+    /// The cgroup's inode. Between steps Slurm may remove it and make it anew, with zeroed counters.
+    pub incarnation: u64,
+    pub cpu: Option<CpuReading>,
+    pub memory: Option<MemoryReading>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CpuReading {
+    pub time: Seconds,
+    pub io: Option<IoUsage>,
+    pub io_stalled: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MemoryReading {
+    pub usage: Bytes,
+    /// What the kernel can take back: file cache and its bookkeeping.
+    pub cache: Bytes,
+    /// Anonymous, shared and swapped-out memory.
+    pub private: Bytes,
+    pub mapped_files: Bytes,
+    pub active_cache: Bytes,
+    /// The high-water mark of `usage`.
+    pub mark: Option<Bytes>,
+    /// Whether `mark` dates from the last tick, and not from the cgroup's birth.
+    pub mark_is_recent: bool,
+}
+
+/// A step's directories. Without cgroups it is `V1` with none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepCgroups {
+    V1 { cpu: Option<PathBuf>, memory: Option<PathBuf>, freezer: Option<PathBuf> },
+    V2(PathBuf),
+}

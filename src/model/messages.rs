@@ -1,0 +1,217 @@
+//! The messages between the plugin, the sampler and the epilogue: one JSON value a connection.
+//!
+//! An upgrade can put different releases on the two ends, so fields are only ever added, with defaults.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::counters::{Reading, StepCgroups};
+use super::{Bytes, Identity, NodeReport, NodeUsage, Seconds, StepId, UnixTime};
+
+/// The sampler's command line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SamplerSetup {
+    pub job: u32,
+    pub node: String,
+    pub interval: Duration,
+    pub checkpoint: Duration,
+    pub log_max_size: Bytes,
+    pub idle_warning: Option<Seconds>,
+    pub prometheus_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// With the output's socket if `origin.batch`, then the log's if `log` is set.
+    StepStarted(Box<StepStart>),
+    TasksEnded(TasksEnd),
+    StepEnded(StepEnd),
+    /// With the socket for its frames.
+    WatchStarted(Box<WatchStart>),
+    WatchEnded(WatchEnd),
+    /// From the epilogue. The reply is one byte with the descriptors, then a [`Handover`] and a newline.
+    /// The connection closes when the sampler has let go of the GPUs.
+    Finish,
+}
+
+impl Message {
+    pub const MAX_BYTES: usize = 128 << 10;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepStart {
+    pub step: StepId,
+    pub stepd: u32,
+    pub first_task: Option<u32>,
+    pub cgroups: StepCgroups,
+    pub reading: Reading,
+    pub slurm_cpu_time: Seconds,
+    pub memory_allocated: Option<Bytes>,
+    pub placement: Placement,
+    pub origin: Origin,
+    pub gpus: GpuAccess,
+    /// `None` is off.
+    pub gpu_interval: Option<Duration>,
+    /// Whether that came from an option of the step's own, and not from the job's.
+    pub own_interval: bool,
+    /// The sample log's name.
+    pub log: Option<String>,
+}
+
+/// From the step's environment, and so the user's word.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placement {
+    /// The job's, on this node.
+    pub cpus: Option<u32>,
+    pub nodes: Option<u32>,
+    /// The node that writes the log of a batch job with GPUs.
+    pub log_node: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchStart {
+    pub step: StepId,
+    pub stepd: u32,
+    pub cgroups: StepCgroups,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchEnd {
+    pub step: StepId,
+    /// What the job's cgroup has counted of the step's.
+    pub cpu_time: Seconds,
+}
+
+/// Sent while the step's cgroups still exist.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TasksEnd {
+    pub step: StepId,
+    pub reading: Reading,
+    pub slurm_cpu_time: Seconds,
+    pub oom_kills: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepEnd {
+    pub step: StepId,
+    pub children: ChildUsage,
+}
+
+/// The kernel's totals for the processes that a step's slurmstepd reaped.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ChildUsage {
+    pub cpu_time: Seconds,
+    pub largest_process: Bytes,
+    pub read: Bytes,
+    pub written: Bytes,
+}
+
+/// What only a step can know about its job. Apart from `owner` and `batch`, it is the user's word.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub owner: Identity,
+    /// Whether this node runs the batch step.
+    pub batch: bool,
+    pub name: Option<String>,
+    pub first_node: Option<String>,
+    /// Whether the job is a component of a heterogeneous one, and not its first.
+    #[serde(default)]
+    pub in_later_component: bool,
+    /// The controller does not tell `--gpus-per-node` from `--gres`.
+    pub said_gpus_per_node: bool,
+    /// These two let accounting be asked before the controller has answered.
+    pub in_array: bool,
+    pub one_task: bool,
+    /// For reopening the output if the sampler, which holds it, is lost.
+    pub output: Option<FileMark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileMark {
+    pub path: Vec<u8>,
+    pub device: u64,
+    pub inode: u64,
+}
+
+impl FileMark {
+    pub const MAX_BYTES: usize = 32 << 10;
+}
+
+/// What a step may open and what it was told, from which the sampler works out its GPUs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuAccess {
+    /// The minors of the `/dev/nvidiaN` that its cgroup permits.
+    pub permitted: Vec<u32>,
+    /// Whether its cgroup denies any device.
+    pub confined: bool,
+    /// The MIG compute instances that it may open: the parent's minor, and the two instance ids.
+    pub slices: Vec<(u32, u32, u32)>,
+    /// Positions in the node's GRES list, which are neither minors nor NVML's indices.
+    pub positions: Vec<u32>,
+    /// `CUDA_VISIBLE_DEVICES`.
+    pub visible: Vec<String>,
+    /// Whether the step holds all of the job's GPUs on this node.
+    pub whole_job: bool,
+    pub shared: bool,
+    /// Shared by MPS, which can book a client's work to its server.
+    pub mps: bool,
+}
+
+/// The sampler's last word. With it come the peers' listener, then the output's socket if it has one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Handover {
+    pub usage: NodeUsage,
+    pub origin: Option<Origin>,
+    pub reports: Reports,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// Also tells the runs of a requeued job apart.
+    pub as_of: UnixTime,
+    /// Whether the node's epilogue sent it, so that no later one will come.
+    pub last: bool,
+    pub content: NodeReport,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IdleNotice {
+    pub as_of: UnixTime,
+    /// How many GPUs the job has on the node, if all have been idle for `idle_warning`.
+    pub idle_gpus: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reports {
+    pub sent_at: UnixTime,
+    /// By raw job id, since the components of a heterogeneous job can share a node; then by node.
+    pub jobs: BTreeMap<u32, BTreeMap<String, Report>>,
+    /// The components whose first node has passed on all that it gathered.
+    pub gathered: Vec<u32>,
+    /// The controller's answer, passed on so that it is asked only once.
+    pub controller: Option<Vec<(String, String)>>,
+    /// By node, for the one that writes the job's log.
+    pub idle: BTreeMap<String, IdleNotice>,
+}
+
+impl Reports {
+    pub const MAX_BYTES: usize = 96 << 20;
+
+    pub fn add(&mut self, job: u32, node: String, report: Report) {
+        let nodes = self.jobs.entry(job).or_default();
+        if nodes.get(&node).is_none_or(|held| (held.last, held.as_of) <= (report.last, report.as_of)) {
+            nodes.insert(node, report);
+        }
+    }
+
+    pub fn has_last(&self, job: u32, node: &str) -> bool {
+        self.jobs.get(&job).and_then(|nodes| nodes.get(node)).is_some_and(|report| report.last)
+    }
+}

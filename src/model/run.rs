@@ -1,0 +1,158 @@
+//! One run of one job, or of one component of a heterogeneous job.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Accounting, Bytes, Exit, GpuUsage, JobId, JobState, Measured, NodeUsage, Request, Seconds, UnixTime,
+};
+
+/// A GPU counts as watched throughout if this share of the run, less NVML's start, was observed.
+const WATCHED_SHARE: f64 = 0.9;
+const NVML_START: Seconds = Seconds(1.0);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: JobId,
+    pub submission: Submission,
+    pub state: JobState,
+    pub exit: Option<Exit>,
+    pub started_at: UnixTime,
+    /// Suspended time is left out.
+    pub elapsed: Seconds,
+    pub request: Measured<Request>,
+    pub allocation: Allocation,
+    pub nodes: Vec<JobNode>,
+    /// `None` if it was not asked for.
+    pub accounting: Option<Measured<Accounting>>,
+}
+
+/// Who ran what, and where. All of it is the user's text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Submission {
+    pub name: Option<String>,
+    pub user: Option<String>,
+    pub cluster: Option<String>,
+    pub account: Option<String>,
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub script: Option<String>,
+    pub work_dir: Option<String>,
+    /// Accounting keeps it only with `AccountingStoreFlags=job_comment`.
+    pub comment: Option<String>,
+    /// Only from accounting.
+    pub command_line: Option<String>,
+    /// Started by `srun` or `salloc`, so there is no script and no output file.
+    pub interactive: bool,
+}
+
+impl Submission {
+    pub fn shown_name(&self) -> &str {
+        self.name.as_deref().unwrap_or("-")
+    }
+
+    /// The script's path, made absolute and without `.` where the working directory is known.
+    pub fn script_path(&self) -> Option<String> {
+        let script = self.script.as_deref().filter(|_| !self.interactive)?;
+        let path: std::path::PathBuf = std::path::Path::new(self.work_dir.as_deref().unwrap_or_default())
+            .join(script)
+            .components()
+            .collect();
+        Some(path.to_string_lossy().into_owned())
+    }
+}
+
+/// What Slurm gave the job, over all its nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Allocation {
+    pub cpus: Option<u32>,
+    pub memory: Option<Bytes>,
+    pub gpus: Option<u32>,
+    pub gpu_kind: Option<String>,
+    /// The job had a part of a GPU, by shard or MPS.
+    pub shares_gpu: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobNode {
+    pub name: String,
+    pub cpus: Option<u32>,
+    pub report: NodeReport,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeReport {
+    Sampled(Box<NodeUsage>),
+    /// The node confirmed that Slurm started nothing of the job's there.
+    NoStep,
+    /// Nobody tried: the job is known from accounting alone.
+    Unsampled,
+    Missing(String),
+}
+
+impl Run {
+    pub fn has_run(&self) -> bool {
+        !self.nodes.is_empty()
+    }
+
+    pub fn is_only_a_gpu_log(&self) -> bool {
+        self.id == JobId::NONE && self.cpu().value().is_none()
+    }
+
+    /// Where Slurm did not say how the cores were spread, they are taken to be even if they can be.
+    pub fn spread_cpus_evenly(&mut self) {
+        let even = self
+            .allocation
+            .cpus
+            .filter(|cpus| cpus.is_multiple_of(self.node_count()))
+            .map(|cpus| cpus / self.node_count());
+        for node in &mut self.nodes {
+            node.cpus = node.cpus.or(even);
+        }
+        self.allocation.cpus = self.allocation.cpus.or_else(|| {
+            self.nodes.iter().map(|node| node.cpus).sum::<Option<u32>>().filter(|&cpus| cpus > 0)
+        });
+    }
+}
+
+impl JobNode {
+    /// Where accounting gave only a count, nodes are called "node 1" and so on, which no real one can be.
+    pub fn is_named(&self) -> bool {
+        !self.name.is_empty() && !self.name.contains(' ')
+    }
+
+    pub fn usage(&self) -> Option<&NodeUsage> {
+        match &self.report {
+            NodeReport::Sampled(usage) => Some(usage),
+            _ => None,
+        }
+    }
+
+    pub fn ran_no_step(&self) -> bool {
+        match &self.report {
+            NodeReport::Sampled(usage) => usage.complete && usage.steps == 0,
+            NodeReport::NoStep => true,
+            NodeReport::Unsampled | NodeReport::Missing(_) => false,
+        }
+    }
+
+    /// Whether one of the node's GPUs was seen, with no gap, from the first step to the end.
+    pub fn watched(&self, gpu: &GpuUsage) -> bool {
+        let span = self.usage().map(|usage| usage.watched - usage.first_step);
+        gpu.interrupted.is_none()
+            && span.is_some_and(|span| gpu.observed + NVML_START >= span * WATCHED_SHARE)
+    }
+
+    /// Whether its samples span that time, even if they are too far apart to rule out a brief use.
+    pub fn sampled(&self, gpu: &GpuUsage) -> bool {
+        let span = self.usage().filter(|usage| usage.complete).map(|usage| usage.watched - usage.first_step);
+        gpu.interrupted.is_none() && span.is_some_and(|span| gpu.sampled + NVML_START >= span * WATCHED_SHARE)
+    }
+
+    /// Whether the node's figures cover the whole run.
+    pub fn is_complete(&self) -> bool {
+        self.report == NodeReport::NoStep || self.usage().is_some_and(|usage| usage.complete)
+    }
+}

@@ -1,0 +1,74 @@
+//! `ci/bench merge`: the lead's work for a very large job, from the nodes' messages to the summary's text.
+
+use std::time::Instant;
+
+use super::ending_job::EndingJob;
+use super::exchange::Component;
+use super::merge::Sources;
+use crate::advice::{Assessment, Policy};
+use crate::format::encode;
+use crate::model::fixtures::{HOUR, Spec, inventory};
+use crate::model::messages::{Report, Reports};
+use crate::model::{Measured, NodeReport, UnixTime};
+use crate::render;
+
+const NODES: usize = 4096;
+
+#[test]
+fn merge() {
+    // 24 days fill nearly every bucket of every series.
+    let usage = Spec { work: vec![(HOUR * 580.0, 2.5)], ..Spec::with_gpus(8, &[0.9; 7]) }.node_usage();
+    let names: Vec<String> = (0..NODES).map(|number| format!("n{number:04}")).collect();
+    let mut template = Reports::default();
+    template.add(
+        1,
+        "NAME".into(),
+        Report { as_of: UnixTime(0.0), last: true, content: NodeReport::Sampled(Box::new(usage)) },
+    );
+    let template = String::from_utf8(encode(&template)).unwrap();
+    let fields = [
+        ("JobIDRaw", "1"),
+        ("State", "COMPLETED"),
+        ("NTasks", "4096"),
+        ("CPUsPerTask", "4"),
+        ("TresPerNode", "gres:gpu:8"),
+        ("AllocTRES", "cpu=16384,mem=32T,node=4096,gres/gpu=32768"),
+    ];
+    let controller = Measured::Value(fields.map(|(key, value)| (key.to_owned(), value.to_owned())).to_vec());
+    let ending = EndingJob {
+        job: 1,
+        uid: 1,
+        gid: 1,
+        node: "n0000".into(),
+        position: None,
+        nodes: None,
+        cpus_per_node: None,
+        het_job: None,
+        partition: None,
+        cluster: None,
+    };
+
+    let start = Instant::now();
+    let mut reports = Reports::default();
+    for name in &names {
+        let data = template.replacen("NAME", name, 1).into_bytes();
+        crate::node::reports::merge(
+            &mut reports,
+            &[&[0; 4], &(data.len() as u32).to_be_bytes(), data.as_slice()].concat(),
+            UnixTime(0.0),
+        )
+        .unwrap();
+    }
+    let sources = Sources { ending: &ending, origin: None, controller: &controller, accounting: None };
+    let job = sources.merge(Component { job: 1, nodes: names }, reports.jobs.remove(&1).unwrap());
+    let summary = render::summary(&[Assessment::of(job, &inventory(), &Policy::default())]);
+    let took = start.elapsed();
+
+    assert!(summary.contains("4096 of your 32768 GPUs were never used"), "{summary}");
+    println!(
+        "\n{NODES} nodes of 8 GPUs, {} bytes each: {:.3} s, peak {}",
+        template.len(),
+        took.as_secs_f64(),
+        crate::testing::own_memory("VmHWM")
+    );
+}

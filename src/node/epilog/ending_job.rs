@@ -1,0 +1,51 @@
+//! What slurmd says about the job that is ending.
+
+use std::env;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+
+use crate::node::POSITION_VARIABLE;
+use crate::slurm::hostlist;
+
+/// From an Epilog's environment. Under `PrologFlags=RunInJob` only the first five fields are known.
+pub struct EndingJob {
+    pub job: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub node: String,
+    /// This node's place among the job's, from 0. Only under `RunInJob`.
+    pub position: Option<u32>,
+    pub nodes: Option<Vec<String>>,
+    pub cpus_per_node: Option<Vec<u32>>,
+    pub het_job: Option<u32>,
+    pub partition: Option<String>,
+    pub cluster: Option<String>,
+}
+
+fn variable<T: FromStr>(name: &str) -> Result<T> {
+    env::var(name)
+        .ok()
+        .and_then(|value| value.parse().ok())
+        .with_context(|| format!("{name} is missing or malformed"))
+}
+
+impl EndingJob {
+    pub fn from_environment() -> Result<Self> {
+        let text = |name| variable::<String>(name).ok();
+        Ok(Self {
+            job: variable("SLURM_JOB_ID")?,
+            uid: variable("SLURM_JOB_UID")?,
+            gid: variable("SLURM_JOB_GID")?,
+            node: variable("SLURMD_NODENAME")?,
+            position: variable(POSITION_VARIABLE).ok(),
+            nodes: text("SLURM_JOB_NODELIST")
+                .or_else(|| text("SLURM_NODELIST"))
+                .and_then(|list| hostlist::expand(&list)),
+            cpus_per_node: text("SLURM_JOB_CPUS_PER_NODE").and_then(|list| hostlist::expand_counts(&list)),
+            het_job: variable("SLURM_HET_JOB_ID").ok().filter(|&job| job != 0 && job < 0xffff_fffe),
+            partition: text("SLURM_JOB_PARTITION"),
+            cluster: text("SLURM_CLUSTER_NAME"),
+        })
+    }
+}

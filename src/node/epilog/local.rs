@@ -1,0 +1,63 @@
+//! Collects this node's own figures: from the sampler, else from its last checkpoint.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::OwnedFd;
+
+use crate::format::decode;
+use crate::model::NodeReport;
+use crate::model::messages::{Handover, Message, Origin, Reports};
+use crate::node::JobDirectory;
+use crate::sys::clock::{Deadline, Timed, WaitLimit};
+use crate::sys::socket;
+
+pub struct Local {
+    pub report: NodeReport,
+    pub origin: Option<Origin>,
+    /// What other nodes have sent so far, and where the rest will arrive.
+    pub reports: Reports,
+    pub listener: Option<OwnedFd>,
+    /// The socket in which the batch step's output waits.
+    pub output: Option<OwnedFd>,
+    /// Closes when the sampler has ended.
+    pub sampler: Option<OwnedFd>,
+}
+
+impl Local {
+    pub fn without_sampler(report: NodeReport, origin: Option<Origin>) -> Self {
+        Self { report, origin, reports: Reports::default(), listener: None, output: None, sampler: None }
+    }
+
+    pub fn collect(directory: &JobDirectory, saved: Option<Origin>, deadline: Deadline) -> Self {
+        match ask_sampler(directory, deadline) {
+            // The saved origin also tells where the output is.
+            Ok(local) => Self { origin: saved.or(local.origin), ..local },
+            Err(_) => {
+                directory.kill_sampler();
+                let report = match directory.checkpoint() {
+                    Ok(usage) => NodeReport::Sampled(Box::new(usage)),
+                    Err(error) => NodeReport::Missing(directory.failure().unwrap_or_else(|| {
+                        let left = if error.kind() == io::ErrorKind::NotFound { "no" } else { "a corrupt" };
+                        format!("the sampler stopped early and left {left} checkpoint")
+                    })),
+                };
+                Self::without_sampler(report, saved)
+            }
+        }
+    }
+
+    pub fn has_batch_step(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.batch)
+    }
+}
+
+fn ask_sampler(directory: &JobDirectory, deadline: Deadline) -> io::Result<Local> {
+    let connection = directory.tell(&Message::Finish, &[])?;
+    deadline.until_readable(&connection)?;
+    let mut fds = socket::receive(&connection, 1)?.1.into_iter();
+    let mut line = Vec::new();
+    BufReader::new(Timed(&connection, WaitLimit::Until(deadline)).take(Reports::MAX_BYTES as u64))
+        .read_until(b'\n', &mut line)?;
+    let Handover { usage, origin, reports } = decode(&line)?;
+    let report = NodeReport::Sampled(Box::new(usage));
+    Ok(Local { report, origin, reports, listener: fds.next(), output: fds.next(), sampler: Some(connection) })
+}

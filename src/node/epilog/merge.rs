@@ -1,0 +1,134 @@
+//! Builds a job's usage from its nodes' reports, the controller's record and accounting's rows.
+
+use std::collections::BTreeMap;
+
+use super::ending_job::EndingJob;
+use super::exchange::{Component, Fields, record};
+use crate::model::messages::{Origin, Report};
+use crate::model::{
+    Accounting, GpuScope, GpuSharing, JobId, JobNode, JobState, Measured, NodeReport, Run, StepId, Submission,
+};
+use crate::slurm::controller::JobRecord;
+use crate::slurm::sacct::{self, AccountedRun};
+
+const UNKNOWN_NODE: &str = "(unknown)";
+
+pub struct Sources<'a> {
+    pub ending: &'a EndingJob,
+    pub origin: Option<&'a Origin>,
+    pub controller: &'a Measured<Fields>,
+    pub accounting: Option<&'a Measured<Vec<AccountedRun>>>,
+}
+
+impl Sources<'_> {
+    pub fn merge(&self, component: Component, mut reports: BTreeMap<String, Report>) -> Run {
+        let record = record(self.controller, component.job);
+        let cpus = self.ending.cpus_per_node.as_ref().filter(|_| component.job == self.ending.job);
+        let node = |(index, name): (usize, String)| JobNode {
+            cpus: cpus.and_then(|cpus| cpus.get(index).copied()),
+            report: reports.remove(&name).map_or_else(
+                || NodeReport::Missing("no report came from the node".into()),
+                |report| report.content,
+            ),
+            name,
+        };
+        let mut names = component.nodes;
+        if self.ending.nodes.is_none() || component.job != self.ending.job {
+            // The controller no longer names a node that has ended, but still counts it.
+            let count = record.and_then(JobRecord::node_count).unwrap_or(0) as usize;
+            names.resize(count.max(names.len()), UNKNOWN_NODE.into());
+        }
+        let nodes: Vec<JobNode> = names.into_iter().enumerate().map(node).collect();
+        let sampled = nodes.iter().filter_map(JobNode::usage).map(|usage| (usage.started_at, usage.watched));
+        let longest = sampled.max_by(|a, b| a.1.0.total_cmp(&b.1.0));
+        let run_time = record.and_then(JobRecord::run_time).or(longest);
+        let run = self.accounting.and_then(Measured::value).and_then(|runs| {
+            sacct::this_run(runs, component.job, self.ending.uid, run_time.map(|(start, _)| start))
+        });
+        let (started_at, elapsed) = run_time.unwrap_or_default();
+
+        let mut job = Run {
+            id: record.map_or(JobId::plain(component.job), JobRecord::id),
+            submission: self.submission(record),
+            state: state(record.and_then(JobRecord::state), run.and_then(|run| run.state)),
+            exit: record.filter(|record| record.state() == Some(JobState::Failed)).and_then(JobRecord::exit),
+            started_at,
+            elapsed,
+            request: Measured::from_option(
+                record.map(JobRecord::request),
+                self.controller.reason().unwrap_or("the controller no longer knows the job"),
+            ),
+            allocation: record
+                .map(JobRecord::allocation)
+                .or_else(|| Some(run?.allocation.clone()))
+                .unwrap_or_default(),
+            nodes,
+            accounting: self.accounting.map(|runs| {
+                let rows = run.map(|run| Accounting::from_steps(run.steps.clone()));
+                Measured::from_option(rows, runs.reason().unwrap_or("the job has not reached slurmdbd yet"))
+            }),
+        };
+        if let Measured::Value(request) = &mut job.request
+            && let Some(gpus) = request.gpus.as_mut().filter(|gpus| gpus.scope == GpuScope::Gres)
+            && self.origin.is_some_and(|origin| origin.said_gpus_per_node)
+        {
+            gpus.scope = GpuScope::PerNode;
+        }
+        job.spread_cpus_evenly();
+        doubt_idle_nodes(&mut job);
+        keep_only_allocated_gpus(&mut job);
+        job
+    }
+
+    fn submission(&self, record: Option<JobRecord<'_>>) -> Submission {
+        let known = record.map_or_else(
+            || Submission {
+                name: self.origin.and_then(|origin| origin.name.clone()),
+                partition: self.ending.partition.clone(),
+                interactive: !self.origin.is_some_and(|origin| origin.batch),
+                ..Submission::default()
+            },
+            JobRecord::submission,
+        );
+        Submission { cluster: self.ending.cluster.clone().or(known.cluster), ..known }
+    }
+}
+
+fn state(controllers: Option<JobState>, accounted: Option<JobState>) -> JobState {
+    let accounted = accounted.filter(|state| state.has_ended());
+    match controllers {
+        Some(state) if state.has_ended() => state,
+        // Only accounting remembers why it was requeued.
+        Some(JobState::Pending) => accounted.unwrap_or(JobState::Requeued),
+        _ => accounted.unwrap_or(JobState::Ended),
+    }
+}
+
+/// A node where the plugin was off when the steps began also has nothing to show.
+fn doubt_idle_nodes(job: &mut Run) {
+    let steps =
+        job.accounting().into_iter().flat_map(|rows| &rows.steps).filter(|step| step.step != StepId::EXTERN);
+    let widest = steps.filter_map(|step| step.nodes).max().unwrap_or(0) as usize;
+    if widest > job.nodes.iter().filter(|node| node.report != NodeReport::NoStep).count() {
+        for node in job.nodes.iter_mut().filter(|node| node.report == NodeReport::NoStep) {
+            node.report = NodeReport::Missing("the sampler was not started".into());
+        }
+    }
+}
+
+/// A step's GPUs are partly the user's word. The controller's is final.
+fn keep_only_allocated_gpus(job: &mut Run) {
+    let (allocated, shares) = (job.allocation.gpus, job.allocation.shares_gpu);
+    for node in &mut job.nodes {
+        let NodeReport::Sampled(usage) = &mut node.report else { continue };
+        let saw_whole_device =
+            usage.gpus.value().is_some_and(|gpus| gpus.iter().any(|gpu| gpu.sharing != GpuSharing::Shared));
+        if shares && saw_whole_device {
+            usage.gpus =
+                Measured::missing("the GPU is shared, and the job's own part could not be told apart");
+        } else if !shares && allocated == Some(0) {
+            usage.gpus = Measured::Value(Vec::new());
+            usage.sampled_steps.clear();
+        }
+    }
+}
