@@ -32,7 +32,8 @@ impl<'a> Case<'a> {
     /// Many short runs of one array are evidence, as one is not: `one_of_many` lifts that guard.
     pub fn new(job: &'a Run, inventory: &'a Inventory, policy: &'a Policy, one_of_many: bool) -> Self {
         let limits = Limits::of(job, inventory);
-        let (cpu, memory) = (job.cpu().value().copied(), job.memory().value().copied());
+        let cpu = job.cpu().value().copied();
+        let memory = job.memory().value().copied();
         // A job known from accounting alone is judged on that; one whose sampling failed is not judged.
         let has_no_gaps =
             job.nodes.iter().all(|node| node.is_complete() || node.report == NodeReport::Unsampled);

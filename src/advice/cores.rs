@@ -68,7 +68,8 @@ impl Case<'_> {
     /// The fewest cores on any node at which the run is slower by less than `tolerance`. `None` without samples.
     pub(super) fn cores_needed(&self, tolerance: f64) -> Option<u32> {
         let needed = self.job.sampled_nodes().map(|(node, usage)| {
-            let (cpu, allocated) = (usage.cpu.value().filter(|cpu| !cpu.levels.is_empty())?, node.cpus?);
+            let cpu = usage.cpu.value().filter(|cpu| !cpu.levels.is_empty())?;
+            let allocated = node.cpus?;
             Some(
                 (1..allocated)
                     .find(|&cores| slowdown(cpu, cores.into(), allocated.into()) < tolerance)

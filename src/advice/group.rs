@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use super::next_request::{self, Plan, round_time};
 use super::rules::{excess_memory, excess_time, short_tasks};
 use super::{Advice, Basis, Case, Finding, Policy, Severity};
-use crate::model::Spread;
-use crate::model::{Bytes, Inventory, JobId, JobState, Run, Seconds};
+use crate::model::{Bytes, Inventory, JobId, JobState, Run, Seconds, Spread};
 use crate::words::count;
 
 /// This many runs are evidence even if each is short.
@@ -89,8 +88,9 @@ pub fn advise_group<R: Borrow<Run>>(
     let completed = runs.clone().enumerate().rfind(|(_, run)| run.borrow().state == JobState::Completed);
     let last_completed = completed.map(|(position, run)| (position, run.borrow().id));
 
-    let (mut votes, mut failed, mut found) =
-        (Vec::new(), Vec::new(), BTreeMap::<String, (usize, Finding)>::new());
+    let mut votes = Vec::new();
+    let mut failed = Vec::new();
+    let mut found = BTreeMap::<String, (usize, Finding)>::new();
     for (index, run) in runs.enumerate() {
         let run = run.borrow();
         let mut case = Case::new(run, inventory, policy, total >= MANY);
@@ -189,10 +189,11 @@ fn vote(case: &Case<'_>, is_superseded: bool) -> Vote {
 
 /// The largest demand of each kind, where it differs enough from the latest request.
 fn cover<'v>(latest: &Case<'_>, votes: &(impl Iterator<Item = &'v Vote> + Clone)) -> Plan {
-    let (now, has_evidence) = (current(latest), votes.clone().any(|vote| vote.is_evidence));
+    let now = current(latest);
+    let has_evidence = votes.clone().any(|vote| vote.is_evidence);
     let most = |part: fn(&Plan) -> Option<f64>| {
-        let (now, most) =
-            (part(&now)?, votes.clone().filter_map(|vote| part(&vote.demand)).reduce(f64::max)?);
+        let now = part(&now)?;
+        let most = votes.clone().filter_map(|vote| part(&vote.demand)).reduce(f64::max)?;
         Some((now, most))
     };
     let is_cut = |(now, most): &(f64, f64)| has_evidence && latest.is_worthwhile_cut(*now, *most);

@@ -17,7 +17,9 @@ pub struct Layout {
 impl Layout {
     /// `None` if the tasks are unknown or uneven; then a figure per task or per node promises nothing.
     pub fn of(job: &Run, limits: &Limits) -> Option<Self> {
-        let (request, nodes, allocated) = (job.request()?, job.node_count(), job.allocation.cpus?);
+        let request = job.request()?;
+        let nodes = job.node_count();
+        let allocated = job.allocation.cpus?;
         let tasks = request.tasks.filter(|tasks| tasks.is_multiple_of(nodes) && *tasks > 0)?;
         if !allocated.is_multiple_of(nodes)
             || job.nodes.iter().any(|node| node.cpus.is_some_and(|cpus| cpus != allocated / nodes))

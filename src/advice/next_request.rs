@@ -142,7 +142,8 @@ impl Case<'_> {
 
     /// Where memory follows cores or GPUs, changing those must not take away memory that the job needs.
     fn memory_kept(&self, plan: &Plan) -> Option<MemoryOption> {
-        let (request, now) = (self.request()?, self.memory_allocated()?);
+        let request = self.request()?;
+        let now = self.memory_allocated()?;
         if plan.cpus_per_task.is_none() && plan.gpus.is_none() {
             return None;
         }
@@ -212,7 +213,8 @@ impl Case<'_> {
 }
 
 pub fn advice(case: &Case<'_>, plan: &Plan, findings: Vec<Finding>) -> Advice {
-    let (job, hours) = (case.job, case.job.elapsed.hours());
+    let job = case.job;
+    let hours = case.job.elapsed.hours();
     let freed = |before: Option<u32>, after: Option<u32>| {
         before.zip(after).map_or(0.0, |(a, b)| f64::from(a.saturating_sub(b)) * hours)
     };

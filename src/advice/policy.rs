@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::rule::{Amount, Threshold};
-use crate::model::PortalUrl;
-use crate::model::{Bytes, Seconds};
+use crate::model::{Bytes, PortalUrl, Seconds};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SiteGpu {

@@ -29,7 +29,8 @@ fn measured<T>(outcome: Result<T>) -> Measured<T> {
 pub fn run(options: &arguments::Checkup, settings: &Settings, out: &mut Output) -> Result<()> {
     let catalog = sources::recent(WEEK, true, settings, &Terminal);
     let spans = catalog.as_ref().map(spans).unwrap_or_default();
-    let (paths, time) = (paths(options, settings), options.walk_time);
+    let paths = paths(options, settings);
+    let time = options.walk_time;
     let time_each = time / paths.len().max(1) as f64;
     let files = paths.iter().filter_map(|path| match walk::walk(path, &spans, time_each) {
         // Not every user has every one of the site's folders.

@@ -54,7 +54,8 @@ fn period(since: Seconds) -> String {
 
 /// Of a run that began before `since`, only the part after it counts.
 pub fn tally(catalog: &Catalog, by: By, since: Option<Seconds>, policy: &Policy) -> Fleet {
-    let (mut fleet, now) = (Fleet::default(), clock::now());
+    let mut fleet = Fleet::default();
+    let now = clock::now();
     for entry in catalog.entries() {
         let (job, advice) = catalog.assess(entry, policy);
         let before = since.map_or(Seconds::ZERO, |since| now.since(job.started_at) - since);

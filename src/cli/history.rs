@@ -7,10 +7,9 @@ use anyhow::{Result, ensure};
 use super::arguments::{Format, History};
 use super::output::{Output, write_page};
 use super::progress::{Terminal, saved_runs};
-use crate::history::Group;
 use crate::history::catalog::Entry;
-use crate::history::sources;
 use crate::history::workload::{GroupKey, key};
+use crate::history::{Group, sources};
 use crate::render::{self, html, json};
 use crate::settings::Settings;
 

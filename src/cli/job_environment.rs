@@ -38,7 +38,8 @@ pub fn describe(
     status: ExitStatus,
 ) -> Run {
     let in_job = |variable: &str| job.and_then(|_| number::<u32>(variable));
-    let (cpus, tasks) = (in_job("SLURM_CPUS_ON_NODE"), in_job("SLURM_NTASKS").unwrap_or(1));
+    let cpus = in_job("SLURM_CPUS_ON_NODE");
+    let tasks = in_job("SLURM_NTASKS").unwrap_or(1);
     let size = |variable| in_job(variable).filter(|&mib| mib > 0).map(|mib| Bytes::mib(mib.into()));
     let memory = [
         (size("SLURM_MEM_PER_NODE").map(MemoryRequest::PerNode), size("SLURM_MEM_PER_NODE")),

@@ -129,7 +129,8 @@ impl Feed {
         for step in &mut self.steps {
             drop(step.stdin.take());
         }
-        let (deadline, mut complaints) = (Deadline::after(END_TIME), Vec::new());
+        let deadline = Deadline::after(END_TIME);
+        let mut complaints = Vec::new();
         for mut step in self.steps.drain(..) {
             child::end_by(&mut step, deadline);
             let _ = step.stderr.map(|stderr| deadline.read_to_end(stderr, 4096, &mut complaints));
@@ -176,7 +177,8 @@ fn start_step(job: &Run, part: usize, events: Sender<Event>) -> io::Result<Child
         srun.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut output = BufReader::new(step.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
     thread::spawn(move || {
-        let (mut assembler, mut line) = (Assembler::default(), Vec::new());
+        let mut assembler = Assembler::default();
+        let mut line = Vec::new();
         while output
             .by_ref()
             .take(frames::MAX_BYTES as u64)

@@ -38,7 +38,8 @@ impl Output {
         if !self.has_colour {
             return text.into();
         }
-        let (mut coloured, mut in_finding) = (String::new(), false);
+        let mut coloured = String::new();
+        let mut in_finding = false;
         for line in text.lines() {
             in_finding = line.starts_with("* ") || (in_finding && line.starts_with("  "));
             let starts = |starts: &[&str]| starts.iter().any(|start| line.starts_with(start));

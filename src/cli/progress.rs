@@ -1,16 +1,17 @@
 //! The progress bar of a long scan.
 
-use super::output::warn;
-use crate::history::catalog::Catalog;
-use crate::history::{Observer, sources};
-use crate::sys::lines::Watched;
-use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::output::warn;
+use crate::history::catalog::Catalog;
+use crate::history::{Observer, sources};
+use crate::sys::lines::Watched;
 
 /// A scan that is over sooner shows no bar.
 const LONG: Duration = Duration::from_millis(400);

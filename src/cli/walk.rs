@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::Metadata;
-use std::io;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::{io, thread};
 
 use walkdir::WalkDir;
 
@@ -43,7 +42,8 @@ pub fn walk(root: &Path, spans: &[Span], time: Seconds) -> io::Result<FileUsage>
         usage: FileUsage { path: root.display().to_string(), ..FileUsage::default() },
         ..Tally::default()
     };
-    let (mut progress, now) = (Progress::of_files(&tally.usage.path), clock::now());
+    let mut progress = Progress::of_files(&tally.usage.path);
+    let now = clock::now();
     tally.usage.stopped = loop {
         match found.recv_timeout(deadline.left()) {
             Err(RecvTimeoutError::Disconnected) => break None,
@@ -82,10 +82,13 @@ impl Tally {
         if status.nlink() > 1 && !self.linked.insert(status.ino()) {
             return;
         }
-        let (usage, size, modified) = (&mut self.usage, Bytes(status.len()), UnixTime(status.mtime() as f64));
+        let usage = &mut self.usage;
+        let size = Bytes(status.len());
+        let modified = UnixTime(status.mtime() as f64);
         usage.size = usage.size + size;
         if size >= FileUsage::LARGE && now.since(modified).0 > f64::from(FileUsage::OLD_DAYS) * 86_400.0 {
-            (usage.stale_count, usage.stale_size) = (usage.stale_count + 1, usage.stale_size + size);
+            usage.stale_count = usage.stale_count + 1;
+            usage.stale_size = usage.stale_size + size;
             usage.stale.push(StaleFile { path: path.display().to_string(), size, modified });
             usage.stale.sort_by_key(|file| std::cmp::Reverse(file.size));
             usage.stale.truncate(STALE_SHOWN);

@@ -27,7 +27,8 @@ const STALE: Duration = Duration::from_secs(8);
 pub fn run(options: &Watch, settings: &Settings, out: &mut Output) -> Result<()> {
     let selector = crate::cli::job_names::parse_all(options.job.as_slice())?.first().copied();
     let jobs = live::choose(&live::own_jobs()?, selector)?;
-    let (id, policy) = (jobs[0].id, &settings.policy);
+    let id = jobs[0].id;
+    let policy = &settings.policy;
     let mut feed = Feed::start(jobs)?;
     let has_ended = if options.once {
         false
@@ -82,8 +83,11 @@ fn show_live(feed: &mut Feed, policy: &Policy, out: &Output) -> io::Result<bool>
         signal_hook::flag::register(signal, Arc::clone(&must_leave))?;
     }
     let _screen = Screen::enter()?;
-    let (mut top, mut lines, mut has_news) = (0_usize, Vec::new(), true);
-    let (mut redraw, mut stale) = (Deadline::after(Duration::ZERO), Deadline::after(STALE));
+    let mut top = 0_usize;
+    let mut lines = Vec::new();
+    let mut has_news = true;
+    let mut redraw = Deadline::after(Duration::ZERO);
+    let mut stale = Deadline::after(STALE);
     while !must_leave.load(Ordering::Relaxed) {
         let rows =
             terminal::size().map(|(_, rows)| usize::from(rows)).ok().filter(|&rows| rows > 1).unwrap_or(24)

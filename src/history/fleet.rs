@@ -60,11 +60,14 @@ impl Tally {
     /// One run, of which `hours` count.
     pub fn of(job: &Run, rules: Vec<String>, hours: f64) -> Self {
         let own = job.gpus().filter(|(_, gpu)| gpu.sharing != GpuSharing::Shared);
-        let (mut gpus, mut listed, mut known) = (Held::default(), 0, 0);
+        let mut gpus = Held::default();
+        let mut listed = 0;
+        let mut known = 0;
         for (node, gpu) in own {
             let busy = gpu.busy().filter(|_| node.sampled(gpu) && gpu.sharing == GpuSharing::Exclusive);
             gpus.add(Held::of(hours, busy));
-            (listed, known) = (listed + 1, known + u32::from(busy.is_some()));
+            listed = listed + 1;
+            known = known + u32::from(busy.is_some());
         }
         let held = job.allocation.gpus.unwrap_or(0).max(listed);
         gpus.add(Held::of(hours * f64::from(held - listed), None));
@@ -85,7 +88,8 @@ impl Tally {
     }
 
     fn add(&mut self, other: &Self) {
-        (self.jobs, self.measured_jobs) = (self.jobs + other.jobs, self.measured_jobs + other.measured_jobs);
+        self.jobs = self.jobs + other.jobs;
+        self.measured_jobs = self.measured_jobs + other.measured_jobs;
         self.gpus.add(other.gpus);
         self.cores.add(other.cores);
         self.memory.add(other.memory);

@@ -34,7 +34,8 @@ pub fn ensure_known(unknown: &[String], file: Option<&Path>) -> Result<()> {
 
 /// The entries of each selector, and the selectors that have none.
 pub fn select<'a>(all: &[Entry<'a>], selectors: &[Selector]) -> (Vec<Vec<Entry<'a>>>, Vec<String>) {
-    let (mut chosen, mut unknown) = (Vec::new(), Vec::new());
+    let mut chosen = Vec::new();
+    let mut unknown = Vec::new();
     for selector in selectors {
         let mut entries: Vec<_> = all.iter().copied().filter(|entry| selector.matches(entry.id())).collect();
         drop_recycled(&mut entries);

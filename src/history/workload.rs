@@ -7,7 +7,8 @@ use crate::model::Submission;
 pub type GroupKey = (GroupKind, String, String);
 
 pub fn key(submission: &Submission) -> GroupKey {
-    let (name, user) = (submission.shown_name(), submission.user.as_deref().unwrap_or_default());
+    let name = submission.shown_name();
+    let user = submission.user.as_deref().unwrap_or_default();
     // Snakemake's Slurm executor names every job after the run, and puts the rule in the comment.
     let commented = submission
         .comment

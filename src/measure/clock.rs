@@ -32,7 +32,8 @@ impl RunClock {
         if is_suspended && self.stopped_at.is_none() {
             self.suspended += uptime - self.last_tick;
         }
-        (self.last_tick, self.is_suspended) = (uptime, is_suspended);
+        self.last_tick = uptime;
+        self.is_suspended = is_suspended;
     }
 
     pub fn is_running(&self) -> bool {

@@ -45,8 +45,10 @@ pub fn measure(
     signals.thread_block()?;
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
 
-    let (mut clock, mut host, mut sampled, us) =
-        (RunClock::start(), Host::new(), Gpus::default(), std::process::id());
+    let mut clock = RunClock::start();
+    let mut host = Host::new();
+    let mut sampled = Gpus::default();
+    let us = std::process::id();
     host.add_root(us);
     if let Some((access, _)) = gpus {
         sampled.watch(access);

@@ -53,7 +53,8 @@ impl StepRecord {
     }
 
     fn node_memory(&self) -> Option<Bytes> {
-        let (all, nodes) = (self.memory()?, self.nodes.unwrap_or(1).max(1));
+        let all = self.memory()?;
+        let nodes = self.nodes.unwrap_or(1).max(1);
         let crowded =
             self.largest_task.zip(self.task_count()).map(|(task, tasks)| task.times(tasks.div_ceil(nodes)));
         Some(crowded.map_or(all, |crowded| crowded.min(all)))

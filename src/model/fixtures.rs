@@ -126,7 +126,8 @@ impl Spec {
             cpus: Some(self.cpus_per_node()),
             report: NodeReport::Sampled(Box::new(usage.clone())),
         };
-        let (cpus, has_gpus) = (Some(self.nodes * self.cpus_per_node()), self.gpus_per_node > 0);
+        let cpus = Some(self.nodes * self.cpus_per_node());
+        let has_gpus = self.gpus_per_node > 0;
         Run {
             id: JobId::plain(81_422),
             submission: Submission {
@@ -166,7 +167,8 @@ impl Spec {
 
     /// The run, with `change` made to what was measured on its last node.
     pub fn run_with(&self, change: impl FnOnce(&mut NodeUsage)) -> Run {
-        let (mut job, mut usage) = (self.run(), self.node_usage());
+        let mut job = self.run();
+        let mut usage = self.node_usage();
         change(&mut usage);
         job.nodes.last_mut().unwrap().report = NodeReport::Sampled(Box::new(usage));
         job
@@ -181,7 +183,8 @@ pub fn known<T>(figure: &mut Measured<T>) -> &mut T {
 }
 
 pub fn series(phases: impl IntoIterator<Item = (Seconds, f64)>) -> Series {
-    let (mut timeline, mut now) = (Timeline::of_means(), Seconds::ZERO);
+    let mut timeline = Timeline::of_means();
+    let mut now = Seconds::ZERO;
     for (length, value) in phases {
         now += length;
         timeline.add(now, length, value);
@@ -190,7 +193,8 @@ pub fn series(phases: impl IntoIterator<Item = (Seconds, f64)>) -> Series {
 }
 
 fn gpu(index: u32, load: Option<f32>, elapsed: Seconds) -> GpuUsage {
-    let (busy, memory) = (load.unwrap_or(0.0), load.map_or(Bytes::ZERO, |_| Bytes::mib(31_950)));
+    let busy = load.unwrap_or(0.0);
+    let memory = load.map_or(Bytes::ZERO, |_| Bytes::mib(31_950));
     let watts = 60.0 + busy * 284.0;
     GpuUsage {
         identity: GpuIdentity {

@@ -120,7 +120,8 @@ pub struct MemoryUsage {
 
 impl MemoryUsage {
     pub fn peak(source: Source, peak: Bytes) -> Self {
-        let (reread_cache, series) = (Bytes::ZERO, Series::default());
+        let reread_cache = Bytes::ZERO;
+        let series = Series::default();
         Self {
             source,
             peak,

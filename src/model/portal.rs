@@ -38,7 +38,8 @@ impl PortalUrl {
             _ => format!("%{byte:02X}"),
         };
         let node: String = node.name.bytes().filter(|_| node.is_named()).map(encoded).collect();
-        let (start, end) = (job.started_at.0.floor(), job.ended_at().0.ceil());
+        let start = job.started_at.0.floor();
+        let end = job.ended_at().0.ceil();
         let times = [start, end, start * 1000.0, end * 1000.0].map(|time| format!("{time:.0}"));
         let values = [job.id.raw.to_string(), node].into_iter().chain(times);
         Some(
@@ -58,7 +59,8 @@ mod tests {
     #[test]
     fn placeholders_are_filled_and_anything_else_is_refused() {
         let mut job = Spec::new().run();
-        (job.id, job.nodes[0].name) = (JobId::plain(7), "a&b".into());
+        job.id = JobId::plain(7);
+        job.nodes[0].name = "a&b".into();
         let portal: PortalUrl = "https://x.example/{job}?n={node}&from={start_ms}&to={end}".parse().unwrap();
         assert_eq!(portal.of(&job).unwrap(), "https://x.example/7?n=a%26b&from=1800000000000&to=1800003600");
         for wrong in ["javascript:alert(1)", "https://x.example/{user}", "https://x.example/a b"] {

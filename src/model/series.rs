@@ -105,7 +105,8 @@ impl Series {
 
     fn between(&self, from: Seconds, to: Seconds) -> impl Iterator<Item = f64> {
         let index = |steps: f64| (steps as usize).min(self.levels.len());
-        let (first, last) = (index(from.0 / self.step.0), index((to.0 / self.step.0).ceil()));
+        let first = index(from.0 / self.step.0);
+        let last = index((to.0 / self.step.0).ceil());
         self.levels[first..last.max(first)].iter().filter_map(|&level| self.value(level))
     }
 
@@ -138,14 +139,16 @@ mod tests {
 
     #[test]
     fn thirty_days_fit_the_same_buckets_and_keep_their_shape() {
-        let (mut means, mut peaks) = (Timeline::of_means(), Timeline::of_peaks());
+        let mut means = Timeline::of_means();
+        let mut peaks = Timeline::of_peaks();
         let days = |count: u32| Seconds(f64::from(count * 86_400));
         for tick in 1..=30 * 8640 {
             let now = Seconds(f64::from(tick * 10));
             means.add(now, Seconds(10.0), if now > days(10) { 0.8 } else { 0.0 });
             peaks.add(now, Seconds(10.0), if tick == 100_000 { 9.0 } else { 1.0 });
         }
-        let (means, peaks) = (means.series(), peaks.series());
+        let means = means.series();
+        let peaks = peaks.series();
         assert!((64..=128).contains(&means.values().len()));
         assert_eq!(means.mean_between(days(0), days(9)), Some(0.0));
         assert!((means.mean_between(days(11), days(30)).unwrap() - 0.8).abs() < 0.01);

@@ -182,8 +182,8 @@ impl Run {
             let cores = time.share_of(self.elapsed).unwrap_or(0.0);
             let efficiency =
                 self.allocation.cpus.filter(|&cpus| cpus > 0).map(|cpus| cores / f64::from(cpus));
-            let (source, complete) =
-                (Source::Accounting, !efficiency.is_some_and(|share| share > IMPOSSIBLE));
+            let source = Source::Accounting;
+            let complete = !efficiency.is_some_and(|share| share > IMPOSSIBLE);
             return Measured::Value(CpuTotal { time, source, complete, cores, efficiency, peak_cores: None });
         }
         let Some(source) = found.iter().map(|(_, _, cpu)| cpu.source).max() else {

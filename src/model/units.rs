@@ -65,7 +65,8 @@ impl fmt::Display for Bytes {
         let mut value = self.as_f64() / f64::from(1 << 20);
         let mut units = ["MiB", "GiB", "TiB", "PiB", "EiB"].as_slice();
         while value >= 1023.5 && units.len() > 1 {
-            (value, units) = (value / 1024.0, &units[1..]);
+            value = value / 1024.0;
+            units = &units[1..];
         }
         // In whole numbers, which print many times faster than floats.
         let tenths =

@@ -34,8 +34,9 @@ impl Assembler {
     /// Returns a node with its frame once that is whole, or with `None` at its end. Other lines are passed over.
     pub fn take(&mut self, line: &[u8]) -> Option<(String, Option<LiveNode>)> {
         let mut parts = line.strip_suffix(b"\n").unwrap_or(line).splitn(3, |&byte| byte == b' ');
-        let (node, mark, piece) =
-            (str::from_utf8(parts.next()?).ok()?.to_owned(), parts.next()?, parts.next()?);
+        let node = str::from_utf8(parts.next()?).ok()?.to_owned();
+        let mark = parts.next()?;
+        let piece = parts.next()?;
         let mut held = self.0.remove(&node).unwrap_or_default();
         held.extend(piece);
         match mark {

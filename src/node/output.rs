@@ -63,7 +63,8 @@ pub fn append(mut file: &File, summary: &str) -> Result<()> {
         bytes.truncate(length);
         Ok(bytes)
     });
-    let (head, tail) = (head?, tail?);
+    let head = head?;
+    let tail = tail?;
     ensure!(!is_binary(&head) && !is_binary(&tail), "the output is not text");
 
     let text = if tail.last().is_none_or(|&byte| byte == b'\n') {

@@ -34,7 +34,8 @@ fn usage() -> NodeUsage {
 #[test]
 fn only_roots_whole_deliveries_from_this_run_are_taken() {
     let message = |as_of| encode(&reports("n2", as_of, true, NodeReport::NoStep));
-    let (mut held, good) = (Reports::default(), delivery(0, &message(1001.0)));
+    let mut held = Reports::default();
+    let good = delivery(0, &message(1001.0));
     for refused in [
         &delivery(2001, &message(1001.0)),
         &delivery(0, &message(990.0)),
@@ -100,7 +101,8 @@ proptest! {
         let live = crate::model::LiveNode { usage: usage(), cpus: Some(4), now: crate::model::Moment::default() };
         let sent = ["n1", "n2"].map(|node| frames::frame(node, &live));
         let mut lines = sent.each_ref().map(|frame| frame.split_inclusive(|&byte| byte == b'\n'));
-        let (mut assembler, mut whole) = (frames::Assembler::default(), Vec::new());
+        let mut assembler = frames::Assembler::default();
+        let mut whole = Vec::new();
         for node in order.into_iter().chain([false, true].repeat(40)) {
             whole.extend(lines[usize::from(node)].next().and_then(|line| assembler.take(line)).map(|(_, frame)| frame.unwrap().usage));
         }

@@ -41,7 +41,8 @@ fn shapes(groups: &[Group], kind: GroupKind) -> impl Iterator<Item = (&str, Shap
 
 /// A profile's `config.yaml`.
 pub fn snakemake(groups: &[Group]) -> String {
-    let (mut threads, mut resources) = (String::new(), String::new());
+    let mut threads = String::new();
+    let mut resources = String::new();
     for (name, shape) in shapes(groups, GroupKind::SnakemakeRule) {
         // A JSON string is a YAML string.
         let name = serde_json::Value::from(clean(name));

@@ -76,7 +76,8 @@ pub fn write_workloads(fleet: &Fleet, most: usize, page: &mut Page) {
 }
 
 pub fn text(report: &FleetReport) -> String {
-    let (mut page, fleet) = (Page::default(), &report.fleet);
+    let mut page = Page::default();
+    let fleet = &report.fleet;
     page.banner(format!("rightsize: cluster, {}", report.period));
     page.wrap("", "", coverage(&fleet.total));
     page.gap();

@@ -7,8 +7,7 @@ use super::page::{Page, clean, shorten};
 use super::summary::{freed, memory_caveat, verdict, write_findings, write_request};
 use crate::advice::{Figure, Figures, GroupAdvice};
 use crate::history::{Group, GroupKind};
-use crate::model::Spread;
-use crate::model::{Bytes, JobId, JobState, Run, Seconds};
+use crate::model::{Bytes, JobId, JobState, Run, Seconds, Spread};
 use crate::words::{count, index_ranges, list, percent};
 
 pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
@@ -96,7 +95,8 @@ impl Measure {
 }
 
 pub fn measures(latest: &Run, advice: &GroupAdvice) -> Vec<Measure> {
-    let (time, cpus) = (latest.time_limit(), latest.allocation.cpus);
+    let time = latest.time_limit();
+    let cpus = latest.allocation.cpus;
     let memory = latest.allocation.memory.map(|memory| memory.split(latest.node_count()));
     let gpus = latest.allocation.gpus.filter(|&gpus| gpus > 0);
     let measure = |label, requested, limit, of_run: Figure, figure| {

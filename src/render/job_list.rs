@@ -2,8 +2,7 @@
 
 use super::page::shorten;
 use crate::advice::Finding;
-use crate::model::Spread;
-use crate::model::{MemoryTotal, Run};
+use crate::model::{MemoryTotal, Run, Spread};
 use crate::words::percent;
 
 /// Each column's heading and width. The first three are text, and the others figures.

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::gaps::gaps;
 use crate::advice::Advice;
 use crate::history::Group;
-use crate::model::Spread;
-use crate::model::{GpuSharing, GpuUsage, JobId, JobNode, Run, StepRecord};
+use crate::model::{GpuSharing, GpuUsage, JobId, JobNode, Run, Spread, StepRecord};
 
 pub const SCHEMA: u32 = 1;
 
@@ -19,11 +18,10 @@ fn whole(seconds: crate::model::Seconds) -> u64 {
 }
 
 pub fn job(job: &Run, advice: &Advice) -> Value {
-    let (cpu, memory) = (
-        job.cpu().value().copied(),
-        job.memory().value().copied().filter(crate::model::MemoryTotal::is_known),
-    );
-    let (is_job, is_log) = (job.id != JobId::NONE, job.is_only_a_gpu_log());
+    let cpu = job.cpu().value().copied();
+    let memory = job.memory().value().copied().filter(crate::model::MemoryTotal::is_known);
+    let is_job = job.id != JobId::NONE;
+    let is_log = job.is_only_a_gpu_log();
     let (accounted_utilization, accounted_memory) = job.accounted_gpu_peaks();
     json!({
         "id": is_job.then(|| job.id.to_string()),

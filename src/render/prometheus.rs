@@ -62,7 +62,8 @@ pub fn metrics(job: u32, user: &str, node: &str, live: &LiveNode, now: UnixTime)
     for (name, help, value) in GPU {
         let gpus = live.usage.gpus.value().into_iter().flatten().zip(&live.now.gpus).enumerate();
         let series = gpus.filter_map(|(number, (gpu, now))| {
-            let (uuid, model) = (quoted(&gpu.identity.uuid), quoted(&gpu.identity.name));
+            let uuid = quoted(&gpu.identity.uuid);
+            let model = quoted(&gpu.identity.name);
             Some((format!("{labels},gpu=\"{number}\",uuid={uuid},model={model}"), value(gpu, now)?))
         });
         family(&mut text, name, help, series);

@@ -43,7 +43,8 @@ pub fn spread<T>(
     name: impl Fn(&T) -> String,
 ) -> Option<String> {
     parts.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (least, most) = (parts.first()?, parts.last()?);
+    let least = parts.first()?;
+    let most = parts.last()?;
     let named = |part: &(f64, T)| format!("{} ({})", figure(part.0), name(&part.1));
     Some(format!("from {} to {}, median {}", named(least), named(most), figure(parts[parts.len() / 2].0)))
 }

@@ -3,8 +3,7 @@
 use std::io;
 
 use crate::history::Group;
-use crate::model::Bytes;
-use crate::model::Spread;
+use crate::model::{Bytes, Spread};
 
 /// A spreadsheet would run a cell that starts like a formula.
 pub fn text_cell(text: &str) -> String {
@@ -31,7 +30,8 @@ pub fn groups_csv(groups: &[Group]) -> io::Result<String> {
         "next_request",
     ])?;
     for group in groups {
-        let (advice, shape) = (&group.advice, group.advice.shape);
+        let advice = &group.advice;
+        let shape = group.advice.shape;
         let most = |spread: Option<Spread>| spread.map(|spread| spread.most);
         let figures = [
             most(advice.elapsed),

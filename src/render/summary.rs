@@ -141,7 +141,8 @@ pub fn write_findings(findings: &[Finding], page: &mut Page) {
 }
 
 fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: &mut Page) {
-    let (job, advice) = (&part.job, &part.advice);
+    let job = &part.job;
+    let advice = &part.advice;
     if !job.has_run() || (job.id == JobId::NONE && advice.findings.is_empty()) {
         return;
     }

@@ -60,10 +60,12 @@ proptest! {
     ) {
         let mut job = Spec { nodes, gpus_per_node, ..wasteful() }.run_with(|usage| {
             for gpu in known(&mut usage.gpus) {
-                (gpu.identity.name, gpu.interrupted) = (text.clone(), is_missing.then(|| text.clone()));
+                gpu.identity.name = text.clone();
+                gpu.interrupted = is_missing.then(|| text.clone());
             }
         });
-        (job.submission.name, job.nodes[0].name) = (Some(text.clone()), text.clone());
+        job.submission.name = Some(text.clone());
+        job.nodes[0].name = text.clone();
         if is_missing && nodes > 1 {
             job.nodes[0].report = NodeReport::Missing(text.clone());
         }

@@ -16,7 +16,8 @@ impl Settings {
     /// `arguments` are the words after the plugin's path in `plugstack.conf`; they override the file.
     /// Also returns a line for each problem.
     pub fn load(arguments: &[String]) -> (Self, Vec<String>) {
-        let (mut settings, mut problems) = (Self::default(), Vec::new());
+        let mut settings = Self::default();
+        let mut problems = Vec::new();
         let named = arguments.iter().rev().find_map(|argument| argument.strip_prefix("config="));
         let file = named.unwrap_or(DEFAULT_FILE);
         match read_small(Path::new(file)) {

@@ -46,7 +46,8 @@ pub fn plugin_lines(file: &Path) -> Vec<PluginLine> {
 fn search(file: &Path, depth: u32) -> Vec<PluginLine> {
     let of_line = |line: &str| {
         let mut words = line.split('#').next()?.split_whitespace();
-        let (kind, path) = (words.next()?, words.next()?);
+        let kind = words.next()?;
+        let path = words.next()?;
         if kind == "include" && depth < MAX_INCLUDE_DEPTH {
             let included = glob::glob(file.parent()?.join(path).to_str()?).ok()?;
             return Some(included.flatten().flat_map(|file| search(&file, depth + 1)).collect());

@@ -51,7 +51,8 @@ impl<'a> JobRecord<'a> {
     /// The run's start and its length without suspensions. A requeued job's record has lost both.
     pub fn run_time(self) -> Option<(UnixTime, Seconds)> {
         self.state().filter(|state| state.has_ended())?;
-        let (start, end) = (self.time("Start")?, self.time("End")?);
+        let start = self.time("Start")?;
+        let end = self.time("End")?;
         let before = Seconds(self.number("SecsPreSuspend").unwrap_or(0.0));
         Some((
             start,

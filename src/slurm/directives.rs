@@ -55,7 +55,8 @@ fn words(text: &[u8], mut at: usize, end: usize) -> Vec<Range<usize>> {
     let mut words = Vec::new();
     loop {
         at += text[at..end].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-        let (start, mut quote) = (at, None);
+        let start = at;
+        let mut quote = None;
         while at < end && (quote.is_some() || !(text[at].is_ascii_whitespace() || text[at] == b'#')) {
             match text[at] {
                 b'\\' => at = (at + 1).min(end - 1),
@@ -76,9 +77,11 @@ fn words(text: &[u8], mut at: usize, end: usize) -> Vec<Range<usize>> {
 impl Directives {
     /// One for each component. Like `sbatch`, it stops at the first line that is not a comment.
     pub fn of_script(script: &[u8]) -> Vec<Self> {
-        let (mut components, mut start) = (vec![Self::default()], 0);
+        let mut components = vec![Self::default()];
+        let mut start = 0;
         for line in script.split_inclusive(|&byte| byte == b'\n') {
-            let (text, end) = (line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line), start + line.len());
+            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+            let end = start + line.len();
             if !text.trim_ascii().is_empty() && !text.trim_ascii_start().starts_with(b"#") {
                 break;
             }
@@ -113,7 +116,8 @@ impl Directives {
     }
 
     fn read(&mut self, text: &[u8], words: &[Range<usize>], stops_at_command: bool) {
-        let (mut words, mut may_be_a_value) = (words.iter(), false);
+        let mut words = words.iter();
+        let mut may_be_a_value = false;
         while let Some(word) = words.next() {
             let bytes = &text[word.clone()];
             let is_command = !bytes.starts_with(b"-")

@@ -34,7 +34,8 @@ pub fn cached(file: Option<&Path>, partition: Option<&str>, with_qos: bool, dead
 /// Without `with_qos`, or on a site with no slurmdbd, only the partitions' own limits are known.
 fn query(with_qos: bool, deadline: Deadline) -> io::Result<Inventory> {
     let show = |what| command::run("scontrol", &["--all", "--oneliner", "show", what], deadline);
-    let (partitions, nodes) = (show("partition")?, show("node")?);
+    let partitions = show("partition")?;
+    let nodes = show("node")?;
     let format = "format=Name,MaxWall,MaxTRES,MaxTRESPerNode,MinTRES";
     let qos =
         with_qos.then(|| command::run("sacctmgr", &["-nP", "show", "qos", format], deadline).ok()).flatten();
@@ -112,7 +113,9 @@ fn shape(line: &str) -> Option<NodeShape> {
 
 fn parse_qos(line: &str) -> Option<Qos> {
     let [name, time, per_job, per_node, least] = line.split('|').collect::<Vec<_>>().try_into().ok()?;
-    let (per_job, per_node, least) = (Tres(per_job), Tres(per_node), Tres(least));
+    let per_job = Tres(per_job);
+    let per_node = Tres(per_node);
+    let least = Tres(least);
     Some(Qos {
         name: name.into(),
         max_time: values::duration(time),

@@ -52,8 +52,10 @@ pub fn own_jobs(deadline: Deadline) -> io::Result<Vec<QueuedJob>> {
 fn job(
     [raw, shown, state, name, user, partition, nodes, tres, limit, used, start, tasks, reason]: [&str; 13],
 ) -> Option<QueuedJob> {
-    let (raw, state) = (raw.parse().ok()?, JobState::parse(state).unwrap_or(JobState::Pending));
-    let (allocation, tasks) = (Tres(tres).allocation(), tasks.parse::<u32>().ok().filter(|&tasks| tasks > 0));
+    let raw = raw.parse().ok()?;
+    let state = JobState::parse(state).unwrap_or(JobState::Pending);
+    let allocation = Tres(tres).allocation();
+    let tasks = tasks.parse::<u32>().ok().filter(|&tasks| tasks > 0);
     let node = |name| JobNode { name, cpus: None, report: NodeReport::Unsampled };
     let start = start.parse().ok().map(UnixTime);
     let mut job = Run {
@@ -90,7 +92,8 @@ pub fn nodes(deadline: Deadline) -> io::Result<Vec<NodeState>> {
 }
 
 fn node([name, partition, state, gres, used, reason]: [&str; 6]) -> NodeState {
-    let (used, mut gpus) = (gres::parse(used), Vec::<GpuStock>::new());
+    let used = gres::parse(used);
+    let mut gpus = Vec::<GpuStock>::new();
     for gpu in gres::parse(gres).into_iter().filter(|gres| gres.name == "gpu") {
         let is_same = |other: &&gres::Gres<'_>| other.name == "gpu" && other.kind == gpu.kind;
         let kind = gpu.kind.unwrap_or("gpu").to_owned();

@@ -73,7 +73,8 @@ impl Site {
 }
 
 fn node(line: &str) -> Option<SiteNode> {
-    let (name, gres) = (field(line, "NodeName")?, gres::parse(field(line, "Gres").unwrap_or_default()));
+    let name = field(line, "NodeName")?;
+    let gres = gres::parse(field(line, "Gres").unwrap_or_default());
     Some(SiteNode {
         name: name.into(),
         host: field(line, "NodeHostName").unwrap_or(name).into(),

@@ -40,9 +40,11 @@ pub fn duration(text: &str) -> Option<Seconds> {
     }
     // On text this short a list of characters is searched faster than one character is.
     let (days, clock) = text.split_once(['-']).map_or((None, text), |(days, clock)| (Some(days), clock));
-    let (mut seconds, mut parts) = (0.0, 0);
+    let mut seconds = 0.0;
+    let mut parts = 0;
     for part in clock.split([':']) {
-        (seconds, parts) = (seconds * 60.0 + decimal(part)?, parts + 1);
+        seconds = seconds * 60.0 + decimal(part)?;
+        parts = parts + 1;
     }
     match (days, parts) {
         (None, 2 | 3) => Some(Seconds(seconds)),

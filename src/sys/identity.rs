@@ -38,7 +38,8 @@ impl Identity {
 
     /// Becomes this user on every thread, with no way back. The user cannot trace the process.
     pub fn become_irrevocably(&self) -> io::Result<()> {
-        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        let uid = Uid::from_raw(self.uid);
+        let gid = Gid::from_raw(self.gid);
         setgroups(&self.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
         setresgid(gid, gid, gid)?;
         setresuid(uid, uid, uid)?;

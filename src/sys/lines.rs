@@ -47,7 +47,8 @@ impl<'a> Lines<'a> {
             let skip = usize::from(std::mem::take(&mut self.after_return) && buffer[0] == b'\n');
             let end = memchr::memchr2(b'\n', b'\r', &buffer[skip..]).map(|end| end + skip);
             self.bytes.extend(&buffer[skip..end.unwrap_or(buffer.len())]);
-            (is_whole, self.after_return) = (end.is_some(), end.is_some_and(|end| buffer[end] == b'\r'));
+            is_whole = end.is_some();
+            self.after_return = end.is_some_and(|end| buffer[end] == b'\r');
             let used = end.map_or(buffer.len(), |end| end + 1);
             self.input.consume(used);
             if self.number == 1
@@ -91,7 +92,9 @@ pub fn read_small(path: &Path) -> io::Result<String> {
         status if status.len() > MAX_SMALL_FILE_BYTES => return Err(io::Error::other("larger than 1 MiB")),
         _ => {}
     }
-    let (mut lines, mut line, mut text) = (Lines::new(File::open(path)?), String::new(), String::new());
+    let mut lines = Lines::new(File::open(path)?);
+    let mut line = String::new();
+    let mut text = String::new();
     while lines.read(&mut line)? {
         text.extend([&line, "\n"]);
     }

@@ -20,7 +20,8 @@ pub fn in_order<'a, T: Sync, R: Send, E>(
     work: impl Fn(&'a T) -> R + Sync,
     mut take: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (chunks, claimed) = (items.len().div_ceil(CHUNK), AtomicUsize::new(0));
+    let chunks = items.len().div_ceil(CHUNK);
+    let claimed = AtomicUsize::new(0);
     let work_on_next = || {
         let index = claimed.fetch_add(1, Ordering::Relaxed);
         Some((index, items.chunks(CHUNK).nth(index)?.iter().map(&work).collect::<Vec<R>>()))

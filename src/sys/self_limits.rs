@@ -12,7 +12,8 @@ impl KillTimer {
         // SAFETY: all zeros is a valid `sigevent`, and the call fills `timer`.
         let kill_timer = unsafe {
             let mut event: libc::sigevent = mem::zeroed();
-            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGKILL);
+            event.sigev_notify = libc::SIGEV_SIGNAL;
+            event.sigev_signo = libc::SIGKILL;
             let mut timer = ptr::null_mut();
             if libc::timer_create(libc::CLOCK_MONOTONIC, &raw mut event, &raw mut timer) == -1 {
                 return Err(io::Error::last_os_error());

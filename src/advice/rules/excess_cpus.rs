@@ -25,7 +25,8 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     if change.is_none() && (!case.could_try_fewer_cores() || case.fired("imbalance")) {
         return None;
     }
-    let (cpu, cores) = (case.cpu?, case.physical_cores()?);
+    let cpu = case.cpu?;
+    let cores = case.physical_cores()?;
     let used = match cpu.peak_cores.map(|peak| (peak - 0.1).ceil().max(1.0)) {
         Some(peak) if peak <= f64::from(cores) / 2.0 => {
             format!("The job kept at most {peak} of its {cores} cores busy.")

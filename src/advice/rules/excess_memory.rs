@@ -48,8 +48,10 @@ pub fn memory_to_keep(case: &Case<'_>) -> Option<Bytes> {
 }
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let (memory, request) = (case.memory?, case.request()?);
-    let (share, allocated) = (memory.share()?, case.memory_allocated()?);
+    let memory = case.memory?;
+    let request = case.request()?;
+    let share = memory.share()?;
+    let allocated = case.memory_allocated()?;
     let is_spread_evenly =
         case.layout.is_some() || case.job.node_count() == 1 || memory.source == Source::Accounting;
     if !case.can_cut()

@@ -27,7 +27,8 @@ pub fn need(case: &Case<'_>, elapsed: Seconds) -> Seconds {
 }
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let (elapsed, limit) = (case.job.elapsed, case.job.time_limit()?);
+    let elapsed = case.job.elapsed;
+    let limit = case.job.time_limit()?;
     let share = elapsed.share_of(limit).filter(|&share| share < case.get(&BELOW))?;
     if !case.can_cut() || !case.is_worthwhile_cut(limit.0, need(case, elapsed * NOISE).0) {
         return None;

@@ -25,7 +25,8 @@ const IDLE: f64 = 0.02;
 const SLOTS: u32 = 128;
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let (busy, run) = (case.gpu_utilization()?, case.job.run_length());
+    let busy = case.gpu_utilization()?;
+    let run = case.job.run_length();
     let slot = run / f64::from(SLOTS);
     let is_idle = |index: &u32| {
         let (from, to) = (slot * f64::from(*index), slot * f64::from(index + 1));
@@ -37,7 +38,8 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     };
     let idle: Vec<u32> = (0..SLOTS).filter(is_idle).collect();
     let stretch = idle.chunk_by(|a, b| a + 1 == *b).max_by_key(|stretch| stretch.len())?;
-    let (share, length) = (stretch.len() as f64 / f64::from(SLOTS), slot * stretch.len() as f64);
+    let share = stretch.len() as f64 / f64::from(SLOTS);
+    let length = slot * stretch.len() as f64;
     // If the GPUs hardly worked in the rest of the run either, the phase is not the cause.
     if share <= case.get(&ABOVE)
         || length < case.policy.min_runtime

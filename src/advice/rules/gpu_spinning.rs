@@ -46,9 +46,11 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
 }
 
 fn spinning_share(case: &Case<'_>, gpu: &GpuUsage) -> Option<f64> {
-    let (busy, during) = (case.get(&BUSY), case.get(&DURING));
+    let busy = case.get(&BUSY);
+    let during = case.get(&DURING);
     let by_power = gpu.identity.power_limit_w.map(|limit| {
-        let (steps, step) = (gpu.utilization_series.values(), gpu.utilization_series.step());
+        let steps = gpu.utilization_series.values();
+        let step = gpu.utilization_series.step();
         let low = f64::from(limit) * case.get(&POWER);
         let was_ever_low = gpu.power_series.values().flatten().any(|watts| watts < low);
         let is_spinning = |&(index, utilization): &(usize, Option<f64>)| {

@@ -22,8 +22,10 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let (busy, cpu) = (case.gpu_utilization().filter(|&busy| busy < case.get(&BELOW))?, case.cpu?);
-    let (cores, flat_out) = (case.physical_cores()?, case.get(&FLAT_OUT));
+    let busy = case.gpu_utilization().filter(|&busy| busy < case.get(&BELOW))?;
+    let cpu = case.cpu?;
+    let cores = case.physical_cores()?;
+    let flat_out = case.get(&FLAT_OUT);
     let always_has_work = |usage: &NodeUsage| {
         let threads = usage.cpu.value().and_then(|cpu| cpu.threads.as_ref());
         threads.is_some_and(|threads| threads.mean(|runnable| runnable.min(1.0)) >= flat_out)

@@ -48,7 +48,8 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
 }
 
 fn fault(case: &Case<'_>, gpu: &GpuUsage) -> Option<String> {
-    let (health, celsius) = (&gpu.health, case.get(&CELSIUS));
+    let health = &gpu.health;
+    let celsius = case.get(&CELSIUS);
     let lasted = |time: Seconds, threshold| {
         time.share_of(gpu.sampled).filter(|&share| share > 0.0 && share >= case.get(threshold))
     };

@@ -73,7 +73,8 @@ fn tasks(case: &Case<'_>) -> Option<(f64, String)> {
         case.job.accounting()?.steps.iter().filter(|step| step.elapsed >= Some(case.job.elapsed * 0.5));
     main.filter(|step| step.step < StepId::INTERACTIVE).find_map(|step| {
         let tasks = step.tasks.filter(|&tasks| tasks > 1)?;
-        let (others, ratio) = (f64::from(tasks - 1), case.get(&RATIO));
+        let others = f64::from(tasks - 1);
+        let ratio = case.get(&RATIO);
         let by_time = step.busiest_task_cpu.zip(step.cpu_time).and_then(|(most, all)| {
             let rest = (all - most) / others;
             // Slurm gives the busiest task's time in whole seconds.

@@ -1,6 +1,5 @@
 use super::prelude::*;
-use crate::model::NodeUsage;
-use crate::model::Spread;
+use crate::model::{NodeUsage, Spread};
 
 const NAME: &str = "io-bound";
 const STALLED: Threshold = Threshold::new(

@@ -20,7 +20,8 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     let memory = case
         .memory
         .filter(|memory| memory.certainty != Certainty::Rough && memory.source != Source::Accounting)?;
-    let (share, allocated) = (memory.share().filter(|&share| share > case.get(&ABOVE))?, memory.allocated?);
+    let share = memory.share().filter(|&share| share > case.get(&ABOVE))?;
+    let allocated = memory.allocated?;
     let need = memory.peak * case.get(&super::excess_memory::HEADROOM);
     let can_grow = case
         .memory_option(&case.plan, need, true)

@@ -22,7 +22,8 @@ pub static RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
     let crowding = case.job.sampled_nodes().filter_map(|(node, usage)| {
-        let (threads, cpus) = (usage.cpu.value()?.threads.as_ref()?.mean(|runnable| runnable), node.cpus?);
+        let threads = usage.cpu.value()?.threads.as_ref()?.mean(|runnable| runnable);
+        let cpus = node.cpus?;
         Some((threads / f64::from(cpus), threads, cpus))
     });
     let (_, threads, cpus) = crowding

@@ -20,7 +20,8 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let (cpu, cores) = (case.cpu?, case.physical_cores()?);
+    let cpu = case.cpu?;
+    let cores = case.physical_cores()?;
     // The threads' snapshots show parallel bursts that no sample does.
     let is_serial =
         cpu.peak_cores? <= case.get(&PEAK) && case.cores_needed(case.get(&excess_cpus::SLOWDOWN))? == 1;

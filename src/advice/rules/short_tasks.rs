@@ -1,7 +1,6 @@
 use super::prelude::*;
 use crate::advice::{Finding, Policy};
-use crate::model::Run;
-use crate::model::Spread;
+use crate::model::{Run, Spread};
 
 const NAME: &str = "short-tasks";
 const TASKS: Threshold = Threshold::new(NAME, "tasks", Count(20.0), "Fires from this many tasks");

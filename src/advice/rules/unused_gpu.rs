@@ -59,8 +59,8 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
 
 /// The count for the user's own option that gives every node `per_node` GPUs, if that is a cut.
 fn fewer(case: &Case<'_>, per_node: u32) -> Option<u32> {
-    let (request, layout) =
-        (case.request()?, case.layout.filter(|_| case.can_cut() && !case.has_whole_nodes())?);
+    let request = case.request()?;
+    let layout = case.layout.filter(|_| case.can_cut() && !case.has_whole_nodes())?;
     let gpus = request.gpus.as_ref()?;
     // These options are refused without a GPU.
     let needs_one = request.cpus_per_gpu.is_some()

@@ -33,7 +33,9 @@ fn a_task_that_needed_its_request_stops_the_cut_and_its_finding() {
 #[test]
 fn a_few_large_tasks_are_named_and_split_off() {
     let mut specs = vec![using(1000); 12];
-    (specs[3], specs[4], specs[9]) = (using(20_000), using(19_000), using(21_000));
+    specs[3] = using(20_000);
+    specs[4] = using(19_000);
+    specs[9] = using(21_000);
     let advice = group(&specs, true);
     assert_eq!(advice.advice.next_request, ["--mem=31G"]);
     let parts = advice

@@ -70,7 +70,8 @@ fn a_parallel_phase_or_burst_keeps_its_cores() {
 fn no_blame_for_what_could_not_be_asked_less_of() {
     let mut one_thread = Spec { cpus_per_task: 2, work: vec![(HOUR, 0.99)], ..Spec::new() }.run();
     let asked = known(&mut one_thread.request);
-    (asked.cpus, asked.cpus_per_task) = (Some(1), Some(1));
+    asked.cpus = Some(1);
+    asked.cpus_per_task = Some(1);
     assert_eq!(rules(&advise(&one_thread)), [""; 0]);
     assert_eq!(
         request_on(&wasteful().run(), |inventory| inventory.partitions[0].whole_nodes = true),
@@ -105,7 +106,8 @@ fn cutting_cores_does_not_cut_the_memory_that_follows_them() {
 fn cutting_gpus_keeps_the_cores_and_other_resources_that_came_with_them() {
     let mut job = Spec::with_gpus(2, &[0.9]).run();
     let asked = known(&mut job.request);
-    (asked.cpus_per_gpu, asked.other_gres) = (Some(2), vec!["nvme:1".into()]);
+    asked.cpus_per_gpu = Some(2);
+    asked.other_gres = vec!["nvme:1".into()];
     assert_eq!(request(&job), "--gres=gpu:a100:1,nvme:1 --cpus-per-gpu=4");
     known(&mut job.request).gpus.as_mut().unwrap().scope = GpuScope::PerSocket;
     assert_eq!(request(&job), "");

@@ -56,8 +56,8 @@ fn resubmitted(spec: &Spec) -> Spec {
                     ("--mem-per-cpu", MemoryRequest::PerCpu(size)),
                     ("--mem-per-gpu", MemoryRequest::PerGpu(size)),
                 ];
-                (next.memory, next.default_memory) =
-                    (kinds.iter().find(|(known, _)| *known == name).unwrap().1, false);
+                next.memory = kinds.iter().find(|(known, _)| *known == name).unwrap().1;
+                next.default_memory = false;
             }
         }
     }
@@ -78,7 +78,8 @@ proptest! {
 
     #[test]
     fn the_request_is_never_beyond_the_clusters_limits(spec in any_run()) {
-        let (next, partition) = (resubmitted(&spec), &inventory().partitions[0]);
+        let next = resubmitted(&spec);
+        let partition = &inventory().partitions[0];
         prop_assert!(next.memory_per_node() <= partition.shapes[0].memory, "{next:?}");
         prop_assert!((1..=partition.shapes[0].cpus).contains(&next.cpus_per_node()));
         prop_assert!(Some(next.time_limit) <= partition.max_time);

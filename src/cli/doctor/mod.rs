@@ -24,7 +24,8 @@ pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
     let host = host_name();
     let (settings, problems) = Settings::load(&settings::plugin_arguments());
     let deadline = Deadline::after(LONGEST_WAIT);
-    let (release, site) = (Release::installed(deadline), Site::query(deadline));
+    let release = Release::installed(deadline);
+    let site = Site::query(deadline);
 
     let file = settings::plugstack_file();
     let lines = file.as_deref().map(settings::plugin_lines).unwrap_or_default();

@@ -50,7 +50,8 @@ fn submit(options: &[String], wait: Seconds, settings: &Settings) -> Result<Chec
         command::run("squeue", &["--noheader", "--jobs", job], Deadline::after(LONGEST_WAIT))
             .is_ok_and(|rows| rows.is_empty())
     };
-    let (deadline, mut last_look) = (Deadline::after(wait.duration()), None);
+    let deadline = Deadline::after(wait.duration());
+    let mut last_look = None;
     while !read().contains("\n==== end rightsize") && !last_look.is_some_and(Deadline::has_passed) {
         if last_look.is_none() && has_left() {
             // A shared file system may show the summary a little late.

@@ -15,11 +15,9 @@ use super::output::{Output, warn};
 use super::progress::{Terminal, saved_runs};
 use crate::history::catalog::Entry;
 use crate::history::selection::{ensure_known, select};
-
-use crate::history::sources;
-use crate::history::{Group, GroupKind};
+use crate::history::{Group, GroupKind, sources};
 use crate::model::{Measured, MemoryRequest, Run, Seconds};
-use crate::render::{self};
+use crate::render;
 use crate::settings::Settings;
 use crate::slurm::directives::Directives;
 use crate::words::count;
@@ -29,7 +27,8 @@ const SEARCH: Seconds = Seconds(30.0 * 86_400.0);
 const MAX_SCRIPT_BYTES: u64 = 4 << 20;
 
 pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
-    let (name, selectors) = (options.script.display(), crate::cli::job_names::parse_all(&options.jobs)?);
+    let name = options.script.display();
+    let selectors = crate::cli::job_names::parse_all(&options.jobs)?;
     let path = options.script.canonicalize().with_context(|| name.to_string())?;
     ensure!(
         path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_SCRIPT_BYTES),

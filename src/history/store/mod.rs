@@ -161,7 +161,8 @@ impl Store {
 fn lines(path: &Path, offset: u64, mut each: impl FnMut(usize, &[u8])) -> io::Result<()> {
     let mut file = File::open(path)?;
     file.seek(SeekFrom::Start(offset))?;
-    let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, file), Vec::new());
+    let mut reader = BufReader::with_capacity(1 << 16, file);
+    let mut line = Vec::new();
     for number in 1.. {
         line.clear();
         if reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {

@@ -19,7 +19,8 @@ fn record(job: u32) -> Record {
 }
 
 fn read(store: &Store) -> (Vec<u32>, Vec<String>) {
-    let (mut jobs, mut warnings) = (Vec::new(), Vec::new());
+    let mut jobs = Vec::new();
+    let mut warnings = Vec::new();
     store.scan(|_| true, |record| jobs.push(record.key.job), |warning| warnings.push(warning));
     (jobs, warnings)
 }

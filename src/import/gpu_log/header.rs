@@ -16,7 +16,8 @@ impl Header {
             return None;
         }
         let with = |delimiter| {
-            let (dialect, mut names) = (Dialect::new(delimiter, line), Vec::new());
+            let dialect = Dialect::new(delimiter, line);
+            let mut names = Vec::new();
             dialect.split(line, &mut names);
             let named = names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
             Self { columns: names[..named].iter().map(|name| Column::named(name)).collect(), dialect }

@@ -27,12 +27,15 @@ pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
         shortest_last_cell: None,
         log: GpuLog::default(),
     };
-    let (mut lines, mut line, mut skipped) = (Lines::new(input), String::new(), Vec::new());
+    let mut lines = Lines::new(input);
+    let mut line = String::new();
+    let mut skipped = Vec::new();
     // Only the last row under a header may be unreadable, cut off when the logger was killed.
     let mut unreadable = None;
     // A file may hold other text too, in sections that start with comments. Until one of a section's lines
     // reads as a sample, it is taken for such text.
-    let (mut has_samples, mut is_other_text) = (false, false);
+    let mut has_samples = false;
+    let mut is_other_text = false;
     while lines.read(&mut line)? {
         let starts_with_digit = line.trim_start_matches([' ', '"']).starts_with(|c: char| c.is_ascii_digit());
         let header = (!starts_with_digit && !line.starts_with('#')).then(|| Header::parse(&line)).flatten();
@@ -42,7 +45,8 @@ pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
             let is_kept = has_samples
                 || reader.header.as_ref().is_some_and(|header| header.columns.iter().flatten().count() > 1)
                 || columns.is_some();
-            (has_samples, is_other_text) = (has_samples && header.is_none(), header.is_none());
+            has_samples = has_samples && header.is_none();
+            is_other_text = header.is_none();
             reader.header = header.or(reader.header.take().filter(|_| is_kept));
             continue;
         }
@@ -143,7 +147,8 @@ impl Reader {
         self.shortest_last_cell =
             Some(self.shortest_last_cell.map_or(last.len(), |shortest| shortest.min(last.len())));
         let number = |column: Column| column.number(text[column as usize]);
-        let (total, reserved) = (number(Column::MemoryTotal)?, number(Column::MemoryReserved)?);
+        let total = number(Column::MemoryTotal)?;
+        let reserved = number(Column::MemoryReserved)?;
         let by_difference = total
             .zip(number(Column::MemoryFree)?)
             .map(|(total, free)| (total - free - reserved.unwrap_or(0.0)).max(0.0));
@@ -154,7 +159,8 @@ impl Reader {
             power_w: number(Column::Power)?,
             celsius: number(Column::Temperature)?,
         };
-        let (index, power_limit_w) = (number(Column::Index)?, number(Column::PowerLimit)?);
+        let index = number(Column::Index)?;
+        let power_limit_w = number(Column::PowerLimit)?;
         let named = |column: Column| Some(text[column as usize]).filter(|text| !is_blank(text));
         let key = [Column::Uuid, Column::BusId, Column::Index, Column::Name]
             .into_iter()

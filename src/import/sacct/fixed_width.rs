@@ -27,7 +27,8 @@ impl Spans {
     fn cut<'a>(&self, line: &'a str, cells: &mut Vec<Cow<'a, str>>, offset: impl Fn(usize) -> usize) -> bool {
         cells.clear();
         self.0.iter().all(|span| {
-            let (start, end) = (offset(span.start), offset(span.end));
+            let start = offset(span.start);
+            let end = offset(span.end);
             cells.extend(line.get(start..end).map(Cow::from));
             line.is_char_boundary(start)
                 && line.get(end..).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))

@@ -55,7 +55,8 @@ pub fn parse(line: &str) -> Option<Header> {
     gaps.extend(["|", ";", ",", "\t"].into_iter().filter(|&common| line.contains(common)));
     let named = |names: &mut dyn Iterator<Item = &str>| names.map(Column::named).collect::<Vec<_>>();
     let delimited = gaps.into_iter().map(|gap| {
-        let (dialect, mut cells) = (Dialect::new(gap, line), Vec::new());
+        let dialect = Dialect::new(gap, line);
+        let mut cells = Vec::new();
         dialect.split(line, &mut cells);
         (named(&mut cells.iter().map(AsRef::as_ref)), Some(dialect))
     });

@@ -92,7 +92,8 @@ fn cpu_time(time: &Value) -> Option<String> {
 /// In usage, CPU time counts in milliseconds.
 fn tres(list: &Value, is_usage: bool) -> Option<String> {
     let item = |item: &Value| {
-        let (kind, count) = (item["type"].as_str()?, item["count"].as_u64()?);
+        let kind = item["type"].as_str()?;
+        let count = item["count"].as_u64()?;
         let value = if is_usage && kind == "cpu" { clock(count as f64 / 1000.0) } else { count.to_string() };
         Some(
             item["name"]
@@ -136,7 +137,8 @@ fn add_job(job: &Value, runs: &mut Runs) -> Result<(), String> {
         (.., Some((leader, offset))) => format!("{leader}+{offset}"),
         _ => raw.to_string(),
     };
-    let (required, limit) = (&job["required"], &job["time"]["limit"]);
+    let required = &job["required"];
+    let limit = &job["time"]["limit"];
     let exit = &job["exit_code"];
     let signal = number(&exit["signal"]["id"]).or_else(|| number(&exit["signal"]["signal_id"]));
     let fields = [

@@ -15,7 +15,8 @@ use crate::sys::lines::Lines;
 
 /// Reads saved output of any form. An error names the line and the cause.
 pub fn read(input: impl Read) -> io::Result<Runs> {
-    let (mut lines, mut runs) = (Lines::new(input), Runs::default());
+    let mut lines = Lines::new(input);
+    let mut runs = Runs::default();
     match header::find(&mut lines)? {
         header::Start::Json => json::read(lines.rest(), &mut runs)?,
         header::Start::Table(header) => table::read(header, &mut lines, &mut runs)?,

@@ -39,7 +39,8 @@ fn refuse<T>(line: usize, problem: impl std::fmt::Display) -> io::Result<T> {
 pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Result<()> {
     let lines = &mut Lookahead::new(lines);
     let mut table = Table::new(header, lines)?;
-    let (mut line, mut next) = (String::new(), String::new());
+    let mut line = String::new();
+    let mut next = String::new();
     loop {
         let taken = table.take_plain(lines.number + 1, &lines.next_batch()?, runs);
         lines.skip(taken);

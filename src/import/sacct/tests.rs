@@ -31,7 +31,8 @@ proptest! {
         kib in 1..1_u64 << 32,
         order in Just(vec![0, 1, 2, 3, 4]).prop_shuffle(),
     ) {
-        let (elapsed, memory) = (Seconds(seconds.into()).slurm_form(), format!("{kib}K"));
+        let elapsed = Seconds(seconds.into()).slurm_form();
+        let memory = format!("{kib}K");
         let rows = [["JobID", "JobName", "Elapsed", "MaxRSS", "State"], ["5", &name, &elapsed, "", "FAILED"], ["5.batch", "batch", &elapsed, &memory, "FAILED"]];
         let text = rows.map(|row| order.iter().map(|&index| row[index]).collect::<Vec<_>>().join(delimiter)).join("\n");
         let job = read(text.as_bytes()).unwrap().runs[0].job(&Inventory::default()).0;

@@ -37,11 +37,14 @@ fn month() {
     let devices = Spec::with_gpus(8, &[]).node_usage().gpus.value().unwrap().clone();
     let watched = |identity| Watched { identity, sharing: GpuSharing::Exclusive, mps: false, guessed: false };
     let mut new_devices: Vec<_> = devices.into_iter().map(|gpu| watched(gpu.identity)).collect();
-    let (mut gpus, mut cpu, mut memory, mut cpu_time) =
-        (Gpus::default(), CpuRecorder::new(), MemoryRecorder::new(), Seconds::ZERO);
+    let mut gpus = Gpus::default();
+    let mut cpu = CpuRecorder::new();
+    let mut memory = MemoryRecorder::new();
+    let mut cpu_time = Seconds::ZERO;
     println!();
     for second in 1..=30 * DAY {
-        let (now, noise) = (Seconds(second.into()), second.wrapping_mul(2_654_435_761) >> 8);
+        let now = Seconds(second.into());
+        let noise = second.wrapping_mul(2_654_435_761) >> 8;
         let readings = (0..8).map(|gpu| reading(second, noise + gpu)).collect();
         gpus.record(
             Answer {

@@ -80,7 +80,8 @@ impl Link {
         let answer = decode::<Result<Answer, String>>(line).ok();
         self.partial.clear();
         if answer.is_some() {
-            (self.asked_at, self.has_answered) = (None, true);
+            self.asked_at = None;
+            self.has_answered = true;
         }
         answer.transpose()
     }

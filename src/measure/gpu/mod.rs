@@ -13,14 +13,13 @@ use std::time::Duration;
 
 pub use recorder::SampleRow;
 
+use crate::model::messages::{GpuAccess, StepStart};
+use crate::model::{GpuMoment, GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
+use crate::sys::clock::Deadline;
 use link::Link;
 use protocol::{Answer, GpuReading, Question};
 use recorder::{GpuRecorder, Ownership};
 use step_line::StepLine;
-
-use crate::model::messages::{GpuAccess, StepStart};
-use crate::model::{GpuMoment, GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
-use crate::sys::clock::Deadline;
 
 /// A step's end brings a sample forward only if the last is at least this old.
 const WORTH_A_SAMPLE: Seconds = Seconds(0.1);
@@ -124,7 +123,8 @@ impl Gpus {
                 self.slack = Seconds::ZERO;
                 self.sample_now(now);
             }
-            (self.interval, self.due) = (interval, Some(Deadline::after(Duration::ZERO)));
+            self.interval = interval;
+            self.due = Some(Deadline::after(Duration::ZERO));
         }
     }
 
@@ -168,10 +168,8 @@ impl Gpus {
             Ok(link) => self.link = Some(link),
             Err(error) => self.failure = Some(format!("the GPU probe could not be run: {error}")),
         }
-        (self.asked_with, self.due) = (
-            self.interval,
-            self.interval.map(|interval| Deadline::after(interval * (self.ahead + 1) + self.leeway())),
-        );
+        self.asked_with = self.interval;
+        self.due = self.interval.map(|interval| Deadline::after(interval * (self.ahead + 1) + self.leeway()));
     }
 
     /// What to wait on while a question is open.

@@ -20,7 +20,8 @@ pub struct StepLine {
 
 impl StepLine {
     pub fn new(start: &StepStart, access: usize, now: Seconds) -> Self {
-        let (interval, gpu_count) = (start.gpu_interval.map(Seconds::from), start.gpus.positions.len());
+        let interval = start.gpu_interval.map(Seconds::from);
+        let gpu_count = start.gpus.positions.len();
         Self { access, step: start.step, interval, gpu_count, start: now, end: None, gpus: BTreeMap::new() }
     }
 

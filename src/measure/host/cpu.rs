@@ -39,11 +39,13 @@ impl CpuRecorder {
 
     /// Starts the next sample here, dropping a stretch whose length is not known.
     pub fn skip_to(&mut self, now: Seconds, total: Seconds) {
-        (self.last, self.latest_cores) = ((now, total), None);
+        self.last = (now, total);
+        self.latest_cores = None;
     }
 
     pub fn tick(&mut self, now: Seconds, total: Seconds) {
-        let (length, used) = (now - self.last.0, total - self.last.1);
+        let length = now - self.last.0;
+        let used = total - self.last.1;
         if length < SHORTEST_SAMPLE {
             return;
         }

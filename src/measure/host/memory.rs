@@ -51,7 +51,8 @@ impl MemoryRecorder {
     }
 
     pub fn new_incarnation(&mut self) {
-        (self.cache_before, self.known_mark) = (Bytes::ZERO, Bytes::ZERO);
+        self.cache_before = Bytes::ZERO;
+        self.known_mark = Bytes::ZERO;
     }
 
     /// `resets` says whether the mark starts afresh with this reading.

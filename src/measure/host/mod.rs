@@ -96,9 +96,11 @@ impl Host {
     /// `children` is missing if the step's slurmstepd died.
     pub fn remove_root(&mut self, pid: u32, children: Option<ChildUsage>) {
         let seen = self.roots.remove(&pid).unwrap_or_default();
-        let (children, reaped) = (children.unwrap_or_default(), self.reaped.get_or_insert_default());
+        let children = children.unwrap_or_default();
+        let reaped = self.reaped.get_or_insert_default();
         reaped.cpu_time += children.cpu_time.max(seen);
-        (reaped.read, reaped.written) = (reaped.read + children.read, reaped.written + children.written);
+        reaped.read = reaped.read + children.read;
+        reaped.written = reaped.written + children.written;
         self.memory.process_ended(children.largest_process);
     }
 
@@ -126,7 +128,8 @@ impl Host {
         if self.present.is_none() || !self.memory_has_cgroup {
             self.read_trees();
         }
-        let (now, total) = (clock.now(), self.counted_cpu_time());
+        let now = clock.now();
+        let total = self.counted_cpu_time();
         self.memory.tick(now);
         if self.was_running && clock.is_running() {
             self.cpu.tick(now, total);
@@ -200,7 +203,8 @@ impl Host {
         if counted.io.is_none() && self.reaped.is_none() {
             return None;
         }
-        let (cgroup, reaped) = (counted.io.unwrap_or_default(), self.reaped.unwrap_or_default());
+        let cgroup = counted.io.unwrap_or_default();
+        let reaped = self.reaped.unwrap_or_default();
         Some(IoUsage {
             read: cgroup.read.max(reaped.read),
             written: cgroup.written.max(reaped.written),

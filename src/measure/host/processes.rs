@@ -4,14 +4,14 @@
 use std::fs::{self, File};
 use std::io::Read;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use once_cell::sync::Lazy;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::model::messages::ChildUsage;
 use crate::model::{Bytes, Seconds};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 
 static TICKS_PER_SECOND: Lazy<f64> = Lazy::new(|| rustix::param::clock_ticks_per_second() as f64);
 /// More threads than this are counted from an even selection.

@@ -14,8 +14,7 @@ use super::outgoing::OutgoingMessage;
 use super::schedule::Schedule;
 use crate::model::messages::{Origin, Report, Reports};
 use crate::model::{Measured, NodeReport, UnixTime};
-use crate::node::JobDirectory;
-use crate::node::reports;
+use crate::node::{JobDirectory, reports};
 use crate::slurm::controller::{self, JobRecord};
 use crate::slurm::hostlist;
 use crate::sys::clock::{self, Deadline, Started};
@@ -70,7 +69,8 @@ impl<'a> Exchange<'a> {
     /// Does this node's part. On the lead, returns the controller's answer; the others have nothing left to do.
     /// `asked` is this job's query, where a first node that runs the batch step has made it already.
     pub fn find_role(&mut self, local: &Local, asked: Option<Query>) -> Result<Option<Measured<Fields>>> {
-        let (job, here) = (self.ending.job, &self.ending.node);
+        let job = self.ending.job;
+        let here = &self.ending.node;
         // Where slurmd names no nodes, a step's word decides only which node hears of this job's figures.
         let hinted = || local.origin.as_ref()?.first_node.as_ref().filter(|node| hostlist::is_one_name(node));
         let first = self
@@ -223,7 +223,8 @@ impl<'a> Exchange<'a> {
     }
 
     fn wait_for_nodes(&mut self, nodes: &[String], deadline: Deadline) {
-        let (job, mut nodes) = (self.ending.job, nodes.iter().peekable());
+        let job = self.ending.job;
+        let mut nodes = nodes.iter().peekable();
         self.wait(deadline, |reports| {
             while nodes.next_if(|node| reports.has_last(job, node)).is_some() {}
             nodes.peek().is_none()

@@ -118,7 +118,8 @@ fn doubt_idle_nodes(job: &mut Run) {
 
 /// A step's GPUs are partly the user's word. The controller's is final.
 fn keep_only_allocated_gpus(job: &mut Run) {
-    let (allocated, shares) = (job.allocation.gpus, job.allocation.shares_gpu);
+    let allocated = job.allocation.gpus;
+    let shares = job.allocation.shares_gpu;
     for node in &mut job.nodes {
         let NodeReport::Sampled(usage) = &mut node.report else { continue };
         let saw_whole_device =

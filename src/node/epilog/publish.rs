@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Libslurm;
 use crate::advice::Assessment;
-use crate::format::jobstats;
-use crate::format::{decode, encode};
+use crate::format::{decode, encode, jobstats};
 use crate::sys::clock::Deadline;
 use crate::sys::detach::Helper;
 use crate::sys::files;
@@ -70,7 +69,8 @@ pub fn start(parts: &[Assessment]) -> Result<()> {
 /// The `publish` role. It waits for each run's end to reach slurmdbd, since another's comment would come with it.
 pub fn run(slurm: &dyn Libslurm) -> Result<()> {
     KillTimer::start(LONGEST_WAIT + LONGEST_WAIT / 2)?;
-    let (deadline, mut input) = (Deadline::after(LONGEST_WAIT), Vec::new());
+    let deadline = Deadline::after(LONGEST_WAIT);
+    let mut input = Vec::new();
     io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input)?;
     for comment in decode::<Vec<Comment>>(&input)? {
         let mut pause = FIRST_PAUSE;

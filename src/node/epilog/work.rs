@@ -14,8 +14,7 @@ use super::schedule::Schedule;
 use super::{Libslurm, accounting, publish};
 use crate::advice::Assessment;
 use crate::history::store::{Record, Store};
-use crate::model::Identity;
-use crate::model::{Inventory, JobId, JobState, NodeReport, Run};
+use crate::model::{Identity, Inventory, JobId, JobState, NodeReport, Run};
 use crate::node::{JobDirectory, node_file, output, textfile};
 use crate::render;
 use crate::settings::Settings;
@@ -32,14 +31,15 @@ const STORE_TIME: Duration = Duration::from_secs(10);
 pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     self_limits::drop_inherited_limits();
     let (settings, problems) = Settings::load(plugstack);
-    let (kill_timer, schedule) =
-        (KillTimer::start(settings.deadline + OVERRUN)?, Schedule::within(settings.deadline));
+    let kill_timer = KillTimer::start(settings.deadline + OVERRUN)?;
+    let schedule = Schedule::within(settings.deadline);
     for problem in problems {
         eprintln!("{problem}");
     }
     let ending = EndingJob::from_environment()?;
     let directory = JobDirectory::of(ending.job);
-    let (has_steps, is_covered) = (directory.exists(), settings.covers(ending.partition.as_deref()));
+    let has_steps = directory.exists();
+    let is_covered = settings.covers(ending.partition.as_deref());
     if !has_steps && !is_covered {
         return Ok(());
     }
@@ -119,8 +119,8 @@ fn merge_on_lead(
     local: &mut Local,
     query: Option<Query>,
 ) -> Result<Option<(Vec<Run>, Inventory)>> {
-    let (has_no_steps, is_eventful) =
-        (local.report == NodeReport::NoStep, is_eventful(&local.report, settings));
+    let has_no_steps = local.report == NodeReport::NoStep;
+    let is_eventful = is_eventful(&local.report, settings);
     let is_whole = matches!(&local.report, NodeReport::Sampled(usage) if usage.is_whole());
     let script = local.origin.as_ref().filter(|origin| origin.batch);
     // The slower columns only compare tasks, and stand in for what the sampler missed.

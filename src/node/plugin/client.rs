@@ -45,7 +45,8 @@ impl Client {
         let joins_a_job =
             env::args_os().take(own_words).any(|word| word.as_encoded_bytes().starts_with(b"--jobi"));
         if self.outer_job.is_none() && self.own_job.is_none() && !joins_a_job {
-            (self.own_job, self.since) = (spank.job_id(), clock::now());
+            self.own_job = spank.job_id();
+            self.since = clock::now();
         }
     }
 
@@ -69,7 +70,8 @@ impl Client {
             return;
         }
 
-        let (deadline, store) = (Deadline::after(WAIT), settings.store.clone());
+        let deadline = Deadline::after(WAIT);
+        let store = settings.store.clone();
         // On a thread, because a home directory can hang. The process is about to exit.
         let record = deadline.run(move || {
             let store = Store::of(&Account::current()?, &store)?;

@@ -6,8 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{mem, ptr, slice};
 
-use crate::model::Bytes;
-use crate::model::Identity;
+use crate::model::{Bytes, Identity};
 
 #[allow(non_camel_case_types, non_upper_case_globals, dead_code, clippy::all, clippy::pedantic)]
 pub mod raw {
@@ -101,7 +100,8 @@ impl Spank {
     }
 
     pub fn owner(&self) -> Option<Identity> {
-        let (mut groups, mut count) = (ptr::null::<libc::gid_t>(), 0 as c_int);
+        let mut groups = ptr::null::<libc::gid_t>();
+        let mut count = 0 as c_int;
         // SAFETY: a `uid_t`, a `gid_t`, and a list of `gid_t` with its length, which Slurm keeps for the step.
         unsafe {
             raw::spank_get_item(self.handle, raw::S_JOB_SUPPLEMENTARY_GIDS, &raw mut groups, &raw mut count);
@@ -114,7 +114,8 @@ impl Spank {
     }
 
     fn command(&self) -> &[*const c_char] {
-        let (mut count, mut words) = (0 as c_int, ptr::null::<*const c_char>());
+        let mut count = 0 as c_int;
+        let mut words = ptr::null::<*const c_char>();
         // SAFETY: an `int` and a list of that many strings, which Slurm keeps for the step.
         unsafe {
             raw::spank_get_item(self.handle, raw::S_JOB_ARGV, &raw mut count, &raw mut words);

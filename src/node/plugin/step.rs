@@ -45,7 +45,8 @@ pub struct Step {
 impl Step {
     /// `None` if the job is not measured.
     pub fn prepare(spank: &Spank, options: &Options) -> Option<Self> {
-        let (job, id) = (spank.job_id()?, StepId(spank.step_id()?));
+        let job = spank.job_id()?;
+        let id = StepId(spank.step_id()?);
         let (settings, _) = Settings::load(&spank.arguments);
         let directory = JobDirectory::of(job);
         // The user's word, which only saves work here: the epilogue checks the real partition.

@@ -46,8 +46,8 @@ impl TaskFiles {
     }
 
     pub fn receivers(&self) -> Vec<BorrowedFd<'_>> {
-        let (output, log) =
-            (self.output.as_ref().map(|slot| &slot.receiver), self.log.as_ref().map(|slot| &slot.receiver));
+        let output = self.output.as_ref().map(|slot| &slot.receiver);
+        let log = self.log.as_ref().map(|slot| &slot.receiver);
         output.into_iter().chain(log).map(AsFd::as_fd).collect()
     }
 

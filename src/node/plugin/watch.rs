@@ -40,7 +40,8 @@ impl Watch {
             return None;
         }
         let (samplers_end, tasks_end) = socket::pair().ok()?;
-        let (directory, node) = (JobDirectory::of(spank.job_id()?), env::var("SLURMD_NODENAME").ok()?);
+        let directory = JobDirectory::of(spank.job_id()?);
+        let node = env::var("SLURMD_NODENAME").ok()?;
         Some(Self {
             step,
             node,
@@ -75,7 +76,8 @@ impl Watch {
         else {
             return;
         };
-        let (stdin, end) = (io::stdin(), frames::end(&self.node));
+        let stdin = io::stdin();
+        let end = frames::end(&self.node);
         loop {
             let sources = [stdin.as_fd(), term.as_fd(), self.tasks_end.as_fd()];
             let mut fds = sources.each_ref().map(|fd| PollFd::new(fd, PollFlags::IN));

@@ -11,9 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::model::Identity;
 use crate::model::messages::{FileMark, IdleNotice};
-use crate::model::{LiveNode, Seconds};
+use crate::model::{Identity, LiveNode, Seconds};
 use crate::node::output;
 use crate::render;
 use crate::sys::self_limits::{self, KillTimer};

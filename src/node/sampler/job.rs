@@ -23,8 +23,7 @@ use crate::model::messages::{
     ChildUsage, Handover, Message, Origin, Placement, Reports, SamplerSetup, StepStart, TasksEnd, WatchStart,
 };
 use crate::model::{Bytes, LiveNode, Measured, NodeUsage, Seconds, StepId};
-use crate::node::reports;
-use crate::node::{JobDirectory, textfile};
+use crate::node::{JobDirectory, reports, textfile};
 use crate::sys::clock::Deadline;
 use crate::sys::{self_limits, socket};
 

@@ -14,11 +14,9 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::measure::gpu::SampleRow;
-use crate::model::Bytes;
-use crate::model::Identity;
-use crate::sys::child;
+use crate::model::{Bytes, Identity};
 use crate::sys::clock::{self, Deadline};
-use crate::sys::{self_limits, socket};
+use crate::sys::{child, self_limits, socket};
 
 const HEADER: &str = "timestamp, index, uuid, name, utilization.gpu [%], memory.used [MiB], memory.total [MiB], power.draw [W], temperature.gpu\n";
 const FULL: &str = "# rightsize: the log has reached the site's size limit and ends here\n";

@@ -90,7 +90,8 @@ impl SlurmContact {
                 idle: [(self.node.clone(), notice)].into(),
                 ..Reports::default()
             };
-            (self.telling, self.last_told) = (self.send(&reports, log_node).ok(), Some(notice));
+            self.telling = self.send(&reports, log_node).ok();
+            self.last_told = Some(notice);
         }
     }
 

@@ -21,7 +21,8 @@ pub fn slots(
 
 /// Steps of one unit's width, as shares of the height. What was not measured is a gap.
 pub fn steps(shares: &[Option<f64>], is_filled: bool) -> String {
-    let (mut path, mut x) = (String::new(), 0);
+    let mut path = String::new();
+    let mut x = 0;
     for stretch in shares.chunk_by(|a, b| a.is_some() == b.is_some()) {
         let heights: Vec<u32> = stretch
             .iter()

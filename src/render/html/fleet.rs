@@ -7,8 +7,10 @@ use crate::render::fleet::{FleetReport, UNITS, WORKLOADS, commonest, coverage, h
 use crate::words::percent;
 
 pub fn fleet(report: &FleetReport) -> String {
-    let (title, fleet) = (format!("Cluster, {}", report.period), &report.fleet);
-    let (idle_in_all, workloads) = (idle(&fleet.total), fleet.most_wasteful(WORKLOADS));
+    let title = format!("Cluster, {}", report.period);
+    let fleet = &report.fleet;
+    let idle_in_all = idle(&fleet.total);
+    let workloads = fleet.most_wasteful(WORKLOADS);
     document(
         &title,
         &html! {

@@ -5,8 +5,7 @@ use std::fmt::Write;
 use maud::{Markup, html};
 
 use super::chart::{slots, stretches, time_axis};
-use crate::model::Spread;
-use crate::model::{GpuUsage, JobNode, Run};
+use crate::model::{GpuUsage, JobNode, Run, Spread};
 use crate::render::gpu_rows::busy_share;
 use crate::render::over_time::IDLE;
 use crate::words::percent;

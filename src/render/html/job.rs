@@ -59,7 +59,8 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
 }
 
 fn rows(job: &Run) -> Vec<Row> {
-    let (mut rows, gpus) = (table::totals(job), job.gpus().collect::<Vec<_>>());
+    let mut rows = table::totals(job);
+    let gpus = job.gpus().collect::<Vec<_>>();
     if gpus.len() > MAX_GPU_ROWS {
         rows.extend(gpu_rows::row_for_all(job, "GPUs", &gpus));
     } else {

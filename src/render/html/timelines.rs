@@ -20,7 +20,8 @@ const SHORTEST_PHASE: usize = 3;
 type Span = (StepId, f64, f64);
 
 pub fn section(job: &Run) -> Markup {
-    let (length, spans) = (job.run_length(), spans(job));
+    let length = job.run_length();
+    let spans = spans(job);
     let cpu = slots(length, SLOTS, cpu_share(job, job.nodes.iter()));
     let memory = slots(length, SLOTS, memory_share(job, job.nodes.iter()));
     let gpus: Vec<_> = job
@@ -75,7 +76,8 @@ fn activity(shares: &[Option<f64>]) -> Markup {
 }
 
 fn gpu_shapes(job: &Run, node: &JobNode, gpu: &GpuUsage) -> Markup {
-    let (length, start) = (job.run_length(), job.start_of(node));
+    let length = job.run_length();
+    let start = job.start_of(node);
     let memory = slots(length, SLOTS, |from, to| {
         Some(gpu.memory_series.peak_between(from - start, to - start)? / gpu.identity.memory_total?.as_f64())
     });

@@ -65,7 +65,8 @@ pub struct Texts {
 
 impl Texts {
     pub fn of(cells: &[&str; COUNT]) -> Self {
-        let (parts, mut length) = (TEXTS.map(|column| cells[column as usize]), 0);
+        let parts = TEXTS.map(|column| cells[column as usize]);
+        let mut length = 0;
         let ends = parts.map(|part| {
             length += part.len() as u32;
             length

@@ -67,7 +67,8 @@ impl AccountedRun {
 
     /// Also says what in a `JS1:` comment could not be read.
     pub fn job(&self, inventory: &Inventory) -> (Run, Option<String>) {
-        let (text, submission) = (|column| self.texts.get(column), self.submission());
+        let text = |column| self.texts.get(column);
+        let submission = self.submission();
         let never_ran = !self.has_run();
         let nodes = if never_ran { Vec::new() } else { self.nodes(text(Column::NodeList)) };
         let cpus = self.allocation.cpus.or(self.asked_cpus);

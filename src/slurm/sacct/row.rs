@@ -23,14 +23,17 @@ impl<'a> Row<'a> {
     pub fn parse(cells: &Cells<'a>) -> Result<Self, String> {
         let mut parser = Parser { cells, unread: Vec::new() };
         let (id, waiting_tasks, step) = identify(cells)?;
-        let (started_at, ended_at) = (parser.moment(Column::Start), parser.moment(Column::End));
+        let started_at = parser.moment(Column::Start);
+        let ended_at = parser.moment(Column::End);
         let whole_seconds = parser
             .get(Column::ElapsedRaw, "a number of seconds", |text| values::decimal(text).map(Seconds))?;
         let elapsed = whole_seconds
             .or(parser.duration(Column::Elapsed)?)
             .or_else(|| Some(ended_at?.since(started_at?)));
-        let (held, asked) = (parser.tres(Column::AllocTRES)?, parser.tres(Column::ReqTRES)?);
-        let (total, most) = (parser.tres(Column::TRESUsageInTot)?, parser.tres(Column::TRESUsageInMax)?);
+        let held = parser.tres(Column::AllocTRES)?;
+        let asked = parser.tres(Column::ReqTRES)?;
+        let total = parser.tres(Column::TRESUsageInTot)?;
+        let most = parser.tres(Column::TRESUsageInMax)?;
         let parts = parser
             .duration(Column::UserCPU)?
             .zip(parser.duration(Column::SystemCPU)?)

@@ -45,7 +45,8 @@ pub fn gpu_access(variable: impl Fn(&str) -> Option<String>, step: StepId) -> Gp
 
 /// The numbers of the permitted devices called `PREFIXn`, and whether any was denied.
 fn permitted_devices(directory: &Path, prefix: &str) -> (Vec<u32>, bool) {
-    let (mut permitted, mut denied) = (Vec::new(), false);
+    let mut permitted = Vec::new();
+    let mut denied = false;
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         if let Some(number) =
             entry.file_name().to_str().and_then(|name| name.strip_prefix(prefix)?.parse().ok())

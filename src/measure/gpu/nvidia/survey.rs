@@ -25,7 +25,8 @@ pub struct Survey {
 }
 
 pub fn survey() -> Result<Survey, String> {
-    let (mut printed, wait_limit) = (Vec::new(), WaitLimit::Until(Deadline::after(LONGEST_WAIT)));
+    let mut printed = Vec::new();
+    let wait_limit = WaitLimit::Until(Deadline::after(LONGEST_WAIT));
     child::stream(&mut crate::sys::own_program::in_role("survey"), wait_limit, |output| {
         output.take(MAX_BYTES).read_to_end(&mut printed)
     })

@@ -116,7 +116,8 @@ impl Counters {
     }
 
     fn memory(&mut self, reset: bool) -> Option<MemoryReading> {
-        let (mark, mark_is_recent) = (number(self.mark.as_ref(), &mut self.buffer), self.mark_was_reset);
+        let mark = number(self.mark.as_ref(), &mut self.buffer);
+        let mark_is_recent = self.mark_was_reset;
         let usage = number(self.usage.as_ref(), &mut self.buffer)?;
         // The breakdown is the dearest part of a sample, and it holds while not one page comes or goes.
         if let Some((last, repeats @ ..MAX_REPEATS)) = &mut self.last_memory
@@ -141,8 +142,8 @@ impl Counters {
         // Of v1's two halves, only the second counts the steps below.
         let stat = &stat[stat.find("total_").filter(|_| !self.unified).unwrap_or(0)..];
         let field = |v1, v2| Bytes(keyed(stat, if self.unified { v2 } else { v1 }).unwrap_or(0));
-        let (shared, active_cache) =
-            (field("total_shmem", "shmem"), field("total_active_file", "active_file"));
+        let shared = field("total_shmem", "shmem");
+        let active_cache = field("total_active_file", "active_file");
         // Pages count as `file` before they reach either list.
         let files = (active_cache + field("total_inactive_file", "inactive_file"))
             .max(field("total_cache", "file") - shared - field("total_unevictable", "unevictable"));
@@ -196,7 +197,8 @@ mod tests {
             std::fs::write(job.path().join(name), text).unwrap();
         }
         let reading = Counters::open(&StepCgroups::V2(job.path().join("step_0"))).read();
-        let (cpu, memory) = (reading.cpu.unwrap(), reading.memory.unwrap());
+        let cpu = reading.cpu.unwrap();
+        let memory = reading.memory.unwrap();
         assert_eq!((cpu.time, cpu.io.unwrap().read, cpu.io_stalled), (Seconds(2.5), Bytes(15), None));
         assert_eq!((memory.cache, memory.private, memory.mark), (Bytes(680), Bytes(307), None));
     }

@@ -46,7 +46,8 @@ impl Membership {
             .lines()
             .filter_map(|line| {
                 let (mount, source) = line.split_once(" - cgroup")?;
-                let (mut fields, mut source) = (mount.split(' ').skip(3), source.split(' '));
+                let mut fields = mount.split(' ').skip(3);
+                let mut source = source.split(' ');
                 Some((fields.next()?, fields.next()?, source.next()? == "2", source.nth(1)?))
             })
             .collect();
