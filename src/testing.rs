@@ -34,8 +34,7 @@ pub fn damage() -> impl Strategy<Value = Damage> {
 }
 
 impl Damage {
-    pub fn to(&self, value: &impl serde::Serialize) -> Vec<u8> {
-        let mut text = serde_json::to_vec(value).unwrap();
+    pub fn to(&self, mut text: Vec<u8>) -> Vec<u8> {
         for (index, number) in &self.numbers {
             let starts: Vec<usize> =
                 (1..text.len()).filter(|&at| text[at - 1] == b':' && text[at].is_ascii_digit()).collect();

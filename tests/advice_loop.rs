@@ -7,8 +7,9 @@ mod workloads;
 use std::env;
 use std::process::ExitCode;
 
-use harness::{Cluster, Job, Summary};
 use serde_json::Value;
+
+use harness::{Cluster, Job, Summary};
 use workloads::{WORKLOADS, Workload};
 
 /// The nodes claim more cores than the machine has, so Slurm cannot confine a job to its own. This does that

@@ -8,14 +8,12 @@ pub struct Layout {
     pub nodes: u32,
     pub tasks_per_node: u32,
     pub cpus_per_task: u32,
-    /// What Slurm allocated, which whole cores or whole nodes can make more than the tasks' sum.
-    pub cpus_per_node: u32,
     /// The job got its cores for its GPUs, by option or by site default.
     pub cpus_follow_gpus: bool,
 }
 
 impl Layout {
-    /// `None` if the tasks are unknown or uneven; then a figure per task or per node promises nothing.
+    /// Returns `None` if the tasks are unknown or uneven, since a figure for each task then promises nothing.
     pub fn of(job: &Run, limits: &Limits) -> Option<Self> {
         let request = job.request()?;
         let nodes = job.node_count();
@@ -30,11 +28,16 @@ impl Layout {
         let got_more = allocated / tasks > asked.next_multiple_of(limits.threads_per_core.max(2));
         let cpus_follow_gpus = request.cpus_per_gpu.is_some()
             || (got_more && request.gpus.is_some() && !is_whole_node(request, limits));
+        let follow_minimum = request.min_cpus_per_node > Some(asked.saturating_mul(tasks / nodes));
         Some(Self {
             nodes,
             tasks_per_node: tasks / nodes,
-            cpus_per_task: if cpus_follow_gpus { (allocated / tasks).max(1) } else { asked },
-            cpus_per_node: allocated / nodes,
+            cpus_per_task: if cpus_follow_gpus || follow_minimum {
+                (allocated / tasks).max(1)
+            } else {
+                asked
+            },
+
             cpus_follow_gpus,
         })
     }
@@ -43,7 +46,7 @@ impl Layout {
         self.nodes * self.tasks_per_node
     }
 
-    /// How many GPUs the whole job gets for `count` in `scope`.
+    /// Returns how many GPUs the whole job gets for `count` in `scope`.
     pub fn gpus_for(self, scope: GpuScope, count: u32) -> Option<u32> {
         match scope {
             GpuScope::Gres | GpuScope::PerNode => Some(count.saturating_mul(self.nodes)),

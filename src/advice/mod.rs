@@ -1,78 +1,61 @@
-//! Pure functions from usage, the cluster's inventory and the site's policy to findings and one next request.
+//! Pure functions from runs, the cluster's inventory and the site's policy to findings and one next request.
 //!
-//! The rules run in a fixed order, GPUs first, and each may settle one part of the [`Plan`], which later rules
-//! can see. The plan is then spelled out as options, the way the user spelled the last request.
+//! | Stage | Modules | Question |
+//! |---|---|---|
+//! | Run | `script`, `facts`, `symptoms` | What happened? |
+//! | Evidence | `evidence`, `witness` | What does this run prove, and how much does it weigh beside the others? |
+//! | Need | `need` | What does this work need? |
+//! | Request | `request` | How is that asked for here? |
+//! | The gate | `gate` | May it be said? |
+//! | Words | `rules`, `findings` | How is it told? |
+//!
+//! One run is a group of one, so every request takes the same path, in `decision`.
 #![forbid(unsafe_code)]
 
 mod case;
-mod cores;
+mod decision;
+mod evidence;
+mod facts;
+mod figures;
+mod findings;
+mod fit;
+mod gate;
 mod gpu_catalog;
 mod group;
 mod layout;
-mod next_request;
+mod need;
+mod outcome;
 mod policy;
+mod request;
 mod rule;
 mod rules;
+pub mod script;
+mod sizes;
+mod symptoms;
 #[cfg(test)]
 mod tests;
-
-use serde::{Deserialize, Serialize};
+mod threshold;
+mod witness;
 
 pub use case::{CORES_PER_GIB, CORES_PER_GPU};
-pub use group::{Figure, Figures, GroupAdvice, Shape, advise_group};
+pub use decision::Shape;
+pub use figures::{Figure, Figures};
+pub use group::{GroupAdvice, Member, Unstarted, advise_group, latest_of};
+pub use outcome::{Advice, Basis, Doubt, Finding, HeldBack, Hold, Severity};
 pub use policy::Policy;
-pub use rule::{Amount, Rule};
+pub use request::{NewOption, typed};
+pub use rule::Rule;
 pub use rules::RULES;
+pub use threshold::Amount;
 
-use crate::model::{Inventory, JobState, Run};
-use case::Case;
-use next_request::Plan;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Tip,
-    Waste,
-    Problem,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Finding {
-    pub rule: String,
-    pub severity: Severity,
-    pub message: String,
-}
-
-/// How far a run could be judged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Basis {
-    /// It completed, and was measured throughout: the only ground for a cut.
-    Whole,
-    TooShort,
-    Unfinished,
-    #[default]
-    #[serde(other)]
-    PartlyMeasured,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Advice {
-    pub basis: Basis,
-    /// The costliest first.
-    pub findings: Vec<Finding>,
-    /// Only the options that change.
-    pub next_request: Vec<String>,
-    pub freed_gpu_hours: f64,
-    pub freed_core_hours: f64,
-    /// The site's own page for the run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub portal_url: Option<String>,
-}
+use crate::model::{Inventory, JobState, RuleId, Run};
+use decision::{Decision, Grounds};
+use facts::Facts;
+use need::Needs;
+use witness::{Company, Witness};
 
 /// A run and its advice.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Assessment {
     pub job: Run,
     pub advice: Advice,
@@ -85,21 +68,39 @@ impl Assessment {
 }
 
 pub fn advise(job: &Run, inventory: &Inventory, policy: &Policy) -> Advice {
-    let mut case = Case::new(job, inventory, policy, false);
-    let findings = case.judge();
+    advise_after(&[], job, inventory, policy)
+}
+
+/// Advises on a job that had been requeued. Its `earlier_legs` are in the order that they started.
+pub fn advise_after(earlier_legs: &[Run], job: &Run, inventory: &Inventory, policy: &Policy) -> Advice {
+    let facts = Facts::of(job, inventory, policy);
+    let witness = Witness::of(&facts);
+    let earlier = earlier_legs.iter().map(|leg| Witness::of(&Facts::of(leg, inventory, policy)));
+    let witnesses: Vec<Witness> = earlier.chain([witness]).collect();
+    let decision = Decision::of(&facts, &Needs::of(&witnesses, &Company::of(&witnesses, &witness)));
+
+    let findings = findings::of_run(&facts, &witness, &decision.needs, &decision.proposal);
+    let runs = if job.has_run() { witnesses.len() as u32 } else { 0 };
+    let grounds = Grounds { basis: witness.evidence.basis, runs, elapsed: job.elapsed };
     let portal_url = policy.portal.as_ref().and_then(|portal| portal.of(job));
-    Advice { portal_url, ..next_request::advice(&case, &case.plan, findings) }
+    Advice { portal_url, ..decision.advice(&facts, grounds, findings) }
 }
 
-/// For a list of jobs, which has no room for their requests.
+/// Returns only the findings, for a list of jobs that has no room for their requests.
 pub fn findings(job: &Run, inventory: &Inventory, policy: &Policy) -> Vec<Finding> {
-    Case::new(job, inventory, policy, false).judge()
+    let facts = Facts::of(job, inventory, policy);
+    findings::of_run_alone(&facts, &Witness::of(&facts))
 }
 
-/// What would be found if a running job ended now. What it has yet to do is unknown, so there is no request.
+/// Whether a part of the run's request waits for limits that `inventory` lacks.
+pub fn waits_for_limits(job: &Run, inventory: &Inventory, policy: &Policy) -> bool {
+    advise(job, inventory, policy).held_back.iter().any(|held| held.reason == Hold::LimitsUnread)
+}
+
+/// Returns what would be found if a running job ended now. What it has yet to do is unknown, so there is no request.
 pub fn advise_so_far(job: &Run, policy: &Policy) -> Advice {
     let ended = Run { state: JobState::Completed, ..job.clone() };
     let Advice { basis, mut findings, portal_url, .. } = advise(&ended, &Inventory::default(), policy);
-    findings.retain(|finding| finding.rule != rules::excess_time::RULE.name);
+    findings.retain(|finding| finding.rule != RuleId::ExcessTime);
     Advice { basis, findings, portal_url, ..Advice::default() }
 }

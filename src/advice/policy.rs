@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rule::{Amount, Threshold};
-use crate::model::{Bytes, PortalUrl, Seconds};
+use super::outcome::{Finding, Severity};
+use super::threshold::{Amount, Threshold};
+use crate::model::{Bytes, PortalUrl, RuleId, Seconds};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SiteGpu {
@@ -18,9 +19,11 @@ pub struct Policy {
     pub min_change: f64,
     /// No core is cut while a used GPU is less busy than this.
     pub busy_gpu: f64,
-    pub off: BTreeSet<&'static str>,
-    pub notes: BTreeMap<&'static str, String>,
-    pub values: BTreeMap<(&'static str, &'static str), f64>,
+    /// No cut leaves a node less memory than this.
+    pub min_memory: Bytes,
+    pub off: BTreeSet<RuleId>,
+    pub notes: BTreeMap<RuleId, String>,
+    pub values: BTreeMap<(RuleId, &'static str), f64>,
     pub gpus: BTreeMap<String, SiteGpu>,
     pub portal: Option<PortalUrl>,
 }
@@ -31,6 +34,7 @@ impl Default for Policy {
             min_runtime: Seconds(60.0),
             min_change: 0.2,
             busy_gpu: 0.3,
+            min_memory: Bytes::mib(500),
             off: BTreeSet::new(),
             notes: BTreeMap::new(),
             values: BTreeMap::new(),
@@ -45,7 +49,7 @@ impl Policy {
         self.values.get(&(threshold.rule, threshold.key)).copied().unwrap_or(threshold.default.number())
     }
 
-    /// The site's value, in the threshold's own unit.
+    /// Returns the site's value, in the threshold's own unit.
     pub fn amount(&self, threshold: &Threshold) -> Amount {
         let number = self.get(threshold);
         match threshold.default {
@@ -57,11 +61,22 @@ impl Policy {
         }
     }
 
-    pub fn is_on(&self, rule: &str) -> bool {
-        !self.off.contains(rule)
+    pub fn is_on(&self, rule: RuleId) -> bool {
+        !self.off.contains(&rule)
     }
 
-    pub fn note(&self, rule: &str) -> Option<&str> {
-        self.notes.get(rule).map(String::as_str)
+    pub fn note(&self, rule: RuleId) -> Option<&str> {
+        self.notes.get(&rule).map(String::as_str)
+    }
+
+    pub(super) fn is_worthwhile_cut(&self, from: f64, to: f64) -> bool {
+        const ROUNDING: f64 = 1e-9;
+        to <= from * (1.0 - self.min_change) + ROUNDING
+    }
+
+    /// Returns a finding that ends with the site's own note for its rule.
+    pub(super) fn finding(&self, rule: RuleId, severity: Severity, message: String) -> Finding {
+        let message = self.note(rule).map(|note| format!("{message} {note}")).unwrap_or(message);
+        Finding { rule, severity, message }
     }
 }

@@ -1,84 +1,60 @@
-//! What a rule is made of.
+//! What a rule is made of. A rule puts a symptom into words; it has no say over the request.
 
-use super::{Case, Plan, Severity};
+use super::case::{Case, GroupCase};
+use super::outcome::Severity;
+use super::threshold::Threshold;
+use crate::model::RuleId;
 
 /// A rule's check, wording and documentation live together, a file each.
 pub struct Rule {
-    pub name: &'static str,
+    pub id: RuleId,
     pub detects: &'static str,
     pub why: &'static str,
     pub remedy: &'static str,
     pub thresholds: &'static [Threshold],
-    /// Earlier rules that name the same cause better.
-    pub(super) yields_to: &'static [&'static str],
-    pub(super) check: fn(&Case<'_>) -> Option<Verdict>,
+    /// These earlier rules name the same cause better, so this one is silent if any of them fired.
+    pub(super) yields_to: &'static [RuleId],
+    pub(super) check: Check,
 }
 
-/// A number that a site can change, as `rules.RULE.KEY`.
-pub struct Threshold {
-    pub(super) rule: &'static str,
-    pub key: &'static str,
-    pub default: Amount,
-    pub meaning: &'static str,
+type RunCheck = fn(&Case<'_>) -> Option<Verdict>;
+type GroupCheck = fn(&GroupCase<'_>) -> Option<Verdict>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Check {
+    /// It looks at one run. A group gets the finding if it is a problem, or if most of its runs have it.
+    Run(RunCheck),
+    /// Only several runs together can show it.
+    Group(GroupCheck),
+    /// It has one wording for a run, and another for a group.
+    Both(RunCheck, GroupCheck),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Amount {
-    /// From 0 to 1.
-    Share(f64),
-    /// From 1 to 100.
-    Factor(f64),
-    Count(f64),
-    Seconds(f64),
-    Mib(f64),
-}
-
-impl Amount {
-    pub(super) fn number(self) -> f64 {
-        let (Self::Share(number)
-        | Self::Factor(number)
-        | Self::Count(number)
-        | Self::Seconds(number)
-        | Self::Mib(number)) = self;
-        number
-    }
-
-    /// As it is written in the settings file.
-    pub fn setting(self) -> String {
+impl Check {
+    pub fn of_run(self) -> Option<RunCheck> {
         match self {
-            Self::Seconds(seconds) if seconds % 60.0 == 0.0 => format!("\"{}m\"", seconds / 60.0),
-            Self::Seconds(seconds) => format!("\"{seconds}s\""),
-            Self::Mib(mib) => format!("\"{mib}M\""),
-            other => other.number().to_string(),
+            Self::Run(check) | Self::Both(check, _) => Some(check),
+            Self::Group(_) => None,
         }
     }
-}
 
-impl Threshold {
-    pub(super) const fn new(
-        rule: &'static str,
-        key: &'static str,
-        default: Amount,
-        meaning: &'static str,
-    ) -> Self {
-        Self { rule, key, default, meaning }
+    pub fn of_group(self) -> Option<GroupCheck> {
+        match self {
+            Self::Group(check) | Self::Both(_, check) => Some(check),
+            Self::Run(_) => None,
+        }
     }
 }
 
 pub(super) struct Verdict {
     pub severity: Severity,
     pub message: String,
-    /// In core-hours; it ranks the findings.
+    /// The cost, in core-hours, ranks the findings.
     pub cost: f64,
-    pub change: Plan,
 }
 
 impl Verdict {
     pub fn new(severity: Severity, cost: f64, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), cost, change: Plan::default() }
-    }
-
-    pub fn asking(self, change: Plan) -> Self {
-        Self { change, ..self }
+        Self { severity, message: message.into(), cost }
     }
 }

@@ -66,7 +66,7 @@ pub enum Command {
     /// Say what a finding means and what to do about it
     Explain {
         /// The name in brackets at the end of the finding; without it, all rules are listed
-        #[arg(value_parser = RULES.map(|rule| rule.name), hide_possible_values = true)]
+        #[arg(value_parser = RULES.map(|rule| rule.id.name()), hide_possible_values = true)]
         rule: Option<String>,
         #[arg(long, hide = true)]
         markdown: bool,

@@ -8,7 +8,8 @@ use super::progress::{Terminal, saved_runs};
 use crate::advice::Policy;
 use crate::history::catalog::{Catalog, Entry};
 use crate::history::fleet::{Fleet, Tally};
-use crate::history::{sources, workload};
+use crate::history::sources;
+use crate::history::workload::Workload;
 use crate::model::{Inventory, Run, Seconds};
 use crate::render::fleet::{self, FleetReport};
 use crate::render::html;
@@ -63,13 +64,13 @@ pub fn tally(catalog: &Catalog, by: By, since: Option<Seconds>, policy: &Policy)
             continue;
         }
         let published = if let Entry::Accounted(run) = entry { run.published_findings() } else { None };
-        let rules =
-            published.unwrap_or_else(|| advice.findings.iter().map(|finding| finding.rule.clone()).collect());
+        let rules = published
+            .unwrap_or_else(|| advice.findings.iter().map(|finding| finding.rule.to_string()).collect());
         let user = job.submission.user.clone().unwrap_or_else(|| "-".into());
         fleet.add(
             row(&job, by, &catalog.inventory),
             user,
-            workload::key(&job.submission).1,
+            Workload::of(&job.submission, job.script.as_ref()).shown_name(),
             &Tally::of(&job, rules, (job.elapsed - before).hours()),
         );
     }

@@ -1,15 +1,11 @@
 //! `rightsize history`: recent jobs in groups, with one request for each.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, ensure};
 
 use super::arguments::{Format, History};
 use super::output::{Output, write_page};
 use super::progress::{Terminal, saved_runs};
-use crate::history::catalog::Entry;
-use crate::history::workload::{GroupKey, key};
-use crate::history::{Group, sources};
+use crate::history::{sources, workload};
 use crate::render::{self, html, json};
 use crate::settings::Settings;
 
@@ -20,18 +16,7 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
         .as_deref()
         .map_or_else(|| sources::recent(options.since, true, settings, &Terminal), saved_runs)?;
     let entries = catalog.entries();
-    let mut members = BTreeMap::<GroupKey, Vec<Entry<'_>>>::new();
-    for &entry in &entries {
-        let (kind, mut name, context) = key(&entry.submission());
-        name.extend(entry.id().het.map(|(_, offset)| format!("+{offset}")));
-        members.entry((kind, name, context)).or_default().push(entry);
-    }
-    let mut groups: Vec<Group> = members
-        .into_iter()
-        .map(|((kind, name, _), entries)| catalog.group(kind, name, &entries, &settings.policy, |_| ()))
-        .collect();
-    // The latest comes last, next to the prompt.
-    groups.sort_by_key(|group| group.latest.as_ref().map(|job| job.started_at.0 as i64));
+    let groups = workload::groups(&catalog, &entries, &settings.policy);
 
     let format = if options.common.json { Format::Json } else { options.format };
     ensure!(

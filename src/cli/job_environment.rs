@@ -8,7 +8,7 @@ use crate::measure::gpu::nvidia::gpu_access;
 use crate::model::messages::GpuAccess;
 use crate::model::{
     Allocation, Bytes, Exit, GpuRequest, GpuScope, JobId, JobNode, JobState, Measured, MemoryRequest,
-    NodeReport, NodeUsage, Request, Run, StepId, Submission,
+    NodeReport, NodeUsage, Reason, Request, Run, StepId, Submission,
 };
 use crate::sys::identity::{Account, host_name};
 
@@ -90,12 +90,9 @@ pub fn describe(
         exit: Some(Exit::from_wait_status(status.into_raw() as u32)),
         started_at: usage.started_at,
         elapsed: usage.watched,
-        request: Measured::from_option(
-            is_whole_job.then_some(request),
-            "this command is only a part of the job",
-        ),
+        request: Measured::from_option(is_whole_job.then_some(request), Reason::PartOfJob),
         allocation: Allocation { cpus, memory, gpus, ..Allocation::default() },
         nodes: vec![JobNode { name: node, cpus, report: NodeReport::Sampled(Box::new(usage)) }],
-        accounting: None,
+        ..Run::blank()
     }
 }

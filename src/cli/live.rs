@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::advice::{Assessment, Policy, advise_so_far};
 use crate::history::selection::Selector;
-use crate::model::{JobNode, JobState, LiveNode, NodeReport, QueuedJob, Run};
+use crate::model::{JobNode, JobState, LiveNode, NodeReport, QueuedJob, Reason, Run};
 use crate::node::frames::{self, Assembler};
 use crate::render::Running;
 use crate::slurm::{WATCH_STEP, command, queue};
@@ -114,7 +114,7 @@ impl Feed {
             for node in &mut job.nodes {
                 node.cpus = frame(node).and_then(|live| live.cpus).or(node.cpus);
                 node.report = frame(node).map_or_else(
-                    || NodeReport::Missing("no step has run there, or it did not answer".into()),
+                    || NodeReport::Missing(Reason::NotLive),
                     |live| NodeReport::Sampled(Box::new(live.usage.clone())),
                 );
             }

@@ -71,7 +71,7 @@ fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
         Some(Command::Run(options)) => return run::run(&options, settings),
         Some(Command::Explain { markdown: true, .. }) => out.plain(render::rules_page())?,
         Some(Command::Explain { rule, .. }) => {
-            let rule = RULES.iter().find(|known| Some(known.name) == rule.as_deref());
+            let rule = RULES.iter().find(|known| Some(known.id.name()) == rule.as_deref());
             out.plain(rule.map_or_else(
                 || render::rule_list(&settings.policy),
                 |rule| render::explain(rule, &settings.policy),

@@ -53,7 +53,9 @@ pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()
     } else {
         chosen.iter().map(Vec::as_slice).collect()
     };
-    if let Some(log) = log.filter(|_| !units.is_empty()) {
+    if let Some(log) = log
+        && !units.is_empty()
+    {
         let &[&[.., entry]] = units.as_slice() else {
             bail!("a GPU log joins one job, and there are {}: name it", units.len())
         };
@@ -104,7 +106,7 @@ fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy)
         if parts.is_empty() { Err(error) } else { Ok(Catalog::new(Vec::new(), Vec::new(), &Terminal)) }
     })?;
     for part in parts {
-        catalog.add_running(part.so_far);
+        catalog.add_running(part.so_far.job);
     }
     Ok(catalog)
 }
@@ -159,9 +161,8 @@ impl Printer<'_> {
         let first = unit.first()?.id();
         let is_array =
             unit.iter().any(|entry| entry.tasks() > 1 || (entry.id() != first && entry.id().het.is_none()));
-        is_array.then(|| {
-            self.catalog.group(GroupKind::Array, first.submitted().to_string(), unit, self.policy, |_| ())
-        })
+        is_array
+            .then(|| self.catalog.group(GroupKind::Array, first.submitted().to_string(), unit, self.policy))
     }
 
     fn json(&self, units: &[&[Entry<'_>]], out: &mut Output) -> Result<()> {
@@ -176,7 +177,7 @@ impl Printer<'_> {
 
     fn assessment(&self, entry: Entry<'_>) -> Assessment {
         let (job, advice) = self.catalog.assess(entry, self.policy);
-        Assessment { job: job.into_owned(), advice: advice.into_owned() }
+        Assessment { job: job.into_owned(), advice }
     }
 
     fn page(&self, units: &[&[Entry<'_>]]) -> String {

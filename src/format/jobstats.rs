@@ -11,15 +11,16 @@ use flate2::write::GzEncoder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::frozen::Frozen;
 use crate::model::{
     Bytes, CpuUsage, GpuIdentity, GpuSharing, GpuUsage, JobNode, Measured, MemoryUsage, NodeReport,
-    NodeUsage, Run, Seconds, Source,
+    NodeUsage, Reason, Run, Seconds, Source,
 };
 
 const MAX_JSON_BYTES: u64 = 4 << 20;
 /// The size of the column in slurmdbd.
 const MAX_COMMENT_BYTES: usize = 65_535;
-const ABSENT: &str = "the job's AdminComment has no figure for it";
+const ABSENT: Reason = Reason::NotInComment;
 
 #[derive(Deserialize)]
 struct Summary {
@@ -99,9 +100,9 @@ fn exported(job: &Run, node: &JobNode) -> Option<Value> {
         Some(usage) => (usage.cpu.value()?.time, usage.memory.value()?.peak),
         None => (Seconds::ZERO, Bytes::ZERO),
     };
-    let mut figures = json!({"total_time": time, "cpus": node.cpus.unwrap_or(0)});
+    let mut figures = json!({"total_time": time.freeze(), "cpus": node.cpus.unwrap_or(0)});
     if let Some(allocated) = job.memory_on(node) {
-        (figures["total_memory"], figures["used_memory"]) = (json!(allocated), json!(peak));
+        (figures["total_memory"], figures["used_memory"]) = (json!(allocated.0), json!(peak.0));
     }
     // reportseff takes a listed GPU's missing figure for zero, so one that lacks any is left out.
     let gpus = node.usage().and_then(|usage| usage.gpus.value()).into_iter().flatten().enumerate();
@@ -111,8 +112,8 @@ fn exported(job: &Run, node: &JobNode) -> Option<Value> {
         {
             let number = number.to_string();
             figures["gpu_utilization"][&number] = json!((busy * 1000.0).round() / 10.0);
-            figures["gpu_used_memory"][&number] = json!(peak);
-            figures["gpu_total_memory"][&number] = json!(total);
+            figures["gpu_used_memory"][&number] = json!(peak.0);
+            figures["gpu_total_memory"][&number] = json!(total.0);
         }
     }
     Some(figures)

@@ -4,52 +4,74 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use super::Observer;
-use crate::advice::{self, Advice, Assessment, Policy, advise_group};
+use super::script::OwnScripts;
+use crate::advice::{self, Advice, Member, Policy, Unstarted, advise_group, latest_of};
 use crate::history::{Group, GroupKind};
-use crate::model::{Inventory, JobId, JobState, Measured, Run, Seconds, Submission, UnixTime};
+use crate::model::{Inventory, JobId, JobState, Measured, Run, ScriptFacts, Seconds, Submission, UnixTime};
 use crate::slurm::sacct::AccountedRun;
 
 /// A node's idea of when a run began is this close to the controller's, or else later, but within the run.
 const CLOCK_SKEW: Seconds = Seconds(5.0);
 
+/// An earlier run with the same id that ended longer ago than this was another job.
+pub const LONGEST_REQUEUE: Seconds = Seconds(60.0 * 86_400.0);
+
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
-    Stored(&'a Assessment),
+    Stored(&'a Run),
     Accounted(&'a AccountedRun),
 }
 
 impl<'a> Entry<'a> {
     pub fn id(self) -> JobId {
         match self {
-            Self::Stored(stored) => stored.job.id,
+            Self::Stored(stored) => stored.id,
             Self::Accounted(run) => run.id,
         }
     }
 
     pub fn state(self) -> JobState {
         match self {
-            Self::Stored(stored) => stored.job.state,
+            Self::Stored(stored) => stored.state,
             Self::Accounted(run) => run.state.unwrap_or(JobState::Ended),
         }
     }
 
     pub fn started_at(self) -> UnixTime {
         match self {
-            Self::Stored(stored) => stored.job.started_at,
+            Self::Stored(stored) => stored.started_at,
             Self::Accounted(run) => run.started_at.unwrap_or_default(),
         }
     }
 
     pub fn ended_at(self) -> UnixTime {
         match self {
-            Self::Stored(stored) => stored.job.ended_at(),
+            Self::Stored(stored) => stored.ended_at(),
             Self::Accounted(run) => run.ended_at.unwrap_or_default(),
         }
     }
 
+    pub fn has_started(self) -> bool {
+        !matches!(self, Self::Accounted(run) if !run.has_run())
+    }
+
     /// Whether it ran, and has ended.
     pub fn is_finished(self) -> bool {
-        self.state().has_ended() && !matches!(self, Self::Accounted(run) if !run.has_run())
+        self.has_started() && self.state().has_ended()
+    }
+
+    /// Whether this is an earlier run of the same job as `later`, and not of another that had its id.
+    pub fn is_leg_before(self, later: Self) -> bool {
+        let is_recent =
+            self.ended_at().0 == 0.0 || later.started_at().since(self.ended_at()) <= LONGEST_REQUEUE;
+        self.is_finished()
+            && self.started_at() < later.started_at()
+            && is_recent
+            && self.submission().user == later.submission().user
+    }
+
+    pub fn script(self) -> Option<&'a ScriptFacts> {
+        if let Self::Stored(run) = self { run.script.as_ref() } else { None }
     }
 
     /// One row can stand for all of an array's tasks that have not started.
@@ -62,31 +84,42 @@ impl<'a> Entry<'a> {
 
     pub fn submission(self) -> Cow<'a, Submission> {
         match self {
-            Self::Stored(stored) => Cow::Borrowed(&stored.job.submission),
+            Self::Stored(stored) => Cow::Borrowed(&stored.submission),
             Self::Accounted(run) => Cow::Owned(run.submission()),
         }
     }
 }
 
+/// Where an entry is in its catalog.
+#[derive(Clone, Copy)]
+enum Place {
+    Stored(usize),
+    Accounted(usize),
+}
+
 pub struct Catalog {
     observer: &'static dyn Observer,
-    stored: Vec<Assessment>,
+    stored: Vec<Run>,
     accounted: Vec<AccountedRun>,
+    /// The runs of each id that has several, as a job that was requeued does.
+    legs: HashMap<JobId, Vec<Place>>,
+    /// This is `None` for a saved file, whose paths may be another machine's.
+    pub own_scripts: Option<OwnScripts>,
     pub inventory: Inventory,
 }
 
 impl Catalog {
     /// A stored run replaces accounting's row for it, and borrows what only accounting knows.
     pub fn new(
-        mut stored: Vec<Assessment>,
+        mut stored: Vec<Run>,
         mut accounted: Vec<AccountedRun>,
         observer: &'static dyn Observer,
     ) -> Self {
-        stored.sort_by_key(|run| (run.job.id, run.job.started_at.0 as i64));
-        stored.dedup_by_key(|run| (run.job.id, run.job.started_at.0 as i64));
+        stored.sort_by(|a, b| a.key().cmp(&b.key()));
+        stored.dedup_by(|a, b| a.key() == b.key());
         let mut by_raw_id = HashMap::<u32, Vec<&mut Run>>::new();
         for run in &mut stored {
-            by_raw_id.entry(run.job.id.raw).or_default().push(&mut run.job);
+            by_raw_id.entry(run.id.raw).or_default().push(run);
         }
         accounted.retain(|run| {
             let is_same_run = |job: &Run| {
@@ -111,20 +144,47 @@ impl Catalog {
             }
             false
         });
-        Self { observer, stored, accounted, inventory: Inventory::default() }
+        stored.iter_mut().for_each(Run::check_coverage);
+        let mut catalog = Self {
+            observer,
+            stored,
+            accounted,
+            legs: HashMap::new(),
+            own_scripts: None,
+            inventory: Inventory::default(),
+        };
+        catalog.index_legs();
+        catalog
     }
 
     /// Puts the figures so far in place of accounting's row for a run that goes on.
-    pub fn add_running(&mut self, mut part: Assessment) {
+    pub fn add_running(&mut self, mut job: Run) {
         let is_same_run = |run: &mut AccountedRun| {
-            run.id.raw == part.job.id.raw && run.state.is_some_and(|state| !state.has_ended())
+            run.id.raw == job.id.raw && run.state.is_some_and(|state| !state.has_ended())
         };
         let rows: Vec<AccountedRun> = self.accounted.extract_if(.., is_same_run).collect();
-        part.job.accounting = rows.last().map(|run| Measured::Value(run.accounting()));
-        self.stored.push(part);
+        job.accounting = rows.last().map(|run| Measured::Value(run.accounting()));
+        self.stored.push(job);
+        self.index_legs();
     }
 
-    /// By the id that `sbatch` printed, and within that in the order that they started.
+    fn index_legs(&mut self) {
+        let stored = (0..self.stored.len()).map(Place::Stored);
+        let mut places: Vec<Place> = stored.chain((0..self.accounted.len()).map(Place::Accounted)).collect();
+        places.sort_by_key(|&place| (self.at(place).id(), self.at(place).started_at().0 as i64));
+        let by_id = places.chunk_by(|&a, &b| self.at(a).id() == self.at(b).id());
+        self.legs =
+            by_id.filter(|legs| legs.len() > 1).map(|legs| (self.at(legs[0]).id(), legs.to_vec())).collect();
+    }
+
+    fn at(&self, place: Place) -> Entry<'_> {
+        match place {
+            Place::Stored(index) => Entry::Stored(&self.stored[index]),
+            Place::Accounted(index) => Entry::Accounted(&self.accounted[index]),
+        }
+    }
+
+    /// Returns the entries by the id that `sbatch` printed, and within that in the order that they started.
     pub fn entries(&self) -> Vec<Entry<'_>> {
         let mut entries: Vec<_> = self
             .stored
@@ -145,8 +205,8 @@ impl Catalog {
     }
 
     pub fn job<'a>(&self, entry: Entry<'a>) -> Cow<'a, Run> {
-        match entry {
-            Entry::Stored(stored) => Cow::Borrowed(&stored.job),
+        let mut job = match entry {
+            Entry::Stored(stored) => Cow::Borrowed(stored),
             Entry::Accounted(run) => {
                 let (job, problem) = run.job(&self.inventory);
                 if let Some(problem) = problem {
@@ -154,42 +214,65 @@ impl Catalog {
                 }
                 Cow::Owned(job)
             }
+        };
+        if let Some(scripts) = self.own_scripts.as_ref().filter(|scripts| scripts.has_more_on(&job)) {
+            scripts.fill_in(job.to_mut());
         }
+        job
     }
 
-    /// A stored run keeps the advice that it was given.
-    pub fn assess<'a>(&self, entry: Entry<'a>, policy: &Policy) -> (Cow<'a, Run>, Cow<'a, Advice>) {
+    /// Returns a run with its advice, which is worked out anew even if the run is stored.
+    pub fn assess<'a>(&self, entry: Entry<'a>, policy: &Policy) -> (Cow<'a, Run>, Advice) {
         let job = self.job(entry);
-        let advice = match entry {
-            Entry::Stored(stored) => Cow::Borrowed(&stored.advice),
-            Entry::Accounted(_) => Cow::Owned(advice::advise(&job, &self.inventory, policy)),
-        };
+        if matches!(entry, Entry::Stored(_)) && !job.state.has_ended() {
+            let advice = advice::advise_so_far(&job, policy);
+            return (job, advice);
+        }
+        let legs = self.legs.get(&job.id).into_iter().flatten().map(|&place| self.at(place));
+        let earlier: Vec<Run> =
+            legs.filter(|leg| leg.is_leg_before(entry)).map(|leg| self.job(leg).into_owned()).collect();
+        let advice = advice::advise_after(&earlier, &job, &self.inventory, policy);
         (job, advice)
     }
 
-    /// `adjust` may fill in more of each run before it is judged.
-    pub fn group(
+    /// Returns the group of `entries`, all of which stand for the request.
+    pub fn group(&self, kind: GroupKind, name: String, entries: &[Entry<'_>], policy: &Policy) -> Group {
+        self.group_with(kind, name, entries, policy, |_, run| Member { run, stands: true })
+    }
+
+    /// `member` may fill in more of each run before it is judged, and says whether the run stands.
+    pub fn group_with<'a>(
         &self,
         kind: GroupKind,
         name: String,
-        entries: &[Entry<'_>],
+        entries: &[Entry<'a>],
         policy: &Policy,
-        adjust: impl Fn(&mut Cow<'_, Run>),
+        member: impl Fn(Entry<'a>, Cow<'a, Run>) -> Member<Cow<'a, Run>>,
     ) -> Group {
         let mut states = BTreeMap::<JobState, u32>::new();
         for entry in entries {
             let runs = states.entry(entry.state()).or_default();
             *runs = runs.saturating_add(entry.tasks());
         }
-        let mut finished: Vec<Entry<'_>> =
-            entries.iter().copied().filter(|entry| entry.is_finished()).collect();
-        finished.sort_by_key(|entry| entry.started_at().0 as i64);
-        let jobs = finished.iter().map(|&entry| {
-            let mut job = self.job(entry);
-            adjust(&mut job);
-            job
-        });
-        let latest = jobs.clone().next_back().map(Cow::into_owned);
-        Group { kind, name, states, latest, advice: advise_group(jobs, &self.inventory, policy) }
+        let mut started: Vec<Entry<'a>> =
+            entries.iter().copied().filter(|entry| entry.has_started()).collect();
+        started.sort_by_key(|entry| entry.started_at().0 as i64);
+        let members = started.iter().map(|&entry| member(entry, self.job(entry)));
+        let latest = latest_of(&members).map(|(_, member)| member.run.into_owned());
+        let advice = advise_group(members, unstarted(entries), &self.inventory, policy);
+        Group { kind, name, folder: None, program: None, states, latest, advice }
     }
+}
+
+/// An array that was cancelled before it was through counts only until the workload is submitted again.
+fn unstarted(entries: &[Entry<'_>]) -> Unstarted {
+    let latest_submission = entries.iter().map(|entry| entry.id().submitted()).max();
+    let is_missing = |entry: &Entry<'_>| {
+        let is_task =
+            entry.id().array.is_some() || matches!(entry, Entry::Accounted(run) if run.waiting_tasks > 0);
+        is_task
+            && !entry.has_started()
+            && (!entry.state().has_ended() || Some(entry.id().submitted()) == latest_submission)
+    };
+    if entries.iter().any(is_missing) { Unstarted::SomeTasks } else { Unstarted::None }
 }

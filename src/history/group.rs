@@ -29,6 +29,9 @@ impl GroupKind {
 pub struct Group {
     pub kind: GroupKind,
     pub name: String,
+    /// These two tell apart workloads of one name.
+    pub folder: Option<String>,
+    pub program: Option<String>,
     /// How many runs are in each state, those that have not ended included.
     pub states: BTreeMap<JobState, u32>,
     /// The last run that ended, whose request the advice starts from.

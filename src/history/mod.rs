@@ -4,6 +4,7 @@
 pub mod catalog;
 pub mod fleet;
 mod group;
+pub mod script;
 pub mod selection;
 pub mod sources;
 pub mod store;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::catalog::Entry;
-use crate::model::{JobId, Seconds};
+use super::catalog::{Entry, LONGEST_REQUEUE};
+use crate::model::JobId;
 
 /// A job, an array, a task or a component, as a user names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,9 +21,6 @@ impl Selector {
         }
     }
 }
-
-/// An earlier run with the same id that ended longer ago than this was another job.
-const LONGEST_REQUEUE: Seconds = Seconds(60.0 * 86_400.0);
 
 pub fn ensure_known(unknown: &[String], file: Option<&Path>) -> Result<()> {
     let place =

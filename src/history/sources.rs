@@ -9,12 +9,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Observer;
 use super::catalog::Catalog;
+use super::script::OwnScripts;
 use super::selection::Selector;
-use crate::advice::Assessment;
-use crate::history::store::{Key, Store};
-use crate::model::{Inventory, NodeUsage, Seconds};
+use crate::history::store::Store;
+use crate::model::{Inventory, NodeUsage, RecordKey, Run, Seconds};
 use crate::settings::Settings;
-use crate::slurm::inventory;
+use crate::slurm::inventory::{self, Scope};
 use crate::slurm::sacct::{self, Runs};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::{Account, host_name};
@@ -37,7 +37,7 @@ pub fn saved(input: impl Read, path: &Path, observer: &'static dyn Observer) -> 
     Ok(Catalog::new(Vec::new(), runs, observer))
 }
 
-/// With `is_for_groups`, the cluster's limits are fetched even if every run brings its own advice.
+/// With `is_for_groups`, all of accounting's columns are fetched even for a run that is stored whole.
 pub fn named(
     selectors: &[Selector],
     is_for_groups: bool,
@@ -45,16 +45,18 @@ pub fn named(
     observer: &'static dyn Observer,
 ) -> Result<Catalog> {
     let ids: Vec<String> = selectors.iter().map(|selector| selector.0.to_string()).collect();
-    let is_wanted = |key: Key| {
+    let is_wanted = |key: RecordKey| {
         selectors.iter().any(|selector| [key.job, key.submitted].contains(&selector.0.submitted()))
     };
     let stored = stored(is_wanted, settings, observer);
     if let ([selector], [run], false) = (selectors, stored.as_slice(), is_for_groups)
-        && run.job.id.array.is_none()
-        && run.job.nodes.iter().all(|node| node.usage().is_some_and(NodeUsage::is_whole))
+        && run.id.array.is_none()
+        && run.nodes.iter().all(|node| node.usage().is_some_and(NodeUsage::is_whole))
     {
+        let inventory = thread::spawn(cached_inventory);
         let rows = sacct::supplement(selector.0, Deadline::after(STORED_WAIT));
-        let catalog = combine(stored.clone(), rows, observer)?;
+        let mut catalog = combine(stored.clone(), rows, observer)?;
+        catalog.inventory = inventory.join().unwrap_or_default();
         // Any other run with that id needs all of its columns.
         if catalog.entries().len() == 1 {
             return Ok(catalog);
@@ -100,7 +102,7 @@ fn of_period(
 fn fetch(
     selection: &[String],
     wait_limit: Duration,
-    stored: Vec<Assessment>,
+    stored: Vec<Run>,
     with_inventory: bool,
     observer: &'static dyn Observer,
 ) -> Result<Catalog> {
@@ -111,11 +113,7 @@ fn fetch(
     Ok(catalog)
 }
 
-fn combine(
-    stored: Vec<Assessment>,
-    rows: io::Result<Runs>,
-    observer: &'static dyn Observer,
-) -> Result<Catalog> {
+fn combine(stored: Vec<Run>, rows: io::Result<Runs>, observer: &'static dyn Observer) -> Result<Catalog> {
     let runs = match rows {
         Ok(Runs { runs, warnings, .. }) => {
             for warning in warnings {
@@ -124,19 +122,24 @@ fn combine(
             runs
         }
         Err(error) if stored.is_empty() => {
-            bail!("there is no stored record, and accounting cannot be read: {error}")
+            bail!("there is no stored record, and accounting cannot be read: {}", sacct::reason(&error))
         }
         Err(error) => {
-            observer
-                .warn(&format!("only stored records are shown, since accounting cannot be read: {error}"));
+            observer.warn(&format!(
+                "only stored records are shown, since accounting cannot be read: {}",
+                sacct::reason(&error)
+            ));
             Vec::new()
         }
     };
-    Ok(Catalog::new(stored, runs, observer))
+    let mut catalog = Catalog::new(stored, runs, observer);
+    catalog.own_scripts = Account::current().map(|account| OwnScripts::of(account.name));
+    Ok(catalog)
 }
 
 fn cached_inventory() -> Inventory {
-    let cache = Account::current().map(|account| {
+    let account = Account::current();
+    let cache = account.as_ref().map(|account| {
         std::env::var_os("XDG_CACHE_HOME").map_or_else(|| account.home.join(".cache"), Into::into)
     });
     // Homes are often shared between clusters, which login hosts are not.
@@ -146,20 +149,27 @@ fn cached_inventory() -> Inventory {
         .filter(|directory| std::fs::create_dir_all(directory).is_ok());
     inventory::cached(
         file.map(|directory| directory.join(format!("inventory-{host}"))).as_deref(),
-        None,
-        true,
+        Scope {
+            partition: None,
+            user: account.as_ref().map(|account| account.name.as_str()),
+            may_ask_slurmdbd: true,
+        },
         Deadline::after(INVENTORY_TIME),
     )
 }
 
 fn stored(
-    is_wanted: impl Fn(Key) -> bool,
+    is_wanted: impl Fn(RecordKey) -> bool,
     settings: &Settings,
     observer: &'static dyn Observer,
-) -> Vec<Assessment> {
+) -> Vec<Run> {
     let mut parts = Vec::new();
     if let Some(store) = Account::current().and_then(|account| Store::of(&account, &settings.store)) {
-        store.scan(is_wanted, |record| parts.extend(record.parts), |warning| observer.warn(&warning));
+        store.scan(
+            is_wanted,
+            |record| parts.extend(record.parts.into_iter().map(|part| part.run)),
+            |warning| observer.warn(&warning),
+        );
     }
     parts
 }

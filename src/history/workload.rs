@@ -1,42 +1,211 @@
-//! Which runs are the same work: by workflow rule, else by script, else by name.
+//! Which runs belong to one workload, which is what a person would call the same job.
 
-use crate::history::GroupKind;
-use crate::model::Submission;
+use std::collections::BTreeMap;
+use std::path::Path;
 
-/// What groups runs: the kind, the name, and what else must be the same.
-pub type GroupKey = (GroupKind, String, String);
+use super::catalog::{Catalog, Entry};
+use super::{Group, GroupKind};
+use crate::advice::{Policy, script};
+use crate::model::{ScriptFacts, Submission};
+use crate::slurm::directives::Directives;
 
-pub fn key(submission: &Submission) -> GroupKey {
-    let name = submission.shown_name();
-    let user = submission.user.as_deref().unwrap_or_default();
-    // Snakemake's Slurm executor names every job after the run, and puts the rule in the comment.
-    let commented = submission
-        .comment
-        .as_deref()
-        .or_else(|| submitted_comment(submission.command_line.as_deref()?))
-        .and_then(|comment| comment.strip_prefix("rule_")?.split("_wildcards").next());
-    let by_cluster_option = || name.strip_prefix("snakejob.")?.split('.').next();
-    if let Some(rule) = commented.or_else(by_cluster_option) {
-        return (GroupKind::SnakemakeRule, rule.into(), user.into());
+/// A name with this many hexadecimal digits in a row was made up by a program.
+const RANDOM_DIGITS: usize = 12;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Workload {
+    pub kind: GroupKind,
+    /// The script's path, the rule or the process, or the job's name.
+    pub name: String,
+    /// The program of a job that has no script of its own, where that is known.
+    pub program: Option<String>,
+    /// The folder of the workflow, or of a job that has no script of its own.
+    pub folder: Option<String>,
+    user: Option<String>,
+    cluster: Option<String>,
+}
+
+impl Workload {
+    pub fn of(submission: &Submission, script: Option<&ScriptFacts>) -> Self {
+        let work_dir = submission.work_dir.as_deref();
+        let workload = |kind, name: &str, folder: Option<&str>| Self {
+            kind,
+            name: name.into(),
+            program: None,
+            folder: folder.map(str::to_owned),
+            user: submission.user.clone(),
+            cluster: submission.cluster.clone(),
+        };
+        if let Some(rule) = snakemake_rule(submission) {
+            return workload(GroupKind::SnakemakeRule, rule, work_dir);
+        }
+        if let Some(process) = nextflow_process(submission) {
+            return workload(GroupKind::NextflowProcess, process, work_dir.map(nextflow_folder));
+        }
+        if submission.script.as_deref().is_some_and(|path| !is_generated(path))
+            && let Some(path) = submission.script_path()
+        {
+            return workload(GroupKind::Script, &path, None);
+        }
+        // A job that was given no name has its script's, which is as random as the script's own.
+        let name =
+            Some(submission.shown_name()).filter(|name| !is_generated(name)).unwrap_or("generated script");
+        let program =
+            script.and_then(|script| script.program.clone()).or_else(|| wrapped_program(submission));
+        Self { program, ..workload(GroupKind::Name, name, work_dir) }
     }
-    // Nextflow names a job nf-PROCESS_(TAG).
-    if let Some(process) =
-        name.strip_prefix("nf-").and_then(|rest| rest.split("_(").next()?.split(" (").next())
-    {
-        return (GroupKind::NextflowProcess, process.into(), user.into());
-    }
-    match submission.script_path() {
-        Some(script) => (GroupKind::Script, script, user.into()),
-        None => (
-            GroupKind::Name,
-            name.into(),
-            format!("{user}\0{}", submission.work_dir.as_deref().unwrap_or_default()),
-        ),
+
+    /// Every job from `--wrap` has the same name, so its program is added.
+    pub fn shown_name(&self) -> String {
+        match &self.program {
+            Some(program) if self.name == "wrap" => format!("wrap: {program}"),
+            _ => self.name.clone(),
+        }
     }
 }
 
-/// Its first word, for sites whose accounting does not keep comments.
+/// Sorts `entries` into workloads, each with one request. The one that ran last comes last.
+pub fn groups(catalog: &Catalog, entries: &[Entry<'_>], policy: &Policy) -> Vec<Group> {
+    let mut members = BTreeMap::<_, Vec<Entry<'_>>>::new();
+    for &entry in entries {
+        let component = entry.id().het.map(|(_, offset)| offset);
+        members
+            .entry((Workload::of(&entry.submission(), entry.script()), component))
+            .or_default()
+            .push(entry);
+    }
+    join_unknown_programs(&mut members);
+    let group = |((workload, component), entries): ((Workload, Option<u32>), Vec<Entry<'_>>)| {
+        let mut name = workload.shown_name();
+        name.extend(component.map(|offset| format!("+{offset}")));
+        Group {
+            folder: workload.folder,
+            program: workload.program,
+            ..catalog.group(workload.kind, name, &entries, policy)
+        }
+    };
+    let mut groups: Vec<Group> = members.into_iter().map(group).collect();
+    groups.sort_by_key(|group| group.latest.as_ref().map(|job| job.started_at.0 as i64));
+    groups
+}
+
+/// Only a stored run knows the program of a generated script. A run that has not ended, or is known from
+/// accounting alone, belongs with the runs of its name if those all ran one program.
+fn join_unknown_programs(members: &mut BTreeMap<(Workload, Option<u32>), Vec<Entry<'_>>>) {
+    let mut programs = BTreeMap::<_, Vec<String>>::new();
+    for (workload, component) in members.keys() {
+        let unknown = (Workload { program: None, ..workload.clone() }, *component);
+        programs.entry(unknown).or_default().extend(workload.program.clone());
+    }
+    for (unknown, programs) in programs {
+        if let [program] = programs.as_slice()
+            && let Some(entries) = members.remove(&unknown)
+        {
+            let (workload, component) = unknown;
+            members
+                .entry((Workload { program: Some(program.clone()), ..workload }, component))
+                .or_default()
+                .extend(entries);
+        }
+    }
+}
+
+/// Snakemake's Slurm executor names every job after the whole run, and puts the rule in the comment.
+fn snakemake_rule(submission: &Submission) -> Option<&str> {
+    let comment =
+        submission.comment.as_deref().or_else(|| submitted_comment(submission.command_line.as_deref()?));
+    let commented = comment.and_then(|comment| comment.strip_prefix("rule_")?.split("_wildcards").next());
+    commented.or_else(|| submission.name.as_deref()?.strip_prefix("snakejob.")?.split('.').next())
+}
+
+/// Returns the comment's first word, for sites whose accounting does not keep comments.
 fn submitted_comment(command_line: &str) -> Option<&str> {
     let options = command_line.split(" --wrap").next()?;
     options.split_once(" --comment")?.1.strip_prefix([' ', '='])?.split(' ').next()
+}
+
+/// Nextflow names a job `nf-PROCESS_(TAG)`.
+fn nextflow_process(submission: &Submission) -> Option<&str> {
+    submission.name.as_deref()?.strip_prefix("nf-")?.split("_(").next()?.split(" (").next()
+}
+
+/// Nextflow runs each task in `WORK/ab/cdef...`, named after its hash.
+fn nextflow_folder(work_dir: &str) -> &str {
+    let is_hash_prefix = |name: &str| name.len() == 2 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let prefix_folder = Path::new(work_dir)
+        .parent()
+        .filter(|parent| parent.file_name().and_then(|name| name.to_str()).is_some_and(is_hash_prefix));
+    prefix_folder.and_then(|folder| folder.parent()?.to_str()).unwrap_or(work_dir)
+}
+
+/// Whether a program chose the script's name, as `mktemp`, Python's `tempfile` and submitit do.
+fn is_generated(path: &str) -> bool {
+    let file_name = path.rsplit('/').next().unwrap_or_default();
+    let is_random = |part: &str, length| {
+        part.len() == length && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let stem = file_name.strip_suffix(".sh").unwrap_or(file_name);
+    let is_temporary = stem.strip_prefix("tmp").is_some_and(|rest| {
+        is_random(rest, 8) || rest.strip_prefix('.').is_some_and(|rest| is_random(rest, 10))
+    });
+    let is_hash = |digits: &str| {
+        digits.len() >= RANDOM_DIGITS && digits.contains(|digit: char| digit.is_ascii_alphabetic())
+    };
+    is_temporary
+        || path.starts_with("/dev/")
+        || file_name.split(|character: char| !character.is_ascii_hexdigit()).any(is_hash)
+}
+
+fn wrapped_program(submission: &Submission) -> Option<String> {
+    let line = submission.command_line.as_deref().filter(|line| line.contains("--wrap"))?;
+    script::program(line.get(Directives::of_command_line(line).wrap_start?..)?.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn workload(name: &str, script: Option<&str>, work_dir: &str, command_line: &str) -> Workload {
+        let submission = Submission {
+            name: Some(name.into()),
+            script: script.map(Into::into),
+            work_dir: Some(work_dir.into()),
+            command_line: Some(command_line.into()),
+            ..Submission::default()
+        };
+        Workload::of(&submission, None)
+    }
+
+    #[test]
+    fn wrapped_jobs_go_by_their_program() {
+        let wrapped =
+            |command: &str| workload("wrap", None, "/h", &format!("sbatch --mem=1G --wrap={command}"));
+        assert_eq!(wrapped("python a.py 1"), wrapped("python a.py 2"));
+        assert_ne!(wrapped("python a.py"), wrapped("python b.py"));
+        assert_eq!(wrapped("gzip big").shown_name(), "wrap: gzip");
+    }
+
+    #[test]
+    fn generated_scripts_go_by_the_jobs_name() {
+        let generated = |name, script| workload(name, Some(script), "/h", "sbatch");
+        assert_eq!(
+            generated("dask-worker", "/tmp/tmpa1_x9zqk.sh"),
+            generated("dask-worker", "/tmp/tmp0qwertyu.sh")
+        );
+        assert_eq!(
+            generated("submitit", "logs/.submission_file_0f3a9c1d2b4e4f6a8b7c.sh"),
+            generated("submitit", "logs/.submission_file_77aa9c1d2b4e4f6a0000.sh")
+        );
+        assert_ne!(generated("a", "/tmp/run_202601011200.sh"), generated("a", "/tmp/run_202601011300.sh"));
+    }
+
+    #[test]
+    fn two_workflows_rules_of_one_name_stay_apart() {
+        let rule =
+            |folder| workload("x", None, folder, "sbatch --comment rule_align_wildcards_a --wrap=snakemake");
+        assert_ne!(rule("/h/rna"), rule("/h/dna"));
+        let process = |folder| workload("nf-ALIGN_(1)", Some(".command.run"), folder, "sbatch .command.run");
+        assert_eq!(process("/h/rna/work/ab/12cd"), process("/h/rna/work/0f/99ee"));
+        assert_ne!(process("/h/rna/work/ab/12cd"), process("/h/dna/work/ab/12cd"));
+    }
 }

@@ -17,7 +17,7 @@ use super::gpu::Gpus;
 use super::host::Host;
 use super::host::processes::{self, Tree};
 use crate::model::messages::GpuAccess;
-use crate::model::{Measured, NodeUsage};
+use crate::model::{Measured, NodeUsage, Reason};
 use crate::sys::clock::Deadline;
 
 const PASSED_ON: [Signal; 8] = [
@@ -91,7 +91,7 @@ pub fn measure(
         memory: Measured::Value(host.memory()),
         io: host.io(),
         gpus: sampled.usage(),
-        ..NodeUsage::unsampled(clock.started_at, clock.now(), "")
+        ..NodeUsage::unsampled(clock.started_at, clock.now(), Reason::NotSampled)
     };
     sampled.close();
     Ok((usage, status))

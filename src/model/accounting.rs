@@ -1,14 +1,13 @@
 //! What Slurm's accounting knows of a run.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Bytes, JobState, Seconds, StepId, UnixTime};
+use super::{Bytes, Exit, JobState, Seconds, StepId, UnixTime};
 
 /// A job may have any number of steps; the longest are kept.
 const STEPS_KEPT: usize = 32;
+/// A step with less than this share of the CPU time is not where the work was done.
+const MINOR_STEP: f64 = 0.05;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Accounting {
     /// Whether every step's figures had arrived.
     pub settled: bool,
@@ -18,14 +17,19 @@ pub struct Accounting {
     /// The same for the fullest node, taking the largest task's peak for each task there.
     pub node_memory: Option<Bytes>,
     pub out_of_memory: bool,
+    /// The first step that failed, even if it is not among those kept.
+    pub failed_step: Option<StepId>,
+    /// The job's own row has far more CPU time than its steps' rows add up to, so some are missing.
+    pub lacks_steps: bool,
     pub step_count: u32,
     pub steps: Vec<StepRecord>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StepRecord {
     pub step: StepId,
     pub state: Option<JobState>,
+    pub exit: Option<Exit>,
     pub started_at: Option<UnixTime>,
     pub elapsed: Option<Seconds>,
     pub nodes: Option<u32>,
@@ -62,6 +66,10 @@ impl StepRecord {
 }
 
 impl Accounting {
+    /// Returns a step that failed. Records from before `failed_step` was stored have only their kept steps.
+    pub fn failure(&self) -> Option<StepId> {
+        self.failed_step.or_else(|| first_failure(&self.steps))
+    }
     pub fn from_steps(mut steps: Vec<StepRecord>) -> Self {
         let mut accounting = Self {
             settled: !steps.is_empty()
@@ -72,6 +80,8 @@ impl Accounting {
             memory: simultaneous_peak(&steps, StepRecord::memory),
             node_memory: simultaneous_peak(&steps, StepRecord::node_memory),
             out_of_memory: steps.iter().any(|step| step.state == Some(JobState::OutOfMemory)),
+            failed_step: first_failure(&steps),
+            lacks_steps: false,
             step_count: steps.len() as u32,
             steps: Vec::new(),
         };
@@ -84,6 +94,23 @@ impl Accounting {
         accounting.steps = steps;
         accounting
     }
+}
+
+/// Finds a step of `srun`'s that did not finish its work.
+///
+/// Slurm calls a step CANCELLED both when it crashed with a signal and when it was stopped. Stopping a step
+/// is no failure if it did little of the work, as is true of a monitor that ran in the background.
+fn first_failure(steps: &[StepRecord]) -> Option<StepId> {
+    let all_work: Seconds = steps.iter().filter_map(|step| step.cpu_time).sum();
+    let has_failed = |step: &&StepRecord| match step.state {
+        Some(JobState::Cancelled) => {
+            step.exit.is_some_and(Exit::is_failure_of_its_own)
+                || step.cpu_time.is_none_or(|work| work > all_work * MINOR_STEP + Seconds(1.0))
+        }
+        Some(JobState::Failed | JobState::OutOfMemory | JobState::Timeout | JobState::NodeFail) => true,
+        _ => false,
+    };
+    steps.iter().filter(|step| step.step < StepId::INTERACTIVE).find(has_failed).map(|step| step.step)
 }
 
 /// Adds up the steps that overlap in time. Steps without times are taken to run one after another.

@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Bytes, IoUsage, Seconds};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
     pub uptime: Seconds,
     /// The cgroup's inode. Between steps Slurm may remove it and make it anew, with zeroed counters.
@@ -15,18 +13,23 @@ pub struct Reading {
     pub memory: Option<MemoryReading>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CpuReading {
     pub time: Seconds,
     pub io: Option<IoUsage>,
     pub io_stalled: Option<Seconds>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct MemoryReading {
     pub usage: Bytes,
-    /// What the kernel can take back: file cache and its bookkeeping.
+    /// File cache and its bookkeeping. On v1 it also holds `kernel`.
     pub cache: Bytes,
+    /// On v1, all of the job's kernel memory, whether or not it can be reclaimed.
+    pub kernel: Option<Bytes>,
+    /// How much evicted file cache has been read again since the cgroup's birth.
+    pub refaulted: Option<Bytes>,
+    pub limit: Option<Bytes>,
     /// Anonymous, shared and swapped-out memory.
     pub private: Bytes,
     pub mapped_files: Bytes,
@@ -38,8 +41,7 @@ pub struct MemoryReading {
 }
 
 /// A step's directories. Without cgroups it is `V1` with none.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StepCgroups {
     V1 { cpu: Option<PathBuf>, memory: Option<PathBuf>, freezer: Option<PathBuf> },
     V2(PathBuf),

@@ -79,6 +79,9 @@ impl Spec {
             watched: elapsed,
             suspended: Seconds::ZERO,
             complete: true,
+            missed_start: false,
+            unread_messages: 0,
+            task_failed: false,
             steps: 1,
             first_step: Seconds::ZERO,
             memory_allocated: Some(self.memory_per_node()),
@@ -89,6 +92,7 @@ impl Spec {
                 threads: Some(ThreadUsage {
                     runnable: self.phases().map(|(length, cores)| (cores.floor() as u16, length)).collect(),
                     blocked: Seconds::ZERO,
+                    workers: Some(1),
                 }),
                 levels: levels
                     .into_iter()
@@ -97,17 +101,14 @@ impl Spec {
                 series: series(self.phases()),
             }),
             memory: Measured::Value(MemoryUsage {
-                source: Source::Cgroup,
-                peak: self.peak,
                 peak_with_cache: Some(self.peak),
                 cache_peak: Some(Bytes::ZERO),
-                reread_cache: Bytes::ZERO,
-                largest_process: self.peak,
-                oom_kills: 0,
+                files: Some(FileNeed::default()),
                 series: series([
                     (elapsed * 0.1, self.peak.as_f64() / 2.0),
                     (elapsed * 0.9, self.peak.as_f64()),
                 ]),
+                ..MemoryUsage::peak(Source::Cgroup, self.peak)
             }),
             io: None,
             gpus: Measured::Value(
@@ -161,7 +162,8 @@ impl Spec {
                 shares_gpu: false,
             },
             nodes: (7..7 + self.nodes).map(node).collect(),
-            accounting: None,
+            script: Some(ScriptFacts { body_hash: "5c819".into(), ..ScriptFacts::default() }),
+            ..Run::blank()
         }
     }
 
@@ -241,5 +243,10 @@ pub fn inventory() -> Inventory {
         shapes: vec![shape],
         ..Partition::default()
     };
-    Inventory { partitions: vec![partition], qos: Vec::new() }
+    Inventory {
+        partitions: vec![partition],
+        qos: Some(Vec::new()),
+        associations: Some(Vec::new()),
+        ..Inventory::default()
+    }
 }

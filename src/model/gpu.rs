@@ -1,14 +1,12 @@
 //! What a job used of one GPU or MIG slice.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Bytes, Measured, Seconds, Series, StepId};
+use super::{Bytes, Measured, Reason, Seconds, Series, StepId};
 
 /// An idle MIG slice shows up to 26 MiB in use; a CUDA context takes far more than this.
 const IDLE_MEMORY: Bytes = Bytes::mib(64);
 
 /// The UUID and the name are empty where another tool's figures lack them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GpuIdentity {
     pub uuid: String,
     pub name: String,
@@ -21,8 +19,7 @@ pub struct GpuIdentity {
     pub power_limit_w: Option<f32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum GpuSharing {
     #[default]
     Exclusive,
@@ -32,9 +29,8 @@ pub enum GpuSharing {
     Unconfirmed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct GpuUsage {
-    #[serde(rename = "device")]
     pub identity: GpuIdentity,
     pub sharing: GpuSharing,
     /// The share of `sampled` in which a kernel ran.
@@ -50,7 +46,7 @@ pub struct GpuUsage {
     pub tensor_activity: Option<f32>,
     pub health: GpuHealth,
     /// Why sampling ended before the job did.
-    pub interrupted: Option<String>,
+    pub interrupted: Option<Reason>,
     pub utilization_series: Series,
     pub memory_series: Series,
     pub power_series: Series,
@@ -58,11 +54,11 @@ pub struct GpuUsage {
 
 impl GpuUsage {
     /// With nothing measured, for other sources to fill in.
-    pub fn blank(identity: GpuIdentity, reason: &str) -> Self {
+    pub fn blank(identity: GpuIdentity, reason: Reason) -> Self {
         Self {
             identity,
             sharing: GpuSharing::Exclusive,
-            utilization: Measured::missing(reason),
+            utilization: Measured::Missing(reason.clone()),
             sampled: Seconds::ZERO,
             observed: Seconds::ZERO,
             memory_peak: Measured::missing(reason),
@@ -100,8 +96,7 @@ impl GpuUsage {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GpuHealth {
     pub peak_celsius: Option<u32>,
     /// Time at each temperature in steps of 5 C, from 60 C up: the step's lower edge, and how long.
@@ -126,7 +121,7 @@ impl GpuHealth {
 }
 
 /// The GPUs of one step, on one node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StepGpuUsage {
     pub step: StepId,
     /// `None` if the step turned sampling off.

@@ -1,18 +1,31 @@
 //! What the cluster offers and allows.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Bytes, Seconds};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
     pub partitions: Vec<Partition>,
-    pub qos: Vec<Qos>,
+    /// It is `None` if slurmdbd could not be asked, and empty on a cluster that has none.
+    pub qos: Option<Vec<Qos>>,
+    /// Those of one user and of that user's accounts. It is `None` if they could not be read.
+    pub associations: Option<Vec<Association>>,
+    pub site: SiteRules,
+    /// The cluster could not be asked. Without this, an empty inventory means that there is no cluster to
+    /// ask, as for a saved file.
+    pub is_unreadable: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// The settings in `slurm.conf` that bear on a request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SiteRules {
+    pub cluster: Option<String>,
+    /// How often accounting polls a task's memory.
+    pub poll_interval: Option<Seconds>,
+    /// `VSizeFactor` or `OverMemoryKill` holds jobs to a memory figure other than the one that we measure.
+    pub limits_other_memory: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Partition {
     pub name: String,
     /// Up, and not restricted to some groups or accounts.
@@ -27,8 +40,7 @@ pub struct Partition {
 }
 
 /// One kind of node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeShape {
     pub count: u32,
     pub cpus: u32,
@@ -40,18 +52,57 @@ pub struct NodeShape {
     pub features: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Qos {
     pub name: String,
-    pub max_time: Option<Seconds>,
-    pub max_cpus: Option<u32>,
-    pub max_memory: Option<Bytes>,
-    pub max_cpus_per_node: Option<u32>,
-    pub max_memory_per_node: Option<Bytes>,
+    pub caps: Caps,
     pub min_cpus: Option<u32>,
     pub min_memory: Option<Bytes>,
     pub min_gpus: Option<u32>,
+    /// `OverPartQOS`: this QOS comes before the partition's.
+    pub overrides_partition_qos: bool,
+    /// `PartitionTimeLimit`: the partition's own time limit does not apply.
+    pub overrides_partition_time: bool,
+}
+
+/// A user's membership of an account, or the account itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Association {
+    pub account: String,
+    pub parent_account: Option<String>,
+    pub user: Option<String>,
+    pub partition: Option<String>,
+    pub caps: Caps,
+}
+
+/// The most that a QOS or an association lets one job have. Slurm settles each of these on its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Caps {
+    pub time: Option<Seconds>,
+    pub cpu_time: Option<Seconds>,
+    pub cpus: Option<u32>,
+    pub memory: Option<Bytes>,
+    pub cpus_per_node: Option<u32>,
+    pub memory_per_node: Option<Bytes>,
+    /// These two bound all of a user's or a group's jobs together, and so also any one of them.
+    pub shared_cpus: Option<u32>,
+    pub shared_memory: Option<Bytes>,
+}
+
+impl Caps {
+    /// Takes from `fallback` each cap that is not set here.
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            time: self.time.or(fallback.time),
+            cpu_time: self.cpu_time.or(fallback.cpu_time),
+            cpus: self.cpus.or(fallback.cpus),
+            memory: self.memory.or(fallback.memory),
+            cpus_per_node: self.cpus_per_node.or(fallback.cpus_per_node),
+            memory_per_node: self.memory_per_node.or(fallback.memory_per_node),
+            shared_cpus: self.shared_cpus.or(fallback.shared_cpus),
+            shared_memory: self.shared_memory.or(fallback.shared_memory),
+        }
+    }
 }
 
 impl Inventory {

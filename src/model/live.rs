@@ -1,18 +1,15 @@
 //! A job on one node while it runs: its figures so far, and its latest sample.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Bytes, NodeUsage, Seconds};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LiveNode {
     pub usage: NodeUsage,
     pub cpus: Option<u32>,
     pub now: Moment,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Moment {
     pub cores: Option<f64>,
     /// File cache left out.
@@ -21,8 +18,7 @@ pub struct Moment {
     pub gpus: Vec<GpuMoment>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct GpuMoment {
     pub utilization: Option<f32>,
     pub memory: Option<Bytes>,

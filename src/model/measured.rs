@@ -1,22 +1,20 @@
 //! How a figure says that it is unknown, where it came from and how far it can be trusted.
 
-use serde::{Deserialize, Serialize};
+use super::Reason;
 
 /// A figure, or the reason that there is none. Unknown is never zero.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Measured<T> {
     Value(T),
-    /// A clause that reads well after "was not measured: ".
-    Missing(String),
+    Missing(Reason),
 }
 
 impl<T> Measured<T> {
-    pub fn missing(reason: impl Into<String>) -> Self {
+    pub fn missing(reason: impl Into<Reason>) -> Self {
         Self::Missing(reason.into())
     }
 
-    pub fn from_option(value: Option<T>, reason: &str) -> Self {
+    pub fn from_option(value: Option<T>, reason: impl Into<Reason>) -> Self {
         value.map_or_else(|| Self::missing(reason), Self::Value)
     }
 
@@ -27,7 +25,7 @@ impl<T> Measured<T> {
         }
     }
 
-    pub fn reason(&self) -> Option<&str> {
+    pub fn reason(&self) -> Option<&Reason> {
         match self {
             Self::Value(_) => None,
             Self::Missing(reason) => Some(reason),
@@ -37,13 +35,12 @@ impl<T> Measured<T> {
 
 impl<T> From<Result<T, String>> for Measured<T> {
     fn from(result: Result<T, String>) -> Self {
-        result.map_or_else(Self::Missing, Self::Value)
+        result.map_or_else(Self::missing, Self::Value)
     }
 }
 
 /// In order of falling trust.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Cgroup,
     /// The process tree, which misses processes that detach themselves.
@@ -51,11 +48,12 @@ pub enum Source {
     /// Another tool's samples, of which only the totals are known.
     Imported,
     Accounting,
+    /// A later release measured it in a way that this one does not know.
+    Unknown,
 }
 
 /// How a memory peak relates to the true one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Certainty {
     Exact,
     /// The true peak may be higher.

@@ -1,18 +1,16 @@
 //! The messages between the plugin, the sampler and the epilogue: one JSON value a connection.
 //!
-//! An upgrade can put different releases on the two ends, so fields are only ever added, with defaults.
+//! An upgrade can put different releases on the two ends, so `format` fixes how each is written.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::counters::{Reading, StepCgroups};
 use super::{Bytes, Identity, NodeReport, NodeUsage, Seconds, StepId, UnixTime};
 
 /// The sampler's command line.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct SamplerSetup {
     pub job: u32,
     pub node: String,
@@ -23,10 +21,10 @@ pub struct SamplerSetup {
     pub prometheus_dir: Option<PathBuf>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug)]
 pub enum Message {
-    /// With the output's socket if `origin.batch`, then the log's if `log` is set.
+    /// It comes with the output's socket if `origin.batch` is set, then the log's if `log` is set, then the
+    /// script's if `origin.batch` is set.
     StepStarted(Box<StepStart>),
     TasksEnded(TasksEnd),
     StepEnded(StepEnd),
@@ -42,7 +40,7 @@ impl Message {
     pub const MAX_BYTES: usize = 128 << 10;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct StepStart {
     pub step: StepId,
     pub stepd: u32,
@@ -63,8 +61,7 @@ pub struct StepStart {
 }
 
 /// From the step's environment, and so the user's word.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Placement {
     /// The job's, on this node.
     pub cpus: Option<u32>,
@@ -73,7 +70,7 @@ pub struct Placement {
     pub log_node: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct WatchStart {
     pub step: StepId,
     pub stepd: u32,
@@ -81,7 +78,7 @@ pub struct WatchStart {
     pub reading: Reading,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct WatchEnd {
     pub step: StepId,
     /// What the job's cgroup has counted of the step's.
@@ -89,31 +86,36 @@ pub struct WatchEnd {
 }
 
 /// Sent while the step's cgroups still exist.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct TasksEnd {
     pub step: StepId,
     pub reading: Reading,
     pub slurm_cpu_time: Seconds,
     pub oom_kills: u32,
+    /// One of the step's tasks on this node ended with an error of its own.
+    pub task_failed: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct StepEnd {
     pub step: StepId,
     pub children: ChildUsage,
 }
 
 /// The kernel's totals for the processes that a step's slurmstepd reaped.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ChildUsage {
     pub cpu_time: Seconds,
     pub largest_process: Bytes,
     pub read: Bytes,
     pub written: Bytes,
+    /// The bytes that passed through read and write calls, be it to files, pipes or sockets.
+    pub read_calls: Option<Bytes>,
+    pub write_calls: Option<Bytes>,
 }
 
 /// What only a step can know about its job. Apart from `owner` and `batch`, it is the user's word.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Origin {
     pub owner: Identity,
     /// Whether this node runs the batch step.
@@ -121,18 +123,18 @@ pub struct Origin {
     pub name: Option<String>,
     pub first_node: Option<String>,
     /// Whether the job is a component of a heterogeneous one, and not its first.
-    #[serde(default)]
     pub in_later_component: bool,
     /// The controller does not tell `--gpus-per-node` from `--gres`.
     pub said_gpus_per_node: bool,
-    /// These two let accounting be asked before the controller has answered.
+    /// Whether the job is a task of an array. If not, accounting can be asked before the controller has answered.
     pub in_array: bool,
+    /// Whether the job has one task, so that accounting's slower columns, which compare tasks, can be left out.
     pub one_task: bool,
     /// For reopening the output if the sampler, which holds it, is lost.
     pub output: Option<FileMark>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileMark {
     pub path: Vec<u8>,
     pub device: u64,
@@ -143,8 +145,29 @@ impl FileMark {
     pub const MAX_BYTES: usize = 32 << 10;
 }
 
+/// What the batch task sends along with the descriptor of its script.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScriptCall {
+    pub arguments: String,
+}
+
+impl ScriptCall {
+    pub const MAX_BYTES: usize = 64 << 10;
+    const MAX_CHARACTERS: usize = 4096;
+
+    /// Very long arguments are cut short, and end in a hash of the whole so that different ones still differ.
+    pub fn new(arguments: &str) -> Self {
+        let Some((end, _)) = arguments.char_indices().nth(Self::MAX_CHARACTERS) else {
+            return Self { arguments: arguments.into() };
+        };
+        Self {
+            arguments: format!("{} ... {}", &arguments[..end], super::script::hash([arguments.as_bytes()])),
+        }
+    }
+}
+
 /// What a step may open and what it was told, from which the sampler works out its GPUs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GpuAccess {
     /// The minors of the `/dev/nvidiaN` that its cgroup permits.
     pub permitted: Vec<u32>,
@@ -163,15 +186,16 @@ pub struct GpuAccess {
     pub mps: bool,
 }
 
-/// The sampler's last word. With it come the peers' listener, then the output's socket if it has one.
-#[derive(Debug, Serialize, Deserialize)]
+/// The sampler's last word. With it come the peers' listener, then the output's and the script's
+/// sockets if it has them.
+#[derive(Debug)]
 pub struct Handover {
     pub usage: NodeUsage,
     pub origin: Option<Origin>,
     pub reports: Reports,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     /// Also tells the runs of a requeued job apart.
     pub as_of: UnixTime,
@@ -180,15 +204,14 @@ pub struct Report {
     pub content: NodeReport,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IdleNotice {
     pub as_of: UnixTime,
     /// How many GPUs the job has on the node, if all have been idle for `idle_warning`.
     pub idle_gpus: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reports {
     pub sent_at: UnixTime,
     /// By raw job id, since the components of a heterogeneous job can share a node; then by node.
@@ -199,6 +222,8 @@ pub struct Reports {
     pub controller: Option<Vec<(String, String)>>,
     /// By node, for the one that writes the job's log.
     pub idle: BTreeMap<String, IdleNotice>,
+    /// Some node's message was in a version that could not be read.
+    pub met_other_release: bool,
 }
 
 impl Reports {

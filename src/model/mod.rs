@@ -1,6 +1,6 @@
 //! The model: what a job asked for and what it used. It imports nothing of ours and does no I/O.
 //!
-//! These types are the stored format and cross between releases, so fields are only ever added, with defaults.
+//! These types may be renamed and reshaped freely. What is stored or sent is fixed by `format`.
 #![forbid(unsafe_code)]
 
 mod accounting;
@@ -17,8 +17,12 @@ pub mod messages;
 mod node;
 mod portal;
 mod queue;
+mod reason;
+mod record;
 mod request;
+mod rule_id;
 mod run;
+pub mod script;
 mod series;
 mod spread;
 mod state;
@@ -29,14 +33,18 @@ pub use accounting::{Accounting, StepRecord};
 pub use files::{FileUsage, StaleFile};
 pub use gpu::{GpuHealth, GpuIdentity, GpuSharing, GpuUsage, StepGpuUsage};
 pub use ids::{Identity, JobId, StepId};
-pub use inventory::{Inventory, NodeShape, Partition, Qos};
+pub use inventory::{Association, Caps, Inventory, NodeShape, Partition, Qos, SiteRules};
 pub use live::{GpuMoment, LiveNode, Moment};
 pub use measured::{Certainty, Measured, Source};
-pub use node::{CoreLevel, CpuUsage, IoUsage, MemoryUsage, NodeUsage, ThreadUsage};
+pub use node::{CoreLevel, CpuUsage, FileNeed, IoUsage, MemoryUsage, NodeUsage, ThreadUsage};
 pub use portal::PortalUrl;
 pub use queue::{GpuStock, NodeState, QueuedJob};
-pub use request::{GpuRequest, GpuScope, MemoryRequest, Request};
+pub use reason::Reason;
+pub use record::{Receipt, ReceiptFinding, Record, RecordKey, RecordPart};
+pub use request::{GpuRequest, GpuScope, MemoryRequest, Request, Resource};
+pub use rule_id::RuleId;
 pub use run::{Allocation, JobNode, NodeReport, Run, Submission};
+pub use script::{ScriptFacts, Tie, TieKind};
 pub use series::{Series, Timeline};
 pub use spread::Spread;
 pub use state::{Exit, JobState};

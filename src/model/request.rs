@@ -1,11 +1,8 @@
 //! What a job asked for, in the user's own spelling.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Bytes, Seconds};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     pub time_limit: Option<Seconds>,
     /// Tells a job with no time limit from one whose limit is unknown.
@@ -24,10 +21,36 @@ pub struct Request {
     pub other_gres: Vec<String>,
     pub exclusive: bool,
     pub constraint: Option<String>,
+    /// `--time-min`, below which no time limit may be set.
+    pub time_min: Option<Seconds>,
+    /// `--signal` warns the job this long before its time limit.
+    pub signal_lead: Option<Seconds>,
+    /// `--mincpus`.
+    pub min_cpus_per_node: Option<u32>,
+    /// `--ntasks-per-gpu`.
+    pub tasks_per_gpu: Option<u32>,
+    /// `--threads-per-core`, which `--hint=nomultithread` also sets.
+    pub threads_per_core: Option<u32>,
+    /// `--nodes` gave one count, so Slurm cannot spread the tasks over more nodes next time.
+    pub has_fixed_nodes: bool,
+    /// An option such as `--gpu-bind` or `--gpu-freq` was given, which is refused without a GPU.
+    pub has_gpu_options: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+/// The four things that a request sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Gpus,
+    Cores,
+    Memory,
+    Time,
+}
+
+impl Resource {
+    pub const ALL: [Self; 4] = [Self::Gpus, Self::Cores, Self::Memory, Self::Time];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryRequest {
     PerNode(Bytes),
     PerCpu(Bytes),
@@ -36,7 +59,7 @@ pub enum MemoryRequest {
     WholeNode,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuRequest {
     pub scope: GpuScope,
     /// Slurm's type name, such as `a100`.
@@ -44,24 +67,11 @@ pub struct GpuRequest {
     pub count: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GpuScope {
     Gres,
     PerNode,
     PerJob,
     PerTask,
     PerSocket,
-}
-
-impl GpuScope {
-    pub fn option(self) -> &'static str {
-        match self {
-            Self::Gres => "--gres",
-            Self::PerNode => "--gpus-per-node",
-            Self::PerJob => "--gpus",
-            Self::PerTask => "--gpus-per-task",
-            Self::PerSocket => "--gpus-per-socket",
-        }
-    }
 }

@@ -1,16 +1,19 @@
 //! One run of one job, or of one component of a heterogeneous job.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    Accounting, Bytes, Exit, GpuUsage, JobId, JobState, Measured, NodeUsage, Request, Seconds, UnixTime,
+    Accounting, Bytes, Exit, GpuUsage, JobId, JobState, Measured, NodeUsage, Reason, Request, ScriptFacts,
+    Seconds, UnixTime,
 };
 
 /// A GPU counts as watched throughout if this share of the run, less NVML's start, was observed.
 const WATCHED_SHARE: f64 = 0.9;
 const NVML_START: Seconds = Seconds(1.0);
+/// Slurm's clock for a job starts up to this long before its first task does.
+const LAUNCH_TIME: Seconds = Seconds(10.0);
+/// Samples that hold less than this share of accounting's CPU time have missed some of the work.
+const ACCOUNTED_SHARE: f64 = 0.5;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub id: JobId,
     pub submission: Submission,
@@ -24,11 +27,25 @@ pub struct Run {
     pub nodes: Vec<JobNode>,
     /// `None` if it was not asked for.
     pub accounting: Option<Measured<Accounting>>,
+    /// How often the job had been requeued before this run, where that is known.
+    pub restarts: Option<u32>,
+    /// The job gave up nodes or memory while it ran.
+    pub resized: bool,
+    /// What the job's script said, if it could be read. It is kept only in the user's own store.
+    pub script: Option<ScriptFacts>,
+}
+
+/// What tells one run from every other. Slurm reuses ids, and a requeued job has several runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunKey<'a> {
+    pub id: JobId,
+    /// The second in which the run began.
+    pub start: i64,
+    pub cluster: Option<&'a str>,
 }
 
 /// Who ran what, and where. All of it is the user's text.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Submission {
     pub name: Option<String>,
     pub user: Option<String>,
@@ -40,8 +57,10 @@ pub struct Submission {
     pub work_dir: Option<String>,
     /// Accounting keeps it only with `AccountingStoreFlags=job_comment`.
     pub comment: Option<String>,
-    /// Only from accounting.
+    /// The whole `sbatch` or `srun` command, as accounting has it: without its quotes.
     pub command_line: Option<String>,
+    /// What followed the script on the command line, joined by spaces.
+    pub arguments: Option<String>,
     /// Started by `srun` or `salloc`, so there is no script and no output file.
     pub interactive: bool,
 }
@@ -63,8 +82,7 @@ impl Submission {
 }
 
 /// What Slurm gave the job, over all its nodes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allocation {
     pub cpus: Option<u32>,
     pub memory: Option<Bytes>,
@@ -74,25 +92,70 @@ pub struct Allocation {
     pub shares_gpu: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct JobNode {
     pub name: String,
     pub cpus: Option<u32>,
     pub report: NodeReport,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum NodeReport {
     Sampled(Box<NodeUsage>),
     /// The node confirmed that Slurm started nothing of the job's there.
     NoStep,
     /// Nobody tried: the job is known from accounting alone.
     Unsampled,
-    Missing(String),
+    Missing(Reason),
 }
 
 impl Run {
+    /// Returns a run of which nothing is known yet, for each source to fill in what it has.
+    pub fn blank() -> Self {
+        Self {
+            id: JobId::NONE,
+            submission: Submission::default(),
+            state: JobState::Ended,
+            exit: None,
+            started_at: UnixTime::default(),
+            elapsed: Seconds::ZERO,
+            request: Measured::Value(Request::default()),
+            allocation: Allocation::default(),
+            nodes: Vec::new(),
+            accounting: None,
+            restarts: None,
+            resized: false,
+            script: None,
+        }
+    }
+
+    pub fn key(&self) -> RunKey<'_> {
+        RunKey { id: self.id, start: self.started_at.0 as i64, cluster: self.submission.cluster.as_deref() }
+    }
+
+    /// Marks the nodes' figures as partial if sampling began late, as when the plugin is turned on under a
+    /// running job. Having been handed the script proves that it did not, however long a prolog took.
+    pub fn check_coverage(&mut self) {
+        let longest = self.sampled_nodes().map(|(_, usage)| usage.watched).fold(Seconds::ZERO, Seconds::max);
+        let is_short = self.script.is_none() && longest + LAUNCH_TIME < self.elapsed * WATCHED_SHARE;
+        let sampled_cpu: Option<Seconds> =
+            self.sampled_nodes().map(|(_, usage)| Some(usage.cpu.value()?.time)).sum();
+        let accounted_cpu = self.accounting().and_then(|rows| rows.cpu_time);
+        let missed_work = match (sampled_cpu, accounted_cpu) {
+            (Some(sampled), Some(accounted)) => sampled + LAUNCH_TIME < accounted * ACCOUNTED_SHARE,
+            _ => false,
+        };
+        if !(is_short || missed_work) || !self.nodes.iter().all(JobNode::is_complete) {
+            return;
+        }
+        for node in &mut self.nodes {
+            if let NodeReport::Sampled(usage) = &mut node.report {
+                usage.complete = false;
+                usage.missed_start = true;
+            }
+        }
+    }
+
     pub fn has_run(&self) -> bool {
         !self.nodes.is_empty()
     }
@@ -118,9 +181,12 @@ impl Run {
 }
 
 impl JobNode {
+    /// This stands for the name of a node that the controller counted but no longer listed.
+    pub const UNKNOWN_NAME: &str = "(unknown)";
+
     /// Where accounting gave only a count, nodes are called "node 1" and so on, which no real one can be.
     pub fn is_named(&self) -> bool {
-        !self.name.is_empty() && !self.name.contains(' ')
+        !self.name.is_empty() && !self.name.contains(' ') && self.name != Self::UNKNOWN_NAME
     }
 
     pub fn usage(&self) -> Option<&NodeUsage> {

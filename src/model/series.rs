@@ -1,10 +1,5 @@
 //! A figure over time, in constant space.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use super::Seconds;
 
 const BUCKETS: usize = 128;
@@ -81,13 +76,13 @@ impl Timeline {
 }
 
 /// At most 128 equal steps from the start of a node's sampling, suspended time left out.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Series {
-    step: Seconds,
-    top: f32,
+    pub step: Seconds,
+    /// The largest value in the series.
+    pub top: f32,
     /// A byte a step: 0 to 250 is a share of `top`, and 255 is not measured.
-    #[serde(serialize_with = "encode", deserialize_with = "decode")]
-    levels: Vec<u8>,
+    pub levels: Vec<u8>,
 }
 
 impl Series {
@@ -121,18 +116,6 @@ impl Series {
     }
 }
 
-fn encode<S: Serializer>(levels: &[u8], out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_str(&BASE64.encode(levels))
-}
-
-fn decode<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u8>, D::Error> {
-    let text = String::deserialize(input)?;
-    if text.len() > BUCKETS * 8 {
-        return Err(D::Error::custom("a series is too long"));
-    }
-    BASE64.decode(text).map_err(D::Error::custom)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -156,12 +139,11 @@ mod tests {
     }
 
     #[test]
-    fn a_gap_is_not_zero_and_survives_storage() {
+    fn a_gap_is_not_zero() {
         let mut timeline = Timeline::of_means();
         timeline.add(Seconds(2.0), Seconds(2.0), 1.0);
         timeline.add(Seconds(8.0), Seconds(2.0), 0.0);
-        let series: Series =
-            serde_json::from_str(&serde_json::to_string(&timeline.series()).unwrap()).unwrap();
+        let series = timeline.series();
         assert_eq!(series.mean_between(Seconds(3.0), Seconds(5.0)), None);
         assert_eq!(series.mean_between(Seconds(6.0), Seconds(8.0)), Some(0.0));
     }

@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobState {
     Pending,
     Running,
@@ -21,7 +18,6 @@ pub enum JobState {
     BootFail,
     Deadline,
     /// It ended, but how is not known.
-    #[serde(other)]
     Ended,
 }
 
@@ -75,14 +71,34 @@ impl fmt::Display for JobState {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(u8),
     Signal(u8),
 }
 
 impl Exit {
+    /// A shell reports a command that a signal ended as this plus the signal's number.
+    const SHELL_SIGNAL: u8 = 128;
+    const SIGKILL: u8 = 9;
+    const SIGTERM: u8 = 15;
+
+    fn signal(self) -> Option<u8> {
+        match self {
+            Self::Signal(signal) => Some(signal),
+            Self::Code(code) => code.checked_sub(Self::SHELL_SIGNAL),
+        }
+    }
+
+    /// Whether it ended as a process does that the kernel kills for memory.
+    pub fn was_killed(self) -> bool {
+        self.signal() == Some(Self::SIGKILL)
+    }
+
+    /// Whether it ended with an error or a crash, and not because something told it to stop.
+    pub fn is_failure_of_its_own(self) -> bool {
+        self != Self::Code(0) && !matches!(self.signal(), Some(Self::SIGKILL | Self::SIGTERM))
+    }
     pub fn from_wait_status(status: u32) -> Self {
         match (status & 0x7f) as u8 {
             0 => Self::Code((status >> 8) as u8),

@@ -1,12 +1,10 @@
 //! A job's figures over all its nodes, from the best source there is.
 
 use super::{
-    Accounting, Bytes, Certainty, GpuUsage, IoUsage, JobNode, JobState, Measured, NodeReport, NodeUsage,
-    Request, Run, Seconds, Source, UnixTime,
+    Accounting, Bytes, Certainty, GpuUsage, IoUsage, JobNode, JobState, Measured, MemoryUsage, NodeReport,
+    NodeUsage, Reason, Request, Run, Seconds, Source, UnixTime,
 };
 
-/// From this share of the limit up, the kernel was evicting cache, which can hide a spike.
-const AT_LIMIT: f64 = 0.97;
 /// Accounting that shows the cores busier than this is wrong, or the job was not confined to them.
 const IMPOSSIBLE: f64 = 1.5;
 
@@ -35,7 +33,6 @@ pub struct MemoryTotal {
     pub source: Source,
     pub complete: bool,
     pub cache: Option<Bytes>,
-    pub reread_cache: Bytes,
 }
 
 impl CpuTotal {
@@ -126,6 +123,11 @@ impl Run {
         node.usage().and_then(|usage| usage.memory_allocated).or_else(average)
     }
 
+    /// Returns the memory figures of each node that has them.
+    pub fn node_memories(&self) -> impl Iterator<Item = &MemoryUsage> {
+        self.sampled_nodes().filter_map(|(_, usage)| usage.memory.value())
+    }
+
     pub fn oom_kills(&self) -> u32 {
         let kills = self.sampled_nodes().filter_map(|(_, usage)| Some(usage.memory.value()?.oom_kills));
         kills.fold(0, u32::saturating_add)
@@ -135,10 +137,6 @@ impl Run {
         self.state == JobState::OutOfMemory
             || self.oom_kills() > 0
             || self.accounting().is_some_and(|rows| rows.out_of_memory)
-    }
-
-    pub fn hit_a_limit(&self) -> bool {
-        self.state == JobState::Timeout || self.ran_out_of_memory()
     }
 
     pub fn has_gpus(&self) -> bool {
@@ -162,17 +160,17 @@ impl Run {
     }
 
     /// Why no node has a figure.
-    fn why_missing<'a, T: 'a>(&'a self, figure: fn(&NodeUsage) -> &Measured<T>) -> Option<&'a str> {
+    fn why_missing<'a, T: 'a>(&'a self, figure: fn(&NodeUsage) -> &Measured<T>) -> Option<Reason> {
         self.nodes.iter().find_map(|node| match &node.report {
-            NodeReport::Sampled(usage) => figure(usage).reason(),
+            NodeReport::Sampled(usage) => figure(usage).reason().cloned(),
             NodeReport::NoStep => None,
-            NodeReport::Unsampled => Some("it was not sampled, and accounting has no figure"),
-            NodeReport::Missing(reason) => Some(reason),
+            NodeReport::Unsampled => Some(Reason::NotSampled),
+            NodeReport::Missing(reason) => Some(reason.clone()),
         })
     }
 
     fn missing<T, U>(&self, figure: fn(&NodeUsage) -> &Measured<T>) -> Measured<U> {
-        Measured::missing(self.why_missing(figure).unwrap_or("no step ran"))
+        Measured::missing(self.why_missing(figure).unwrap_or(Reason::NoStep))
     }
 
     pub fn cpu(&self) -> Measured<CpuTotal> {
@@ -209,7 +207,7 @@ impl Run {
 
     pub fn memory(&self) -> Measured<MemoryTotal> {
         let (found, complete) = self.collect(|usage| &usage.memory);
-        let fullness = |&(node, _, memory): &(&JobNode, &NodeUsage, &super::MemoryUsage)| {
+        let fullness = |&(node, _, memory): &(&JobNode, &NodeUsage, &MemoryUsage)| {
             self.memory_on(node)
                 .and_then(|allocated| memory.peak.share_of(allocated))
                 .unwrap_or(memory.peak.as_f64())
@@ -220,12 +218,12 @@ impl Run {
                 .accounted_memory()
                 .map_or_else(|| self.missing(|usage| &usage.memory), Measured::Value);
         };
-        let cache_filled_limit = found.iter().any(|&(node, _, memory)| {
-            let limit = self.memory_on(node).map(|allocated| allocated * AT_LIMIT);
-            limit.is_some_and(|limit| memory.peak < limit && memory.peak_with_cache >= Some(limit))
-        });
+        let cache_filled_limit =
+            found.iter().any(|&(node, _, memory)| memory.cache_filled(self.memory_on(node)));
+        let may_be_higher =
+            found.iter().any(|(_, _, memory)| memory.lacks_high_water_mark || memory.has_huge_pages());
         let source = found.iter().map(|(_, _, memory)| memory.source).fold(fullest.source, Ord::max);
-        let exact = complete && source == Source::Cgroup && !cache_filled_limit;
+        let exact = complete && source == Source::Cgroup && !cache_filled_limit && !may_be_higher;
         Measured::Value(MemoryTotal {
             peak: fullest.peak,
             allocated: self.memory_on(node),
@@ -234,7 +232,6 @@ impl Run {
             source,
             complete,
             cache: found.iter().filter_map(|(_, _, memory)| memory.cache_peak).max(),
-            reread_cache: found.iter().map(|(_, _, memory)| memory.reread_cache).max().unwrap_or_default(),
         })
     }
 
@@ -245,6 +242,8 @@ impl Run {
                 || step.all_tasks.is_some()
                 || step.tasks.is_some()
                 || step.step >= super::StepId::INTERACTIVE
+// One core has room for only one task.
+|| self.allocation.cpus == Some(1)
         });
         Some(MemoryTotal {
             peak: rows.node_memory?,
@@ -252,9 +251,8 @@ impl Run {
             all_nodes: rows.memory?,
             certainty: if tasks_known { Certainty::Rough } else { Certainty::AtLeast },
             source: Source::Accounting,
-            complete: rows.settled && tasks_known,
+            complete: rows.settled && tasks_known && !rows.lacks_steps,
             cache: None,
-            reread_cache: Bytes::ZERO,
         })
     }
 

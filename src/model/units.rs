@@ -5,9 +5,7 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bytes(pub u64);
 
 impl Bytes {
@@ -108,8 +106,8 @@ impl Sum for Bytes {
 }
 
 /// A length of time, stored to the millisecond.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub struct Seconds(#[serde(serialize_with = "thousandths")] pub f64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Seconds(pub f64);
 
 impl Seconds {
     pub const ZERO: Self = Self(0.0);
@@ -231,8 +229,8 @@ impl Sum for Seconds {
 }
 
 /// Seconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub struct UnixTime(#[serde(serialize_with = "thousandths")] pub f64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct UnixTime(pub f64);
 
 impl UnixTime {
     /// Zero if `earlier` is later.
@@ -246,11 +244,6 @@ fn number_and_unit(text: &str) -> Option<(f64, String)> {
     let (number, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     Some((number.parse().ok().filter(|&number| number < 1e12)?, unit.trim_start().to_ascii_lowercase()))
-}
-
-#[allow(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-fn thousandths<S: Serializer>(value: &f64, out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_f64((value * 1000.0).round() / 1000.0)
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FlockOperation;
 use rustix::process::{Flock, FlockType, Pid};
 
-use crate::format::{decode, encode};
+use crate::format::{decode, encode, encode_message};
 use crate::model::NodeUsage;
 use crate::model::messages::{Message, Origin};
 use crate::sys::{files, socket};
@@ -87,7 +87,7 @@ impl JobDirectory {
     /// Queues a message for the sampler without waiting for it, and returns the connection.
     pub fn tell(&self, message: &Message, fds: &[BorrowedFd<'_>]) -> io::Result<OwnedFd> {
         let connection = socket::connect(&self.control())?;
-        socket::send(&connection, &encode(message), fds)?;
+        socket::send(&connection, &encode_message(message), fds)?;
         Ok(connection)
     }
 
@@ -127,7 +127,7 @@ impl JobDirectory {
     }
 
     pub fn checkpoint(&self) -> io::Result<NodeUsage> {
-        decode(&self.read("checkpoint")?)
+        Ok(decode(&self.read("checkpoint")?)?)
     }
 
     pub fn save_origin(&self, origin: &Origin) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use crate::format::decode;
+use crate::format::{Unreadable, decode};
 use crate::model::messages::Reports;
 use crate::model::{Seconds, UnixTime};
 use crate::sys::clock::Deadline;
@@ -27,7 +27,9 @@ pub fn merge(held: &mut Reports, delivery: &[u8], run_start: UnixTime) -> io::Re
     if u32::from_be_bytes(*length) as usize != data.len() {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let other: Reports = decode(data)?;
+    let other: Reports = decode(data).inspect_err(|problem| {
+        held.met_other_release |= matches!(problem, Unreadable::OtherVersion(_));
+    })?;
     if run_start.since(other.sent_at) > CLOCK_SKEW {
         return Err(io::Error::other("sent before this run began"));
     }
@@ -41,6 +43,7 @@ pub fn merge(held: &mut Reports, delivery: &[u8], run_start: UnixTime) -> io::Re
             held.idle.insert(node, notice);
         }
     }
+    held.met_other_release |= other.met_other_release;
     held.gathered.extend(other.gathered);
     held.gathered.sort_unstable();
     held.gathered.dedup();

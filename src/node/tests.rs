@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::advice::{Assessment, Policy};
-use crate::format::{decode, encode};
+use crate::format::{decode_message, encode, encode_message};
 use crate::model::counters::Reading;
 use crate::model::fixtures::{Spec, inventory};
 use crate::model::messages::{Message, Report, Reports, TasksEnd};
@@ -58,13 +58,6 @@ fn a_stream_is_cut_off_at_its_limit() {
     assert_eq!(error.to_string(), "more than 1000 bytes");
 }
 
-#[test]
-fn fields_from_a_later_release_are_ignored() {
-    let mut value = serde_json::to_value(usage()).unwrap();
-    value["fans"] = serde_json::json!({"speed": 3});
-    assert_eq!(decode::<NodeUsage>(&encode(&value)).unwrap(), usage());
-}
-
 proptest! {
     #![proptest_config(seeded())]
 
@@ -85,8 +78,8 @@ proptest! {
     fn a_damaged_report_is_refused_whole_or_can_be_summarised(damage in damage()) {
         let mut held = Reports::default();
         let sent = reports("n1", 1001.0, true, NodeReport::Sampled(Box::new(usage())));
-        if crate::node::reports::merge(&mut held, &delivery(0, &damage.to(&sent)), NOW).is_err() {
-            prop_assert_eq!(&held, &Reports::default());
+        if crate::node::reports::merge(&mut held, &delivery(0, &damage.to(encode(&sent))), NOW).is_err() {
+            prop_assert_eq!(&held, &Reports { met_other_release: held.met_other_release, ..Reports::default() });
         }
         for report in held.jobs.into_values().flat_map(std::collections::BTreeMap::into_values) {
             let mut job = Spec::with_gpus(2, &[]).run();
@@ -108,7 +101,7 @@ proptest! {
         }
         prop_assert_eq!(whole, [usage(), usage()]);
 
-        if let Some((_, Some(damaged))) = assembler.take(&[b"n1 . ", damage.to(&live).as_slice()].concat()) {
+        if let Some((_, Some(damaged))) = assembler.take(&[b"n1 . ", damage.to(encode(&live)).as_slice()].concat()) {
             let mut job = Spec::with_gpus(2, &[]).run();
             job.nodes[0].report = NodeReport::Sampled(Box::new(damaged.usage));
             let so_far = Assessment { advice: crate::advice::advise_so_far(&job, &Policy::default()), job };
@@ -119,11 +112,11 @@ proptest! {
 
     #[test]
     fn a_damaged_message_is_refused_or_reads_back_the_same(damage in damage()) {
-        let end = TasksEnd { step: StepId(3), reading: Reading::default(), slurm_cpu_time: Seconds(0.5), oom_kills: 1 };
-        if let Ok(Message::TasksEnded(end)) = decode(&damage.to(&Message::TasksEnded(end))) {
-            let again = decode(&encode(&Message::TasksEnded(end.clone())));
-            let is_same = |again: &TasksEnd| (again.step, again.oom_kills) == (end.step, end.oom_kills);
-            prop_assert!(matches!(again, Ok(Message::TasksEnded(again)) if is_same(&again)) || end.reading.uptime.0.abs().max(end.slurm_cpu_time.0.abs()) > 1e300);
+        let end = TasksEnd { step: StepId(3), reading: Reading::default(), slurm_cpu_time: Seconds(0.5), oom_kills: 1, task_failed: false };
+        if let Ok(Message::TasksEnded(end)) = decode_message(&damage.to(encode_message(&Message::TasksEnded(end)))) {
+            let sent_again = decode_message(&encode_message(&Message::TasksEnded(end.clone())));
+            let Ok(Message::TasksEnded(again)) = sent_again else { panic!("{end:?} does not read back") };
+            prop_assert_eq!((again.step, again.oom_kills), (end.step, end.oom_kills));
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::page::clean;
+use super::verdict::held_back;
 use crate::advice::Shape;
 use crate::history::{Group, GroupKind};
 use crate::model::{Bytes, Seconds};
@@ -14,9 +15,11 @@ fn with_advice(groups: &[Group]) -> impl Iterator<Item = &Group> {
 
 pub fn sbatch(groups: &[Group]) -> String {
     let block = |group: &Group| {
-        let options = &group.advice.advice.next_request;
+        let advice = &group.advice.advice;
+        let options = advice.options();
+        let notes = held_back(advice).into_iter().map(|note| format!("# {}\n", clean(note)));
         let lines: Vec<String> =
-            options.iter().map(|option| format!("#SBATCH {}\n", clean(option))).collect();
+            options.iter().map(|option| format!("#SBATCH {}\n", clean(option))).chain(notes).collect();
         let verdict = if options.is_empty() { ": nothing to change" } else { "" };
         format!(
             "# {} {} ({}){verdict}\n{}",
@@ -33,10 +36,16 @@ fn minutes(time: Seconds) -> u64 {
     (time.0 / 60.0).ceil() as u64
 }
 
-fn shapes(groups: &[Group], kind: GroupKind) -> impl Iterator<Item = (&str, Shape)> {
-    with_advice(groups)
-        .filter(move |group| group.kind == kind)
-        .map(|group| (group.name.as_str(), group.advice.shape))
+/// A tool's settings go by name alone, so two workflows' rules of one name get sizes that hold for both.
+fn shapes(groups: &[Group], kind: GroupKind) -> Vec<(&str, Shape)> {
+    let mut shapes: Vec<(&str, Shape)> = Vec::new();
+    for group in with_advice(groups).filter(|group| group.kind == kind) {
+        match shapes.iter_mut().find(|(name, _)| *name == group.name) {
+            Some((_, shape)) => *shape = shape.covering(group.advice.shape),
+            None => shapes.push((&group.name, group.advice.shape)),
+        }
+    }
+    shapes
 }
 
 /// A profile's `config.yaml`.

@@ -1,6 +1,6 @@
 //! Says what was not measured, and why.
 
-use crate::model::{Certainty, GpuSharing, JobNode, NodeReport, Run, Source};
+use crate::model::{Certainty, GpuSharing, JobNode, MemoryUsage, NodeReport, Run, Seconds, Source};
 use crate::words::{count, list};
 
 pub const POLLED_MEMORY: &str =
@@ -19,6 +19,9 @@ pub fn gaps(job: &Run) -> Vec<String> {
     let memory = job.memory();
     match memory.value() {
         Some(memory) if memory.source == Source::Accounting => notes.push(match memory.certainty {
+            _ if job.accounting().is_some_and(|rows| rows.lacks_steps) => {
+                "Accounting lacks the rows of some steps, so the job's memory is unknown.".into()
+            }
             Certainty::AtLeast => {
                 "Memory is one task's peak, and the number of tasks is not given: the job's is unknown."
                     .into()
@@ -38,7 +41,7 @@ pub fn gaps(job: &Run) -> Vec<String> {
         Some(memory)
             if memory.complete && memory.certainty == Certainty::AtLeast && !job.ran_out_of_memory() =>
         {
-            notes.push("File cache filled the memory limit, which can hide a brief peak.".into());
+            notes.push(why_memory_may_be_higher(job).into());
         }
         _ => {}
     }
@@ -57,7 +60,17 @@ pub fn gaps(job: &Run) -> Vec<String> {
     notes
 }
 
-/// The distinct reasons, each with the nodes that it holds for.
+fn why_memory_may_be_higher(job: &Run) -> &'static str {
+    if job.node_memories().any(MemoryUsage::has_huge_pages) {
+        "The job used huge pages, which its memory figure may leave out."
+    } else if job.node_memories().any(|memory| memory.lacks_high_water_mark) {
+        "This kernel keeps no high-water mark, so a brief peak of memory may be missed."
+    } else {
+        "File cache filled the memory limit, which can hide a brief peak."
+    }
+}
+
+/// Returns the distinct reasons, each with the nodes that it holds for.
 fn by_reason<'a>(reasons: impl Iterator<Item = (&'a JobNode, String)>) -> Vec<(String, Vec<&'a str>)> {
     const MAX_REASONS: usize = 3;
     let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
@@ -78,7 +91,7 @@ fn place(job: &Run, nodes: &[&str]) -> String {
 
 fn nodes(job: &Run, notes: &mut Vec<String>) {
     let missing = job.nodes.iter().filter_map(|node| match &node.report {
-        NodeReport::Missing(reason) => Some((node, reason.clone())),
+        NodeReport::Missing(reason) => Some((node, reason.to_string())),
         _ => None,
     });
     let measured = job.nodes.len() - missing.clone().count();
@@ -88,8 +101,21 @@ fn nodes(job: &Run, notes: &mut Vec<String>) {
     for (reason, nodes) in by_reason(missing) {
         notes.push(format!("Nothing was sampled{}: {reason}.", place(job, &nodes)));
     }
-    let partial: Vec<_> = job.sampled_nodes().filter(|(_, usage)| !usage.complete).collect();
-    if let Some(watched) = partial.iter().map(|(_, usage)| usage.watched).reduce(crate::model::Seconds::min) {
+    let late = job.sampled_nodes().filter(|(_, usage)| usage.missed_start);
+    if let Some(watched) = late.map(|(_, usage)| usage.watched).reduce(Seconds::max) {
+        notes.push(format!("Only {watched} of the run was sampled: sampling began after the job had."));
+    }
+    let with_unread: Vec<_> = job
+        .sampled_nodes()
+        .filter(|(_, usage)| usage.unread_messages > 0)
+        .map(|(node, _)| node.name.as_str())
+        .collect();
+    if !with_unread.is_empty() {
+        notes.push(format!("Some steps{} were not measured: they ran under a release of rightsize that the sampler could not read.", place(job, &with_unread)));
+    }
+    let partial: Vec<_> =
+        job.sampled_nodes().filter(|(_, usage)| !usage.complete && !usage.missed_start).collect();
+    if let Some(watched) = partial.iter().map(|(_, usage)| usage.watched).reduce(Seconds::min) {
         let nodes: Vec<_> = partial.iter().map(|(node, _)| node.name.as_str()).collect();
         let why = if job.state.has_ended() { ": the sampler or its node stopped early" } else { "" };
         notes.push(format!("Only the first {watched} was sampled{}{why}.", place(job, &nodes)));
@@ -104,7 +130,7 @@ fn nodes(job: &Run, notes: &mut Vec<String>) {
 
 fn gpus(job: &Run, notes: &mut Vec<String>) {
     let failed =
-        job.sampled_nodes().filter_map(|(node, usage)| Some((node, usage.gpus.reason()?.to_owned())));
+        job.sampled_nodes().filter_map(|(node, usage)| Some((node, usage.gpus.reason()?.to_string())));
     let is_explained = failed.clone().next().is_some()
         || job.nodes.iter().any(|node| {
             matches!(node.report, NodeReport::Missing(_))

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::gaps::POLLED_MEMORY;
 use super::page::{Page, clean, shorten};
-use super::summary::{freed, memory_caveat, verdict, write_findings, write_request};
-use crate::advice::{Figure, Figures, GroupAdvice};
+use super::summary::{freed, write_findings, write_request};
+use super::verdict::{grounds, held_back, key, memory_caveat, without_request};
+use crate::advice::{Figure, Figures, GroupAdvice, typed};
 use crate::history::{Group, GroupKind};
-use crate::model::{Bytes, JobId, JobState, Run, Seconds, Spread};
+use crate::model::{Bytes, JobId, JobState, Resource, Run, Seconds, Spread};
 use crate::words::{count, index_ranges, list, percent};
 
 pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
@@ -27,7 +28,16 @@ impl Group {
         )
     }
 
-    /// "8 tasks: 1 FAILED, 7 COMPLETED".
+    /// Returns what tells this workload from others of its name.
+    pub fn place(&self) -> Option<String> {
+        let folder = self.folder.as_ref()?;
+        Some(match &self.program {
+            Some(program) if !self.name.ends_with(program) => format!("{program}, in {folder}"),
+            _ => format!("In {folder}"),
+        })
+    }
+
+    /// Returns a line such as "8 tasks: 1 FAILED, 7 COMPLETED".
     pub fn tally(&self) -> String {
         let states: Vec<String> =
             self.states.iter().rev().map(|(state, runs)| format!("{runs} {state}")).collect();
@@ -53,6 +63,9 @@ pub fn group(group: &Group) -> String {
     let mut page = Page::default();
     page.banner(format!("rightsize: {}", shorten(group.title(), 60)));
     page.paragraph("", group.tally());
+    if let Some(place) = group.place() {
+        page.paragraph("", shorten(place, 300));
+    }
     if let Some(latest) = &group.latest {
         page.gap();
         let heading = ("", ["Requested", "Least", "Median", "Most"].map(String::from));
@@ -144,17 +157,17 @@ pub fn exceptions(group: &Group) -> Vec<String> {
         .into_iter()
         .map(|(state, ids)| format!("{state}: {}", shorten(group.members(ids.into_iter()), 300)))
         .collect();
-    for what in ["memory", "time"] {
+    for resource in [Resource::Memory, Resource::Time] {
         let mut ids = group
             .advice
             .outliers
             .iter()
-            .filter(|outlier| outlier.1 == what)
-            .map(|outlier| outlier.0)
+            .filter_map(|&(id, stands_out_in)| (stands_out_in == resource).then_some(id))
             .peekable();
         if ids.peek().is_some() {
             notes.push(format!(
-                "Far above the rest in {what}, and driving the request: {}",
+                "Far above the rest in {}, and driving the request: {}",
+                key(resource),
                 shorten(group.members(ids), 300)
             ));
         }
@@ -170,8 +183,12 @@ pub fn split_commands(group: &GroupAdvice) -> Vec<String> {
     parts
         .map(|part| {
             clean(
-                format!("sbatch --array={} {}", index_ranges(&part.indices), part.next_request.join(" "))
-                    .trim_end(),
+                format!(
+                    "sbatch --array={} {}",
+                    index_ranges(&part.indices),
+                    typed(&part.next_request).join(" ")
+                )
+                .trim_end(),
             )
         })
         .collect()
@@ -188,15 +205,18 @@ fn write_advice(latest: &Run, group: &GroupAdvice, page: &mut Page) {
     page.gap();
     write_findings(&advice.findings, page);
     if advice.findings.is_empty() && advice.next_request.is_empty() {
-        page.paragraph("", verdict(advice, false));
+        page.paragraph("", without_request(advice));
     }
     let as_flags = latest.submission.interactive;
-    write_request(NEXT_TIME, &advice.next_request, as_flags, page);
+    write_request(NEXT_TIME, &advice.options(), as_flags, page);
     if let Some(caveat) = memory_caveat(latest, advice) {
         page.line(caveat)
     }
-    if let Some(freed) = freed(advice) {
-        page.line(freed);
+    for note in held_back(advice) {
+        page.paragraph("", note);
+    }
+    for sentence in grounds(latest, advice).into_iter().chain(freed(advice)) {
+        page.paragraph("", sentence);
     }
     if group.split.is_some() {
         page.gap();

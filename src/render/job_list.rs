@@ -35,7 +35,7 @@ pub fn job_line(job: &Run, findings: &[Finding]) -> String {
     let name = shorten(job.submission.shown_name(), 16);
     let cells =
         [&job.id.to_string(), &name, job.state.name(), &job.elapsed.to_string(), time, cpu, memory, gpu];
-    line(cells, findings.iter().map(|finding| finding.rule.as_str()))
+    line(cells, findings.iter().map(|finding| finding.rule.name()))
 }
 
 /// The cells are ASCII. `format!` would pad them a character at a time, which shows over 100,000 lines.

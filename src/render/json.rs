@@ -3,9 +3,12 @@
 use serde_json::{Value, json};
 
 use super::gaps::gaps;
-use crate::advice::Advice;
+use super::verdict::{key, reason};
+use crate::advice::{Advice, typed};
 use crate::history::Group;
-use crate::model::{GpuSharing, GpuUsage, JobId, JobNode, Run, Spread, StepRecord};
+use crate::model::{
+    Bytes, Certainty, GpuSharing, GpuUsage, JobId, JobNode, JobState, Run, Source, Spread, StepRecord,
+};
 
 pub const SCHEMA: u32 = 1;
 
@@ -17,16 +20,55 @@ fn whole(seconds: crate::model::Seconds) -> u64 {
     seconds.0.round() as u64
 }
 
+fn bytes(size: Bytes) -> u64 {
+    size.0
+}
+
+fn source(source: Source) -> &'static str {
+    match source {
+        Source::Cgroup => "cgroup",
+        Source::Processes => "processes",
+        Source::Accounting => "accounting",
+        Source::Imported => "imported",
+        Source::Unknown => "unknown",
+    }
+}
+
+fn certainty(certainty: Certainty) -> &'static str {
+    match certainty {
+        Certainty::Exact => "exact",
+        Certainty::AtLeast => "at_least",
+        Certainty::Rough => "rough",
+    }
+}
+
+fn findings(advice: &Advice) -> Value {
+    let findings = advice.findings.iter();
+    findings.map(|finding| json!({"rule": finding.rule.name(), "severity": finding.severity.to_string(), "message": finding.message})).collect()
+}
+
+fn held_back(advice: &Advice) -> Value {
+    advice
+        .held_back
+        .iter()
+        .map(|held| json!({"resource": key(held.resource), "reason": reason(&held.reason)}))
+        .collect()
+}
+
 pub fn job(job: &Run, advice: &Advice) -> Value {
     let cpu = job.cpu().value().copied();
     let memory = job.memory().value().copied().filter(crate::model::MemoryTotal::is_known);
     let is_job = job.id != JobId::NONE;
     let is_log = job.is_only_a_gpu_log();
     let (accounted_utilization, accounted_memory) = job.accounted_gpu_peaks();
+    // One task's request could kill its siblings, so the array's is in its group.
+    let no_request = Advice::default();
+    let request = if job.id.array.is_some() { &no_request } else { advice };
     json!({
         "id": is_job.then(|| job.id.to_string()),
         "name": job.submission.name.as_ref().filter(|_| !is_log),
         "user": job.submission.user,
+        "cluster": job.submission.cluster,
         "state": (!is_log).then(|| job.state.to_string()),
         "elapsed_s": (!is_log).then(|| whole(job.elapsed)),
         "time_limit_s": job.time_limit().map(whole),
@@ -37,29 +79,30 @@ pub fn job(job: &Run, advice: &Advice) -> Value {
             "time_s": cpu.map(|cpu| rounded(cpu.time.0)),
             "efficiency": cpu.and_then(|cpu| cpu.efficiency).map(rounded),
             "peak_cores": cpu.and_then(|cpu| cpu.peak_cores).map(rounded),
-            "source": cpu.map(|cpu| cpu.source),
+            "source": cpu.map(|cpu| source(cpu.source)),
             "complete": cpu.map(|cpu| cpu.complete),
         },
         "memory": {
-            "allocated_bytes": job.allocation.memory,
-            "peak_bytes": memory.map(|memory| memory.all_nodes),
+            "allocated_bytes": job.allocation.memory.map(bytes),
+            "peak_bytes": memory.map(|memory| memory.all_nodes.0),
             "efficiency": memory.and_then(|memory| memory.all_nodes.share_of(job.allocation.memory?)).map(rounded),
-            "fullest_node_peak_bytes": memory.map(|memory| memory.peak),
-            "cache_peak_bytes": memory.and_then(|memory| memory.cache),
-            "certainty": memory.map(|memory| memory.certainty),
-            "source": memory.map(|memory| memory.source),
+            "fullest_node_peak_bytes": memory.map(|memory| memory.peak.0),
+            "cache_peak_bytes": memory.and_then(|memory| memory.cache).map(bytes),
+            "certainty": memory.map(|memory| certainty(memory.certainty)),
+            "source": memory.map(|memory| source(memory.source)),
             "complete": memory.map(|memory| memory.complete),
         },
         "gpus_allocated": job.allocation.gpus,
         "gpus": job.gpus().map(|(node, usage)| gpu(node, usage)).collect::<Value>(),
-        "accounted_gpu_peaks": {"utilization": accounted_utilization.map(rounded), "memory_bytes": accounted_memory},
+        "accounted_gpu_peaks": {"utilization": accounted_utilization.map(rounded), "memory_bytes": accounted_memory.map(bytes)},
         "nodes": job.nodes.iter().filter(|node| node.is_named()).map(node).collect::<Value>(),
         "steps": job.accounting().into_iter().flat_map(|rows| &rows.steps).map(step).collect::<Value>(),
         "notes": if job.has_run() { gaps(job) } else { Vec::new() },
-        "findings": advice.findings,
+        "findings": findings(advice),
         "portal_url": advice.portal_url,
-        // One task's request could kill its siblings: the array's is in its group.
-        "next_request": if job.id.array.is_some() { &[] } else { advice.next_request.as_slice() },
+        "next_request": request.options(),
+        "held_back": held_back(request),
+        "based_on_runs": advice.based_on_runs,
     })
 }
 
@@ -71,8 +114,8 @@ fn gpu(node: &JobNode, gpu: &GpuUsage) -> Value {
         "name": text(&gpu.identity.name),
         "index": gpu.identity.index,
         "utilization": gpu.busy().map(rounded),
-        "memory_peak_bytes": gpu.memory_peak.value(),
-        "memory_total_bytes": gpu.identity.memory_total,
+        "memory_peak_bytes": gpu.memory_peak.value().copied().map(bytes),
+        "memory_total_bytes": gpu.identity.memory_total.map(bytes),
         "energy_j": gpu.energy_j.map(|joules| joules.round() as u64),
         "power_w": gpu.power_w.map(|watts| (f64::from(watts) * 10.0).round() / 10.0),
         "sm_activity": gpu.sm_activity.map(rounded),
@@ -88,18 +131,18 @@ fn node(node: &JobNode) -> Value {
         "cpus": node.cpus,
         "ran_no_step": node.ran_no_step(),
         "cpu_time_s": node.usage().and_then(|usage| Some(rounded(usage.cpu.value()?.time.0))),
-        "memory_peak_bytes": node.usage().and_then(|usage| Some(usage.memory.value()?.peak)),
+        "memory_peak_bytes": node.usage().and_then(|usage| Some(usage.memory.value()?.peak.0)),
     })
 }
 
 fn step(step: &StepRecord) -> Value {
     json!({
         "id": step.step.to_string(),
-        "state": step.state,
+        "state": step.state.map(JobState::name),
         "elapsed_s": step.elapsed.map(whole),
         "tasks": step.tasks,
-        "cpu_time_s": step.cpu_time,
-        "largest_task_bytes": step.largest_task.filter(|memory| memory.0 > 0),
+        "cpu_time_s": step.cpu_time.map(|time| (time.0 * 1000.0).round() / 1000.0),
+        "largest_task_bytes": step.largest_task.map(bytes).filter(|&memory| memory > 0),
     })
 }
 
@@ -112,21 +155,24 @@ fn spread(spread: Option<Spread>) -> Value {
 pub fn group(group: &Group) -> Value {
     let advice = &group.advice;
     let split = advice.split.iter().flatten().map(
-        |part| json!({"array": crate::words::index_ranges(&part.indices), "next_request": part.next_request}),
+        |part| json!({"array": crate::words::index_ranges(&part.indices), "next_request": typed(&part.next_request)}),
     );
     json!({
         "kind": group.kind.name(),
         "name": group.name,
+        "folder": group.folder,
         "runs": group.runs(),
-        "states": group.states,
+        "states": group.states.iter().map(|(state, runs)| (state.name(), *runs)).collect::<Value>(),
         "elapsed_s": spread(advice.elapsed),
         "cores": spread(advice.cores),
         "memory_peak_bytes": spread(advice.memory),
         "gpu_utilization": spread(advice.gpu_utilization),
         "failed": advice.failed.iter().map(|(id, _)| id.to_string()).collect::<Value>(),
-        "outliers": advice.outliers.iter().map(|(id, what)| json!({"id": id.to_string(), "in": what})).collect::<Value>(),
-        "findings": advice.advice.findings,
-        "next_request": advice.advice.next_request,
+        "outliers": advice.outliers.iter().map(|(id, what)| json!({"id": id.to_string(), "in": key(*what)})).collect::<Value>(),
+        "findings": findings(&advice.advice),
+        "next_request": advice.advice.options(),
+        "held_back": held_back(&advice.advice),
+        "based_on_runs": advice.advice.based_on_runs,
         "split": split.collect::<Value>(),
     })
 }

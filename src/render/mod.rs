@@ -17,6 +17,7 @@ mod over_time;
 mod page;
 mod pending;
 mod prometheus;
+mod reasons;
 mod row;
 mod rules;
 mod spreadsheet;
@@ -24,6 +25,7 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 pub use checkup::{Checkup, checkup};
 pub use config::{nextflow, sbatch, snakemake};
@@ -36,3 +38,4 @@ pub use prometheus::metrics;
 pub use rules::{explain, rule_list, rules_page};
 pub use spreadsheet::groups_csv;
 pub use summary::{command_summary, report, summary};
+pub use verdict::held_back;

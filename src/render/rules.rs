@@ -7,7 +7,7 @@ use crate::advice::{Policy, RULES, Rule};
 
 fn by_name() -> Vec<&'static Rule> {
     let mut rules = RULES.to_vec();
-    rules.sort_by_key(|rule| rule.name);
+    rules.sort_by_key(|rule| rule.id.name());
     rules
 }
 
@@ -18,8 +18,8 @@ fn sections(rule: &Rule) -> [(&'static str, &'static str); 3] {
 pub fn rule_list(policy: &Policy) -> String {
     let mut page = Page::default();
     for rule in by_name() {
-        let off = if policy.is_on(rule.name) { "" } else { " (Off at this site.)" };
-        page.paragraph(&format!("{:18}", rule.name), format!("{}{off}", rule.detects));
+        let off = if policy.is_on(rule.id) { "" } else { " (Off at this site.)" };
+        page.paragraph(&format!("{:18}", rule.id), format!("{}{off}", rule.detects));
     }
     page.finish()
 }
@@ -27,9 +27,9 @@ pub fn rule_list(policy: &Policy) -> String {
 /// With the site's own thresholds and note.
 pub fn explain(rule: &Rule, policy: &Policy) -> String {
     let mut page = Page::default();
-    page.line(format!("{}{}", rule.name, if policy.is_on(rule.name) { "" } else { " (off at this site)" }));
+    page.line(format!("{}{}", rule.id, if policy.is_on(rule.id) { "" } else { " (off at this site)" }));
     for (heading, text) in
-        sections(rule).into_iter().chain(policy.note(rule.name).map(|note| ("At this site", note)))
+        sections(rule).into_iter().chain(policy.note(rule.id).map(|note| ("At this site", note)))
     {
         page.gap();
         page.line(heading);
@@ -37,7 +37,7 @@ pub fn explain(rule: &Rule, policy: &Policy) -> String {
     }
     if !rule.thresholds.is_empty() {
         page.gap();
-        page.line(format!("Settings, under [rules.{}]", rule.name));
+        page.line(format!("Settings, under [rules.{}]", rule.id));
         for threshold in rule.thresholds {
             page.paragraph(
                 &format!("  {:26} ", format!("{} = {}", threshold.key, policy.amount(threshold).setting())),
@@ -56,7 +56,7 @@ pub fn rules_page() -> String {
          [Advice](advice.md) describes the guards that come before every rule.\n",
     );
     for rule in by_name() {
-        let _ = writeln!(text, "\n## {}", rule.name);
+        let _ = writeln!(text, "\n## {}", rule.id);
         for (heading, section) in sections(rule) {
             let _ = writeln!(
                 text,

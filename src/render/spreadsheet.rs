@@ -46,7 +46,7 @@ pub fn groups_csv(groups: &[Group]) -> io::Result<String> {
         let figures = figures.map(|figure| {
             figure.map(|figure| ((figure * 1000.0).round() / 1000.0).to_string()).unwrap_or_default()
         });
-        let rules: Vec<&str> = advice.advice.findings.iter().map(|finding| finding.rule.as_str()).collect();
+        let rules: Vec<&str> = advice.advice.findings.iter().map(|finding| finding.rule.name()).collect();
         let first = [
             group.kind.name().into(),
             text_cell(&group.name),
@@ -57,7 +57,7 @@ pub fn groups_csv(groups: &[Group]) -> io::Result<String> {
             first
                 .into_iter()
                 .chain(figures)
-                .chain([rules.join(" "), text_cell(&advice.advice.next_request.join(" "))]),
+                .chain([rules.join(" "), text_cell(&advice.advice.options().join(" "))]),
         )?;
     }
     finish(table)

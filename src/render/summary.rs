@@ -4,8 +4,9 @@ use super::detail;
 use super::gaps::gaps;
 use super::page::{Page, WIDTH, shorten};
 use super::table::{self, Detail};
-use crate::advice::{Advice, Assessment, Basis, Finding};
-use crate::model::{Exit, JobId, JobState, Run, Seconds};
+use super::verdict::{grounds, held_back_in_summary, memory_caveat, without_findings};
+use crate::advice::{Advice, Assessment, Finding};
+use crate::model::{Exit, JobId, Run, Seconds};
 use crate::words::{count, list, percent};
 
 const MAX_LINES: usize = 40;
@@ -155,7 +156,7 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
     if hidden > 0 {
         page.line(format!("  And {}.", count(hidden, "smaller finding")));
     }
-    if advice.findings.is_empty() {
+    if advice.findings.is_empty() && (advice.next_request.is_empty() || job.id.array.is_some()) {
         page.paragraph("", without_findings(job, advice));
     }
     write_next(job, advice, is_summary, page);
@@ -176,12 +177,22 @@ fn write_next(job: &Run, advice: &Advice, is_summary: bool, page: &mut Page) {
     }
     write_request(
         "Next time, in place of the same options:",
-        &advice.next_request,
+        &advice.options(),
         job.submission.interactive,
         page,
     );
     if let Some(caveat) = memory_caveat(job, advice) {
         page.line(caveat)
+    }
+    let held_back = held_back_in_summary(advice);
+    if advice.next_request.is_empty() && !held_back.is_empty() {
+        page.gap();
+    }
+    for note in held_back {
+        page.paragraph("", note);
+    }
+    if let Some(grounds) = grounds(job, advice) {
+        page.paragraph("", grounds);
     }
     let more = (is_summary && job.id != JobId::NONE && !advice.findings.is_empty())
         .then(|| format!("More: rightsize {}", job.id.submitted()));
@@ -191,37 +202,6 @@ fn write_next(job: &Run, advice: &Advice, is_summary: bool, page: &mut Page) {
             page.gap();
         }
         page.paragraph("", closing.join(" "));
-    }
-}
-
-/// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.
-pub fn memory_caveat(job: &Run, advice: &Advice) -> Option<&'static str> {
-    let applies = job.request()?.memory.is_none()
-        && advice.next_request.iter().any(|option| option.starts_with("--mem="));
-    applies.then_some("--mem also replaces any --mem-per-cpu or --mem-per-gpu.")
-}
-
-pub fn without_findings(job: &Run, advice: &Advice) -> &'static str {
-    match (advice.basis, job.state) {
-        (Basis::Unfinished, JobState::Ended) => "No advice: how the run ended is not known.",
-        (Basis::Whole, JobState::Running) => "No findings so far.",
-        _ => verdict(advice, is_judged_in_full(job)),
-    }
-}
-
-fn is_judged_in_full(job: &Run) -> bool {
-    let watched = job.gpus().filter(|(node, gpu)| gpu.busy().is_some() && node.watched(gpu)).count() as u32;
-    let is_sampled = job.cpu().value().is_some_and(|cpu| cpu.peak_cores.is_some());
-    is_sampled && watched >= job.allocation.gpus.unwrap_or(0).max(job.allocation.shares_gpu.into())
-}
-
-pub fn verdict(advice: &Advice, is_judged_in_full: bool) -> &'static str {
-    match advice.basis {
-        Basis::Whole if is_judged_in_full => "This job was well sized: nothing to change.",
-        Basis::Whole => "Nothing to change in what was measured.",
-        Basis::TooShort => "Too short a run to advise on.",
-        Basis::Unfinished => "No advice: only a run that completes shows what the job needs.",
-        Basis::PartlyMeasured => "No advice: too little of this run was measured.",
     }
 }
 

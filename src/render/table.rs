@@ -4,7 +4,7 @@ use super::gpu_rows;
 use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
 use super::page::Page;
 use super::row::{NOT_MEASURED, Row, spread};
-use crate::model::{Bytes, Certainty, JobNode, NodeReport, Run, Source};
+use crate::model::{Bytes, Certainty, JobNode, MemoryUsage, NodeReport, Reason, Run, Source};
 use crate::words::{count, percent};
 
 /// Less than this is not worth a row.
@@ -102,11 +102,10 @@ fn cpu_row(job: &Run) -> Row {
 
 fn unmeasured(job: &Run) -> String {
     if !job.nodes.is_empty() && job.nodes.iter().all(JobNode::ran_no_step) {
-        "no step ran"
+        Reason::NoStep.to_string()
     } else {
-        NOT_MEASURED
+        NOT_MEASURED.into()
     }
-    .into()
 }
 
 fn memory_rows(job: &Run) -> Vec<Row> {
@@ -124,11 +123,21 @@ fn memory_rows(job: &Run) -> Vec<Row> {
     let over_time = memory_over_time(job, job.nodes.iter());
     let share = memory.share().filter(|_| memory.is_known());
     let row = Row { share, over_time, ..Row::new("Memory", memory.allocated.map(per_node), used) };
-    let cache = memory.cache.filter(|&cache| cache >= NOTABLE && cache >= memory.peak * 0.1);
-    let cache = cache.map(|cache| {
-        Row::new("", Some(String::new()), format!("and {cache} of file cache, which is not counted"))
-    });
-    [row].into_iter().chain(cache).collect()
+    let most = |figure: fn(&MemoryUsage) -> Option<Bytes>| {
+        job.node_memories().filter_map(figure).max().unwrap_or_default()
+    };
+    let needed_files = most(|memory| memory.files.map(|files| files.mapped + files.reread));
+    let beside_the_peak = [
+        (most(|memory| memory.kernel), "of kernel memory"),
+        (needed_files, "of files that it mapped or read again"),
+        (memory.cache.unwrap_or_default() - needed_files, "of file cache, which is not counted"),
+    ];
+    let notable =
+        beside_the_peak.into_iter().filter(|&(size, _)| size >= NOTABLE && size >= memory.peak * 0.1);
+    [row]
+        .into_iter()
+        .chain(notable.map(|(size, what)| Row::new("", Some(String::new()), format!("and {size} {what}"))))
+        .collect()
 }
 
 fn node_rows(job: &Run, node: &JobNode, detail: Detail, page: &mut Page) {

@@ -61,13 +61,13 @@ proptest! {
         let mut job = Spec { nodes, gpus_per_node, ..wasteful() }.run_with(|usage| {
             for gpu in known(&mut usage.gpus) {
                 gpu.identity.name = text.clone();
-                gpu.interrupted = is_missing.then(|| text.clone());
+                gpu.interrupted = is_missing.then(|| text.clone().into());
             }
         });
         job.submission.name = Some(text.clone());
         job.nodes[0].name = text.clone();
         if is_missing && nodes > 1 {
-            job.nodes[0].report = NodeReport::Missing(text.clone());
+            job.nodes[0].report = NodeReport::Missing(text.clone().into());
         }
         let summary = summary(&assessed(job));
         let lines: Vec<&str> = summary.lines().collect();

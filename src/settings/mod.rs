@@ -10,11 +10,12 @@ mod value;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::advice::Policy;
+use crate::model::{Bytes, Seconds};
+
 pub use options::{Destination, GpuSample, LogPattern};
 pub use plugstack::{PluginLine, plugin_arguments, plugin_lines, plugstack_file};
 
-use crate::advice::Policy;
-use crate::model::{Bytes, Seconds};
 pub use value::Setting;
 
 #[derive(Clone, Debug)]

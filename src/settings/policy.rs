@@ -10,6 +10,7 @@ pub fn set(policy: &mut Policy, key: &[&str], value: &Setting) -> Result<(), Str
     match key {
         ["min_runtime"] => policy.min_runtime = value.time("0s", "7d")?,
         ["min_change"] => policy.min_change = value.number(0.05, 1.0)?,
+        ["min_memory"] => policy.min_memory = value.size()?,
         ["busy_gpu"] => policy.busy_gpu = value.number(0.0, 1.0)?,
         ["portal_url"] => policy.portal = value.unless_empty()?.map(str::parse).transpose()?,
         ["rules", rule, key] => set_rule(policy, rule, key, value)?,
@@ -30,15 +31,17 @@ pub fn set(policy: &mut Policy, key: &[&str], value: &Setting) -> Result<(), Str
 }
 
 fn set_rule(policy: &mut Policy, name: &str, key: &str, value: &Setting) -> Result<(), String> {
-    let rule =
-        RULES.iter().find(|rule| rule.name == name).ok_or("no such rule; `rightsize explain` lists them")?;
+    let rule = RULES
+        .iter()
+        .find(|rule| rule.id.name() == name)
+        .ok_or("no such rule; `rightsize explain` lists them")?;
     match key {
-        "enabled" if value.flag()? => drop(policy.off.remove(rule.name)),
-        "enabled" => drop(policy.off.insert(rule.name)),
+        "enabled" if value.flag()? => drop(policy.off.remove(&rule.id)),
+        "enabled" => drop(policy.off.insert(rule.id)),
         "note" if value.text()?.chars().count() > MAX_NOTE_CHARS => {
             return Err(format!("longer than {MAX_NOTE_CHARS} characters"));
         }
-        "note" => drop(policy.notes.insert(rule.name, value.text()?.trim().into())),
+        "note" => drop(policy.notes.insert(rule.id, value.text()?.trim().into())),
         _ => {
             let threshold = rule.thresholds.iter().find(|threshold| threshold.key == key);
             let threshold =
@@ -50,7 +53,7 @@ fn set_rule(policy: &mut Policy, name: &str, key: &str, value: &Setting) -> Resu
                 Amount::Seconds(_) => value.time("0s", "365d")?.0,
                 Amount::Mib(_) => value.size()?.whole_mib() as f64,
             };
-            policy.values.insert((rule.name, threshold.key), number);
+            policy.values.insert((rule.id, threshold.key), number);
         }
     }
     Ok(())

@@ -2,37 +2,37 @@
 
 use std::ops::Range;
 
+use super::options::OptionName;
 use super::{gres, values};
-use crate::model::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request, Seconds};
+use crate::model::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request, Resource, Seconds};
 
-/// Each option's name, its letter, and the shortest abbreviation that Slurm takes for it.
-const OPTIONS: [(&str, Option<u8>, usize); 14] = [
-    ("--time", Some(b't'), 6),
-    ("--mem", None, 5),
-    ("--mem-per-cpu", None, 11),
-    ("--mem-per-gpu", None, 11),
-    ("--cpus-per-task", Some(b'c'), 12),
-    ("--cpus-per-gpu", None, 12),
-    ("--gres", None, 6),
-    ("--gpus", Some(b'G'), 6),
-    ("--gpus-per-node", None, 12),
-    ("--gpus-per-task", None, 12),
-    ("--gpus-per-socket", None, 12),
-    ("--ntasks", Some(b'n'), 8),
-    ("--ntasks-per-node", None, 14),
-    ("--job-name", Some(b'J'), 4),
-];
 /// Letters that take no value, and so can come before another in one word.
-const FLAG_LETTERS: &[u8] = b"HOQsvW";
-const FLAG_NAMES: [&str; 8] =
-    ["parsable", "wait", "quiet", "hold", "exclusive", "requeue", "no-requeue", "gpu-sample"];
+const FLAG_LETTERS: &[u8] = b"EHOQWXlsuv";
+const FLAG_NAMES: [&str; 15] = [
+    "parsable",
+    "wait",
+    "quiet",
+    "hold",
+    "exclusive",
+    "requeue",
+    "no-requeue",
+    "gpu-sample",
+    "exact",
+    "overlap",
+    "label",
+    "unbuffered",
+    "kill-on-bad-exit",
+    "pty",
+    "ignore-pbs",
+];
+/// `--signal` without a time warns the job this long before its limit.
+const DEFAULT_SIGNAL_LEAD: Seconds = Seconds(60.0);
 const SCOPES: [GpuScope; 5] =
     [GpuScope::Gres, GpuScope::PerNode, GpuScope::PerJob, GpuScope::PerTask, GpuScope::PerSocket];
 
 #[derive(Clone, Debug)]
 pub struct Directive {
-    /// In its long form.
-    pub name: &'static str,
+    pub name: OptionName,
     pub value: String,
     /// Where the whole option, and its value without quotes, stand in the text.
     pub span: Range<usize>,
@@ -44,8 +44,12 @@ pub struct Directive {
 pub struct Directives {
     pub options: Vec<Directive>,
     pub exclusive: bool,
-    /// On a command line, the word after the options: the script or the program.
-    pub command: Option<String>,
+    /// `--ignore-pbs` was given, so `#PBS` and `#BSUB` lines are only comments.
+    pub ignores_pbs: bool,
+    /// On a command line, where the script or the program begins, after the options.
+    pub command_start: Option<usize>,
+    /// On a command line, where the text of `--wrap` begins.
+    pub wrap_start: Option<usize>,
     /// Where a new line can go: just after the last `#SBATCH` line.
     pub end: usize,
 }
@@ -125,10 +129,15 @@ impl Directives {
                     || [b".sh".as_slice(), b".sbatch", b".slurm"]
                         .iter()
                         .any(|ending| bytes.ends_with(ending)));
-            if stops_at_command && (is_command || bytes.starts_with(b"--wrap")) {
-                self.command = is_command.then(|| String::from_utf8_lossy(bytes).into_owned());
+            if stops_at_command && is_command {
+                self.command_start = Some(word.start);
                 return;
             }
+            if stops_at_command && bytes.starts_with(b"--wrap") {
+                self.wrap_start = Some(text.len().min(word.start + "--wrap=".len()));
+                return;
+            }
+            self.ignores_pbs |= bytes == b"--ignore-pbs";
             self.exclusive |= bytes == b"--exclusive";
             may_be_a_value = match bytes {
                 [b'-', b'-', name @ ..] => {
@@ -160,51 +169,92 @@ impl Directives {
     }
 
     /// The last one given counts.
-    pub fn value(&self, name: &str) -> Option<&str> {
+    pub fn value(&self, name: OptionName) -> Option<&str> {
         self.options.iter().rfind(|option| option.name == name).map(|option| option.value.as_str())
     }
 
     pub fn time_limit(&self) -> Option<Seconds> {
-        values::time_limit(self.value("--time")?)
+        values::time_limit(self.value(OptionName::Time)?)
     }
 
     pub fn memory(&self) -> Option<MemoryRequest> {
         let size = |name| values::size(self.value(name)?.trim_end_matches(['b', 'B']), Bytes::mib(1));
-        let per_node = size("--mem").map(|all| {
+        let per_node = size(OptionName::Mem).map(|all| {
             if all == Bytes::ZERO { MemoryRequest::WholeNode } else { MemoryRequest::PerNode(all) }
         });
         per_node
-            .or_else(|| size("--mem-per-cpu").map(MemoryRequest::PerCpu))
-            .or_else(|| size("--mem-per-gpu").map(MemoryRequest::PerGpu))
+            .or_else(|| size(OptionName::MemPerCpu).map(MemoryRequest::PerCpu))
+            .or_else(|| size(OptionName::MemPerGpu).map(MemoryRequest::PerGpu))
     }
 
     pub fn gpus(&self) -> Option<GpuRequest> {
         SCOPES.into_iter().find_map(|scope| {
-            let value = self.value(scope.option())?;
+            let value = self.value(OptionName::for_gpus(scope))?;
             let list = if scope == GpuScope::Gres { value.to_owned() } else { format!("gpu:{value}") };
             let gpus = gres::parse(&list).into_iter().find(|gres| gres.name == "gpu")?;
             Some(GpuRequest { scope, kind: gpus.kind.map(str::to_owned), count: gpus.count as u32 })
         })
     }
 
-    pub fn count(&self, name: &str) -> Option<u32> {
+    pub fn count(&self, name: OptionName) -> Option<u32> {
         self.value(name)?.parse().ok().filter(|&count| count > 0)
     }
 
+    /// Returns the indices that `--array` names, as in `0-9:3,20%2`.
+    pub fn array_indices(&self) -> impl Iterator<Item = u32> {
+        let ranges =
+            self.value(OptionName::Array).and_then(|array| array.split('%').next()).unwrap_or_default();
+        let indices = |range: &str| {
+            let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            Some(
+                (first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step.parse::<usize>().ok()?.max(1)),
+            )
+        };
+        ranges.split(',').filter_map(indices).flatten()
+    }
+
+    /// Whether one of these options sets the size of `resource`.
+    pub fn sets(&self, resource: Resource) -> bool {
+        self.options.iter().any(|option| option.name.resource() == Some(resource))
+    }
+
+    /// Fills in the options that tie a request. The controller's record lacks some of them, and accounting all.
+    pub fn describe_ties(&self, request: &mut Request) {
+        let signal_lead = self.value(OptionName::Signal).map(|signal| {
+            let seconds = signal.split_once('@').and_then(|(_, seconds)| seconds.parse::<u32>().ok());
+            seconds.map_or(DEFAULT_SIGNAL_LEAD, |seconds| Seconds(seconds.into()))
+        });
+        let hinted_threads = (self.value(OptionName::Hint) == Some("nomultithread")).then_some(1);
+        let gpu_options = [OptionName::GpuBind, OptionName::GpuFreq, OptionName::GresFlags];
+
+        request.signal_lead = request.signal_lead.or(signal_lead);
+        request.time_min = request.time_min.or_else(|| values::time_limit(self.value(OptionName::TimeMin)?));
+        request.min_cpus_per_node = request.min_cpus_per_node.or_else(|| self.count(OptionName::MinCpus));
+        request.tasks_per_gpu = request.tasks_per_gpu.or_else(|| self.count(OptionName::TasksPerGpu));
+        request.threads_per_core =
+            request.threads_per_core.or(self.count(OptionName::ThreadsPerCore)).or(hinted_threads);
+        request.has_fixed_nodes |= self.count(OptionName::Nodes).is_some();
+        request.has_gpu_options |= gpu_options.iter().any(|&name| self.value(name).is_some());
+    }
+
     /// Fills in how a request was spelled, which accounting does not keep. What is known already stays.
-    pub fn describe(&self, request: &mut Request) {
+    pub fn describe(&self, request: &mut Request, nodes: u32) {
+        self.describe_ties(request);
         request.memory = request.memory.or_else(|| self.memory());
-        request.cpus_per_task = request.cpus_per_task.or_else(|| self.count("--cpus-per-task"));
-        request.cpus_per_gpu = request.cpus_per_gpu.or_else(|| self.count("--cpus-per-gpu"));
-        request.tasks_per_node = request.tasks_per_node.or_else(|| self.count("--ntasks-per-node"));
+        request.cpus_per_task = request.cpus_per_task.or_else(|| self.count(OptionName::CpusPerTask));
+        request.cpus_per_gpu = request.cpus_per_gpu.or_else(|| self.count(OptionName::CpusPerGpu));
+        request.tasks_per_node = request.tasks_per_node.or_else(|| self.count(OptionName::TasksPerNode));
         request.tasks = request
             .tasks
-            .or_else(|| self.count("--ntasks"))
+            .or_else(|| self.count(OptionName::Tasks))
+            .or_else(|| request.tasks_per_node?.checked_mul(nodes))
+            .or_else(|| request.tasks_per_gpu?.checked_mul(self.gpus().filter(|_| nodes == 1)?.count))
             .or_else(|| request.cpus?.checked_div(request.cpus_per_task?));
         request.exclusive |= self.exclusive;
         if request.gpus.is_none() {
             request.gpus = self.gpus();
-            let others = gres::parse(self.value("--gres").unwrap_or_default())
+            let others = gres::parse(self.value(OptionName::Gres).unwrap_or_default())
                 .into_iter()
                 .filter(|gres| gres.name != "gpu");
             request.other_gres = others.map(|gres| gres.text).collect();
@@ -213,16 +263,14 @@ impl Directives {
 }
 
 /// Which of our options a word is, and where its value starts if it is in the same word.
-fn option_in(word: &[u8]) -> Option<(&'static str, Option<usize>)> {
+fn option_in(word: &[u8]) -> Option<(OptionName, Option<usize>)> {
     if word.starts_with(b"--") {
         let equals = word.iter().position(|&byte| byte == b'=');
         let given = &word[..equals.unwrap_or(word.len())];
-        let (name, ..) = OPTIONS
-            .iter()
-            .find(|(name, _, shortest)| given.len() >= *shortest && name.as_bytes().starts_with(given))?;
+        let name = OptionName::from_long(given)?;
         return Some((name, equals.map(|equals| equals + 1)));
     }
     let at = 1 + word.strip_prefix(b"-")?.iter().position(|letter| !FLAG_LETTERS.contains(letter))?;
-    let (name, ..) = OPTIONS.iter().find(|(_, letter, _)| *letter == Some(word[at]))?;
+    let name = OptionName::from_letter(word[at])?;
     Some((name, (at + 1 < word.len()).then_some(at + 1)))
 }

@@ -6,40 +6,100 @@ use std::{fs, io};
 
 use super::tres::Tres;
 use super::{command, gres, values};
-use crate::model::{Bytes, Inventory, NodeShape, Partition, Qos};
-use crate::sys::clock::Deadline;
+use crate::format::{decode, encode};
+use crate::model::{Association, Bytes, Caps, Inventory, NodeShape, Partition, Qos, Seconds, SiteRules};
+use crate::sys::clock::{Deadline, Started};
 use crate::sys::files;
 
 const FRESH_FOR: Duration = Duration::from_secs(15 * 60);
 
-/// From `file` if that is fresh and knows `partition`; else from Slurm, and saved there. An old copy is better than none.
-pub fn cached(file: Option<&Path>, partition: Option<&str>, with_qos: bool, deadline: Deadline) -> Inventory {
-    let kept: Inventory =
-        file.and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok()).unwrap_or_default();
-    let is_fresh =
-        file.and_then(files::age).is_some_and(|age| age < FRESH_FOR) && !kept.partitions.is_empty();
-    if is_fresh && partition.is_none_or(|name| kept.partition(name).is_some()) {
-        return kept;
-    }
-    let Ok(mut fresh) = query(with_qos, deadline) else { return kept };
-    if fresh.qos.is_empty() {
-        fresh.qos = kept.qos;
-    }
-    if let (Some(file), Ok(json)) = (file, serde_json::to_vec(&fresh)) {
-        let _ = files::replace(file, &json);
-    }
-    fresh
+const QOS_COLUMNS: &str =
+    "format=Name,Flags,MaxWall,MaxTRES,MaxTRESPerNode,MaxTRESMins,MaxTRESPU,GrpTRES,MinTRES";
+
+/// What to ask for.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    /// A kept inventory that lacks this partition is out of date.
+    pub partition: Option<&'a str>,
+    /// The user whose associations are wanted.
+    pub user: Option<&'a str>,
+    pub may_ask_slurmdbd: bool,
 }
 
-/// Without `with_qos`, or on a site with no slurmdbd, only the partitions' own limits are known.
-fn query(with_qos: bool, deadline: Deadline) -> io::Result<Inventory> {
-    let show = |what| command::run("scontrol", &["--all", "--oneliner", "show", what], deadline);
-    let partitions = show("partition")?;
-    let nodes = show("node")?;
-    let format = "format=Name,MaxWall,MaxTRES,MaxTRESPerNode,MinTRES";
-    let qos =
-        with_qos.then(|| command::run("sacctmgr", &["-nP", "show", "qos", format], deadline).ok()).flatten();
-    Ok(parse(&partitions, &nodes, &qos.unwrap_or_default()))
+/// Returns the inventory in `file` if that is fresh, or else asks Slurm and saves the answer there.
+/// An old copy is better than none.
+pub fn cached(file: Option<&Path>, scope: Scope<'_>, deadline: Deadline) -> Inventory {
+    let kept: Option<Inventory> = file.and_then(|file| decode(&fs::read(file).ok()?).ok());
+    let is_fresh = file.and_then(files::age).is_some_and(|age| age < FRESH_FOR);
+    let is_enough = |kept: &Inventory| {
+        scope.partition.is_none_or(|name| kept.partition(name).is_some())
+            && (kept.qos.is_some() || !scope.may_ask_slurmdbd)
+            && (kept.associations.is_some() || scope.user.is_none())
+    };
+    if is_fresh && let Some(kept) = kept.as_ref().filter(|kept| is_enough(kept)) {
+        return kept.clone();
+    }
+    match query(scope, deadline) {
+        Ok(mut fresh) => {
+            fresh.qos = fresh.qos.or(kept.and_then(|kept| kept.qos));
+            if let Some(file) = file {
+                let _ = files::replace(file, &encode(&fresh));
+            }
+            fresh
+        }
+        // A host without Slurm's commands is no cluster's.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && scope.partition.is_none() => {
+            Inventory::default()
+        }
+        Err(_) => kept.unwrap_or(Inventory { is_unreadable: true, ..Inventory::default() }),
+    }
+}
+
+fn show(what: &[&str], deadline: Deadline) -> io::Result<String> {
+    command::run("scontrol", &[&["--all", "--oneliner", "show"], what].concat(), deadline)
+}
+
+fn query(scope: Scope<'_>, deadline: Deadline) -> io::Result<Inventory> {
+    let ask_for_qos = move || command::run("sacctmgr", &["-nP", "show", "qos", QOS_COLUMNS], deadline);
+    let qos = scope.may_ask_slurmdbd.then(|| Started::new(ask_for_qos));
+    let config = show(&["config"], deadline)?;
+    let mut inventory = parse(&config, &show(&["partition"], deadline)?, &show(&["node"], deadline)?);
+    if setting(&config, "AccountingStorageType").is_some_and(|storage| storage.ends_with("slurmdbd")) {
+        inventory.associations = scope.user.and_then(|user| associations(user, deadline));
+        let rows = qos.and_then(|qos| qos.wait(deadline)?.ok());
+        inventory.qos = rows.map(|rows| rows.lines().filter_map(parse_qos).collect());
+    } else {
+        inventory.associations = Some(Vec::new());
+        inventory.qos = Some(Vec::new());
+    }
+    Ok(inventory)
+}
+
+/// Asks the controller for a user's associations and those of the accounts above them.
+pub fn associations(user: &str, deadline: Deadline) -> Option<Vec<Association>> {
+    let rows = show(&["assoc_mgr", &format!("users={user}"), "flags=assoc"], deadline).ok()?;
+    Some(rows.lines().filter_map(parse_association).collect())
+}
+
+/// Returns a value from `scontrol show config`, whose lines are `Key = value`.
+fn setting<'a>(config: &'a str, key: &str) -> Option<&'a str> {
+    config.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_start().strip_prefix('=')?.trim()))
+}
+
+fn site_rules(config: &str) -> SiteRules {
+    let value = |key| setting(config, key).unwrap_or_default();
+    let task_interval = value("JobAcctGatherFrequency")
+        .split(',')
+        .find_map(|part| part.trim_start_matches("task=").parse::<u32>().ok());
+    let has_vsize_factor = value("VSizeFactor").starts_with(|digit| ('1'..='9').contains(&digit));
+    SiteRules {
+        cluster: setting(config, "ClusterName").map(str::to_owned),
+        // An interval of zero turns polling off.
+        poll_interval: task_interval
+            .map(|seconds| Seconds(if seconds == 0 { u32::MAX } else { seconds }.into())),
+        limits_other_memory: has_vsize_factor
+            || value("JobAcctGatherParams").to_ascii_lowercase().contains("overmemorykill"),
+    }
 }
 
 /// The first `Key=value` word of a line. Free text such as a drain reason comes later.
@@ -56,7 +116,7 @@ fn memory(line: &str, key: &str) -> Option<Bytes> {
     values::size(field(line, key)?, Bytes::mib(1)).filter(|&memory| memory > Bytes::ZERO)
 }
 
-fn parse(partitions: &str, nodes: &str, qos: &str) -> Inventory {
+fn parse(config: &str, partitions: &str, nodes: &str) -> Inventory {
     let mut partitions: Vec<Partition> = partitions.lines().filter_map(partition).collect();
     for line in nodes.lines() {
         let Some(shape) = shape(line) else { continue };
@@ -72,7 +132,12 @@ fn parse(partitions: &str, nodes: &str, qos: &str) -> Inventory {
             }
         }
     }
-    Inventory { partitions, qos: qos.lines().filter_map(parse_qos).collect() }
+    if setting(config, "SelectType") == Some("select/linear") {
+        for partition in &mut partitions {
+            partition.whole_nodes = true;
+        }
+    }
+    Inventory { partitions, site: site_rules(config), ..Inventory::default() }
 }
 
 fn partition(line: &str) -> Option<Partition> {
@@ -86,7 +151,7 @@ fn partition(line: &str) -> Option<Partition> {
             && field(line, "Hidden") != Some("YES")
             && field(line, "RootOnly") != Some("YES"),
         whole_nodes: field(line, "OverSubscribe") == Some("EXCLUSIVE")
-            || field(line, "Exclusive") == Some("NODE"),
+            || matches!(field(line, "Exclusive"), Some("NODE" | "TOPO")),
         qos: field(line, "QoS").map(str::to_owned),
         max_time: field(line, "MaxTime").and_then(values::duration),
         max_cpus_per_node: number(line, "MaxCPUsPerNode"),
@@ -99,10 +164,14 @@ fn partition(line: &str) -> Option<Partition> {
 fn shape(line: &str) -> Option<NodeShape> {
     let gpus =
         gres::parse(field(line, "Gres").unwrap_or_default()).into_iter().filter(|gres| gres.name == "gpu");
+    // A site may have Slurm count a core as one CPU, although it has several threads.
+    let cores =
+        number(line, "Sockets").zip(number(line, "CoresPerSocket")).map(|(sockets, each)| sockets * each);
+    let counts_threads = number(line, "CPUTot") != cores;
     Some(NodeShape {
         count: 1,
         cpus: number(line, "CPUEfctv").or_else(|| number(line, "CPUTot"))?,
-        threads_per_core: number(line, "ThreadsPerCore").unwrap_or(1),
+        threads_per_core: if counts_threads { number(line, "ThreadsPerCore").unwrap_or(1) } else { 1 },
         memory: memory(line, "RealMemory")? - memory(line, "MemSpecLimit").unwrap_or_default(),
         gpus: gpus.map(|gres| (gres.kind.unwrap_or_default().to_owned(), gres.count as u32)).collect(),
         features: field(line, "AvailableFeatures")
@@ -111,34 +180,71 @@ fn shape(line: &str) -> Option<NodeShape> {
     })
 }
 
+fn caps(
+    time: Option<Seconds>,
+    per_job: Tres<'_>,
+    per_node: Tres<'_>,
+    minutes: Tres<'_>,
+    shared: &[Tres<'_>],
+) -> Caps {
+    Caps {
+        time,
+        cpu_time: minutes.count("cpu").map(|minutes| Seconds::minutes(minutes.into())),
+        cpus: per_job.count("cpu"),
+        memory: per_job.memory(),
+        cpus_per_node: per_node.count("cpu"),
+        memory_per_node: per_node.memory(),
+        shared_cpus: shared.iter().filter_map(|tres| tres.count("cpu")).min(),
+        shared_memory: shared.iter().filter_map(|tres| tres.memory()).min(),
+    }
+}
+
 fn parse_qos(line: &str) -> Option<Qos> {
-    let [name, time, per_job, per_node, least] = line.split('|').collect::<Vec<_>>().try_into().ok()?;
-    let per_job = Tres(per_job);
-    let per_node = Tres(per_node);
-    let least = Tres(least);
+    let [name, flags, time, per_job, per_node, minutes, per_user, group, least] =
+        line.split('|').collect::<Vec<_>>().try_into().ok()?;
+    let has_flag = |wanted| flags.split(',').any(|flag| flag == wanted);
     Some(Qos {
         name: name.into(),
-        max_time: values::duration(time),
-        max_cpus: per_job.count("cpu"),
-        max_memory: per_job.memory(),
-        max_cpus_per_node: per_node.count("cpu"),
-        max_memory_per_node: per_node.memory(),
-        min_cpus: least.count("cpu"),
-        min_memory: least.memory(),
-        min_gpus: least.gpus(),
+        caps: caps(
+            values::duration(time),
+            Tres(per_job),
+            Tres(per_node),
+            Tres(minutes),
+            &[Tres(per_user), Tres(group)],
+        ),
+        min_cpus: Tres(least).count("cpu"),
+        min_memory: Tres(least).memory(),
+        min_gpus: Tres(least).gpus(),
+        overrides_partition_qos: has_flag("OverPartQOS"),
+        overrides_partition_time: has_flag("PartitionTimeLimit"),
+    })
+}
+
+/// The controller has already filled in the limits for each job that an association inherits.
+fn parse_association(line: &str) -> Option<Association> {
+    // Names are followed by their ids, and shared limits by their present use, in parentheses.
+    let bare = |text: &str| text.split('(').next().unwrap_or_default().to_owned();
+    let tres = |key| Tres(field(line, key).unwrap_or_default());
+    let group = tres("GrpTRES").0.split(',').map(bare).collect::<Vec<_>>().join(",");
+    let time = number(line, "MaxWallPJ").map(|minutes| Seconds::minutes(minutes.into()));
+    Some(Association {
+        account: field(line, "Account")?.into(),
+        parent_account: field(line, "ParentAccount").map(bare),
+        user: field(line, "UserName").map(bare),
+        partition: field(line, "Partition").map(str::to_owned),
+        caps: caps(time, tres("MaxTRESPJ"), tres("MaxTRESPN"), tres("MaxTRESMinsPJ"), &[Tres(&group)]),
     })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Seconds;
 
     #[test]
     fn like_nodes_become_one_shape() {
         let node = "CPUEfctv=30 CPUTot=32 Gres=gpu:a100:4(S:0,1) RealMemory=64000 MemSpecLimit=4000 ThreadsPerCore=2 Partitions=gpu,other Reason=RealMemory=1\n";
         let partition = "PartitionName=gpu AllowGroups=ALL QoS=N/A MaxTime=2-00:00:00 OverSubscribe=NO State=UP MaxMemPerNode=UNLIMITED";
-        let inventory = parse(partition, &node.repeat(2), "short|04:00:00|cpu=8,mem=1G||gres/gpu=1");
+        let inventory = parse("", partition, &node.repeat(2));
         let partition = inventory.partition("gpu").unwrap();
         assert_eq!(
             (partition.max_time, partition.max_memory_per_node, partition.open_to_all),
@@ -153,6 +259,47 @@ mod tests {
             features: vec![],
         };
         assert_eq!(partition.shapes, [shape]);
-        assert_eq!((inventory.qos[0].max_memory, inventory.qos[0].min_gpus), (Some(Bytes::gib(1)), Some(1)));
+    }
+
+    #[test]
+    fn threads_count_only_where_slurm_counts_them() {
+        let threads = |cpus| {
+            shape(&format!("CPUTot={cpus} Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=9"))
+                .unwrap()
+                .threads_per_core
+        };
+        assert_eq!([16, 32].map(threads), [1, 2]);
+    }
+
+    #[test]
+    fn every_way_of_giving_whole_nodes_is_known() {
+        let is_whole =
+            |config, more| parse(config, &format!("PartitionName=p {more}"), "").partitions[0].whole_nodes;
+        assert!(is_whole("", "Exclusive=TOPO") && is_whole("SelectType    = select/linear", ""));
+        assert!(!is_whole("SelectType = select/cons_tres", "Exclusive=NO"));
+    }
+
+    #[test]
+    fn other_limits_on_memory_and_the_polling_interval_are_read() {
+        let site = site_rules("JobAcctGatherFrequency = energy=5,task=15\nVSizeFactor = 0 percent");
+        assert_eq!((site.poll_interval, site.limits_other_memory), (Some(Seconds(15.0)), false));
+        assert!(site_rules("VSizeFactor = 110 percent").limits_other_memory);
+        assert!(site_rules("JobAcctGatherParams = UsePss,OverMemoryKill").limits_other_memory);
+    }
+
+    #[test]
+    fn limits_of_a_qos_and_of_an_association_are_read() {
+        let qos = parse_qos("short|DenyOnLimit,OverPartQOS|04:00:00|cpu=8,mem=1G|||cpu=6|cpu=90|gres/gpu=1")
+            .unwrap();
+        assert_eq!(
+            (qos.caps.memory, qos.caps.shared_cpus, qos.min_gpus),
+            (Some(Bytes::gib(1)), Some(6), Some(1))
+        );
+        assert!(qos.overrides_partition_qos && !qos.overrides_partition_time);
+
+        let line = "ClusterName=c Account=lab UserName=ana(2001) Partition= GrpTRES=cpu=N(0),mem=2048(7) MaxWallPJ=180 MaxTRESPJ=cpu=8 MaxTRESPN=";
+        let Association { user, caps, .. } = parse_association(line).unwrap();
+        assert_eq!((user.as_deref(), caps.time, caps.cpus), (Some("ana"), Some(Seconds(10_800.0)), Some(8)));
+        assert_eq!((caps.shared_cpus, caps.shared_memory), (None, Some(Bytes::gib(2))));
     }
 }

@@ -2,17 +2,19 @@
 #![forbid(unsafe_code)]
 
 pub mod command;
+pub mod command_line;
 pub mod controller;
 pub mod directives;
-mod gres;
+pub mod gres;
 pub mod hostlist;
 pub mod inventory;
 pub mod limits;
+pub mod options;
 pub mod queue;
 pub mod sacct;
 pub mod site;
 mod tres;
-mod values;
+pub mod values;
 
 /// The name of the step that `rightsize watch` starts, which is no part of the job's work.
 pub const WATCH_STEP: &str = "rightsize-watch";

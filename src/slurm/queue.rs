@@ -80,7 +80,7 @@ fn job(
         }),
         allocation,
         nodes: hostlist::expand(nodes).unwrap_or_default().into_iter().map(node).collect(),
-        accounting: None,
+        ..Run::blank()
     };
     job.spread_cpus_evenly();
     Some(QueuedJob { job, shown_as: shown.into(), reason: reason.into(), start })

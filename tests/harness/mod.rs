@@ -16,9 +16,10 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use machine::Machine;
+
 pub use browser::Page;
 pub use job::Job;
-use machine::Machine;
 pub use summary::Summary;
 pub use terminal::Terminal;
 

@@ -1,28 +1,21 @@
 use super::prelude::*;
-
-const NAME: &str = "excess-cpus";
-pub const BELOW: Threshold =
-    Threshold::new(NAME, "below", Share(0.5), "Fires when less than this share of the cores was busy");
-pub const WASTE_BELOW: Threshold =
-    Threshold::new(NAME, "waste_below", Share(0.1), "Under this share it is waste, not a tip");
-pub const SLOWDOWN: Threshold =
-    Threshold::new(NAME, "slowdown", Share(0.05), "How much longer the run may take on fewer cores");
+use crate::advice::threshold::cores::{BELOW, SLOWDOWN, WASTE_BELOW};
 
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: RuleId::ExcessCpus,
     detects: "Most of the job's cores were idle most of the time.",
     why: "Idle cores are closed to other jobs, and most sites charge for them all the same.",
     remedy: "Use the next request: the fewest cores at which the work that used more adds little to the run, \
         and one more for a GPU job. Where no cut can be promised, because it means fewer tasks or the \
         job was not sampled, try one and compare the run times.",
     thresholds: &[BELOW, WASTE_BELOW, SLOWDOWN],
-    yields_to: &["unused-nodes", "io-bound", "serial-code"],
-    check,
+    yields_to: &[RuleId::UnusedNodes, RuleId::IoBound, RuleId::SerialCode],
+    check: Check::Run(check),
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let change = case.has_idle_cores().then(|| case.fewer_cores())?;
-    if change.is_none() && (!case.could_try_fewer_cores() || case.fired("imbalance")) {
+    let is_worth_trying = || case.could_try_fewer_cores() && !case.fired.contains(&RuleId::Imbalance);
+    if !case.has_idle_cores() || !(case.request_covers_cores() || is_worth_trying()) {
         return None;
     }
     let cpu = case.cpu?;
@@ -34,7 +27,7 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         _ => format!("The job kept {:.1} of its {cores} cores busy on average.", cpu.cores),
     };
     let advice = match case.layout {
-        _ if change.is_some() => "",
+        _ if case.request_covers_cores() => "",
         _ if case.has_whole_nodes() => " It held whole nodes: try it without --exclusive.",
         Some(layout) if layout.tasks_per_node > 1 => {
             " Fewer tasks are worth trying, unless it was meant to start them with srun."
@@ -42,8 +35,5 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         _ => " Fewer are worth trying, unless it needs them all in bursts.",
     };
     let severity = case.waste_if(case.core_efficiency()?, &WASTE_BELOW);
-    Some(
-        Verdict::new(severity, case.cost_of_idle_cores(), format!("{used}{advice}"))
-            .asking(change.unwrap_or_default()),
-    )
+    Some(Verdict::new(severity, case.cost_of_idle_cores(), format!("{used}{advice}")))
 }

@@ -1,12 +1,11 @@
 use super::prelude::*;
-use crate::model::GpuUsage;
 
-const NAME: &str = "gpu-preallocated";
+const ID: RuleId = RuleId::GpuPreallocated;
 const TOLERANCE: Threshold =
-    Threshold::new(NAME, "tolerance", Share(0.015), "How far above the framework's share the peak may be");
+    Threshold::new(ID, "tolerance", Share(0.015), "How far above the framework's share the peak may be");
 
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: ID,
     detects: "GPU memory stayed flat at the share that a framework takes by default: 75% for JAX, 90 or 92% \
         for vLLM.",
     why: "The figure then says nothing about what the job needs, so nobody can tell whether a smaller GPU \
@@ -14,8 +13,8 @@ pub static RULE: Rule = Rule {
     remedy: "Run it once without preallocation: XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or a lower \
         --gpu-memory-utilization for vLLM.",
     thresholds: &[TOLERANCE],
-    yields_to: &["gpu-memory-tight"],
-    check,
+    yields_to: &[RuleId::GpuMemoryTight],
+    check: Check::Run(check),
 };
 
 /// The lowest and highest default share, the framework, and how to find the true need.
@@ -26,15 +25,8 @@ const DEFAULTS: [(f64, f64, &str, &str); 2] = [
 /// Frameworks take their share of the free memory, which is a little less than the total.
 const RESERVED: f64 = 0.012;
 
-/// Whether memory went straight to its peak and stayed there.
-pub fn is_flat(gpu: &GpuUsage) -> bool {
-    let peak = gpu.memory_peak.value().map_or(0.0, |peak| peak.as_f64());
-    let held: Vec<f64> = gpu.memory_series.values().flatten().filter(|&used| used > peak * 0.1).collect();
-    !held.is_empty() && held.iter().filter(|&&used| used > peak * 0.98).count() * 10 >= held.len() * 9
-}
-
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    case.used_gpus.iter().filter(|(_, gpu)| is_flat(gpu)).find_map(|(_, gpu)| {
+    case.used_gpus.iter().filter(|(_, gpu)| symptoms::has_flat_memory(gpu)).find_map(|(_, gpu)| {
         let share = gpu.memory_peak.value()?.share_of(gpu.identity.memory_total?)?;
         let (.., framework, remedy) = DEFAULTS
             .iter()

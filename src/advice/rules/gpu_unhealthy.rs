@@ -1,15 +1,15 @@
 use super::prelude::*;
 use crate::model::GpuUsage;
 
-const NAME: &str = "gpu-unhealthy";
+const ID: RuleId = RuleId::GpuUnhealthy;
 const SLOWED: Threshold =
-    Threshold::new(NAME, "slowed", Share(0.05), "Fires when a GPU was slowed for this share of the run");
+    Threshold::new(ID, "slowed", Share(0.05), "Fires when a GPU was slowed for this share of the run");
 const CELSIUS: Threshold =
-    Threshold::new(NAME, "celsius", Count(80.0), "or was this hot, rounded up to 5 degrees,");
-const HOT: Threshold = Threshold::new(NAME, "hot", Share(0.5), "for this share of the run");
+    Threshold::new(ID, "celsius", Count(80.0), "or was this hot, rounded up to 5 degrees,");
+const HOT: Threshold = Threshold::new(ID, "hot", Share(0.5), "for this share of the run");
 
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: ID,
     detects: "A GPU slowed itself down, ran hot, had uncorrected memory errors, reported an Xid error, or was \
         lost by its driver.",
     why: "The job may have been slow or wrong through no fault of yours, and the next job on that GPU will \
@@ -18,7 +18,7 @@ pub static RULE: Rule = Rule {
         program's own doing: run it under compute-sanitizer.",
     thresholds: &[SLOWED, CELSIUS, HOT],
     yields_to: &[],
-    check,
+    check: Check::Run(check),
 };
 
 /// A bad memory access or instruction, and the clean-up after one.

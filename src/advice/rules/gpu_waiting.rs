@@ -1,22 +1,22 @@
 use super::prelude::*;
 
-const NAME: &str = "gpu-waiting";
+const ID: RuleId = RuleId::GpuWaiting;
 const BELOW: Threshold =
-    Threshold::new(NAME, "below", Share(0.3), "Fires when the used GPUs were less busy than this");
+    Threshold::new(ID, "below", Share(0.3), "Fires when the used GPUs were less busy than this");
 const WASTE_BELOW: Threshold =
-    Threshold::new(NAME, "waste_below", Share(0.1), "Under this it is waste, not a tip");
+    Threshold::new(ID, "waste_below", Share(0.1), "Under this it is waste, not a tip");
 const LOADED: Threshold =
-    Threshold::new(NAME, "loaded", Share(0.3), "From this share of GPU memory on, a model counts as loaded");
+    Threshold::new(ID, "loaded", Share(0.3), "From this share of GPU memory on, a model counts as loaded");
 
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: ID,
     detects: "The job's GPUs were in use but mostly idle, and its cores were not the bottleneck.",
     why: "The job is charged for the GPU the whole time, and others queue for it.",
     remedy: "With a model loaded, find what it waits for: a person, requests, or the network. With little in \
         GPU memory, look at the input pipeline and try larger batches.",
     thresholds: &[BELOW, WASTE_BELOW, LOADED],
-    yields_to: &["gpu-idle-phase", "io-bound", "gpu-starved"],
-    check,
+    yields_to: &[RuleId::GpuIdlePhase, RuleId::IoBound, RuleId::GpuStarved],
+    check: Check::Run(check),
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {

@@ -1,22 +1,22 @@
 use super::prelude::*;
 use crate::model::{JobNode, NodeUsage, StepId};
 
-const NAME: &str = "imbalance";
+const ID: RuleId = RuleId::Imbalance;
 const RATIO: Threshold =
-    Threshold::new(NAME, "ratio", Factor(2.0), "Fires when one part did this many times what another did");
+    Threshold::new(ID, "ratio", Factor(2.0), "Fires when one part did this many times what another did");
 const MIN_MEMORY: Threshold =
-    Threshold::new(NAME, "min_memory", Mib(256.0), "A task's memory counts only above this size");
+    Threshold::new(ID, "min_memory", Mib(256.0), "A task's memory counts only above this size");
 
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: ID,
     detects: "One node, task or GPU did far more or far less than the rest, or one task held far more memory.",
     why: "Parallel work ends when its slowest part does, and the others wait. Every node needs the memory \
         of the fullest.",
     remedy: "Spread the work more evenly: look at how the data is divided, and at what the first task does \
         alone.",
     thresholds: &[RATIO, MIN_MEMORY],
-    yields_to: &["unused-nodes", "gpu-spinning"],
-    check,
+    yields_to: &[RuleId::UnusedNodes, RuleId::GpuSpinning],
+    check: Check::Run(check),
 };
 
 /// Differences between parts that hardly work are noise.
@@ -31,7 +31,7 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     ))
 }
 
-/// The least and the most busy, if they are far apart, and the share of all that was idle for it.
+/// Returns the least and the most busy, if they are far apart, and the share of all that was idle for it.
 fn extremes<T: Copy>(case: &Case<'_>, parts: &[(f64, T)]) -> Option<(f64, [(f64, T); 2])> {
     let least = *parts.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
     let most = *parts.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;

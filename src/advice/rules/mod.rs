@@ -1,8 +1,8 @@
-//! The rules, a file each.
+//! The rules, a file each. None imports another: what two of them share is in `symptoms`.
 
-pub(super) mod excess_cpus;
-pub(super) mod excess_memory;
-pub(super) mod excess_time;
+mod excess_cpus;
+mod excess_memory;
+mod excess_time;
 mod gpu_idle_phase;
 mod gpu_memory_tight;
 mod gpu_preallocated;
@@ -12,11 +12,12 @@ mod gpu_unhealthy;
 mod gpu_waiting;
 mod imbalance;
 mod io_bound;
+mod memory_thrashing;
 mod memory_tight;
 mod out_of_memory;
 mod oversubscribed;
 mod serial_code;
-pub(super) mod short_tasks;
+mod short_tasks;
 mod smaller_gpu;
 mod timeout;
 mod unused_gpu;
@@ -24,15 +25,18 @@ mod unused_nodes;
 
 /// What every rule's file needs.
 mod prelude {
-    pub(super) use crate::advice::rule::Amount::{Count, Factor, Mib, Seconds as Time, Share};
-    pub(super) use crate::advice::rule::{Rule, Threshold, Verdict};
-    pub(super) use crate::advice::{Case, Plan, Severity};
-    pub(super) use crate::model::{Bytes, Seconds};
+    pub(super) use crate::advice::case::{Case, GroupCase};
+    pub(super) use crate::advice::outcome::Severity;
+    pub(super) use crate::advice::rule::{Check, Rule, Verdict};
+    pub(super) use crate::advice::symptoms;
+    pub(super) use crate::advice::threshold::Amount::{Count, Factor, Mib, Seconds as Time, Share};
+    pub(super) use crate::advice::threshold::Threshold;
+    pub(super) use crate::model::{Bytes, Resource, RuleId, Seconds};
     pub(super) use crate::words::{count, list, percent};
 }
 
-/// In the order that they run. Memory comes after GPUs and cores, since it may be asked for per GPU or per core.
-pub static RULES: [&super::Rule; 21] = [
+/// The rules run in this order, so a rule can yield only to one before it.
+pub static RULES: [&prelude::Rule; 22] = [
     &gpu_unhealthy::RULE,
     &unused_nodes::RULE,
     &unused_gpu::RULE,
@@ -49,6 +53,7 @@ pub static RULES: [&super::Rule; 21] = [
     &serial_code::RULE,
     &excess_cpus::RULE,
     &out_of_memory::RULE,
+    &memory_thrashing::RULE,
     &memory_tight::RULE,
     &excess_memory::RULE,
     &timeout::RULE,

@@ -1,23 +1,23 @@
 use super::prelude::*;
 
-const NAME: &str = "oversubscribed";
+const ID: RuleId = RuleId::Oversubscribed;
 const THREADS_PER_CORE: Threshold = Threshold::new(
-    NAME,
+    ID,
     "threads_per_core",
     Factor(2.5),
     "Fires from this many runnable threads for each core, on average",
 );
 
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: ID,
     detects: "Far more of the job's threads were ready to run than it had cores.",
     why: "The threads take turns and evict each other's data, so the job can be slower than with fewer. \
         Many libraries start one thread for each core of the node, not of the job.",
     remedy: "Set the program's thread count, often OMP_NUM_THREADS, to $SLURM_CPUS_PER_TASK, or ask for more \
         cores.",
     thresholds: &[THREADS_PER_CORE],
-    yields_to: &["gpu-starved"],
-    check,
+    yields_to: &[RuleId::GpuStarved],
+    check: Check::Run(check),
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {

@@ -1,18 +1,14 @@
 use super::prelude::*;
 use crate::advice::gpu_catalog::look_up;
 
-const NAME: &str = "smaller-gpu";
-const MEMORY_HEADROOM: Threshold = Threshold::new(
-    NAME,
-    "memory_headroom",
-    Factor(1.3),
-    "The smaller GPU must hold this many times the peak",
-);
+const ID: RuleId = RuleId::SmallerGpu;
+const MEMORY_HEADROOM: Threshold =
+    Threshold::new(ID, "memory_headroom", Factor(1.3), "The smaller GPU must hold this many times the peak");
 const MAX_LOAD: Threshold =
-    Threshold::new(NAME, "max_load", Share(0.8), "and the same work must keep it no busier than this");
+    Threshold::new(ID, "max_load", Share(0.8), "and the same work must keep it no busier than this");
 
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: ID,
     detects: "The job's GPU memory and computing would both fit a smaller GPU type or MIG slice that this \
         cluster offers.",
     why: "Smaller GPUs are usually cheaper and have shorter queues, and the large ones are left for work \
@@ -20,12 +16,21 @@ pub static RULE: Rule = Rule {
     remedy: "Try the type that the finding names, and compare the run times. It is not part of the next \
         request, since speed on another model cannot be promised.",
     thresholds: &[MEMORY_HEADROOM, MAX_LOAD],
-    yields_to: &["gpu-preallocated", "gpu-memory-tight", "gpu-starved", "gpu-spinning", "gpu-idle-phase"],
-    check,
+    yields_to: &[
+        RuleId::GpuPreallocated,
+        RuleId::GpuMemoryTight,
+        RuleId::GpuStarved,
+        RuleId::GpuSpinning,
+        RuleId::GpuIdlePhase,
+    ],
+    check: Check::Run(check),
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let (_, first) = case.used_gpus.first().filter(|_| case.can_cut() && case.gpu_utilization().is_some())?;
+    if !case.is_telling || case.gpu_utilization().is_none() {
+        return None;
+    }
+    let (_, first) = case.used_gpus.first()?;
     let kind = case.job.allocation.gpu_kind.as_deref();
     let present = look_up(&first.identity.name, case.policy).or_else(|| look_up(kind?, case.policy))?;
     let present_memory = first.identity.memory_usable.unwrap_or(present.memory);
@@ -45,8 +50,10 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         partition.shapes.iter().flat_map(|shape| &shape.gpus).map(move |gpus| (partition, gpus))
     });
     let fitting = offers.filter_map(|(partition, (name, available))| {
-        let offer =
-            look_up(name, case.policy).filter(|_| Some(name.as_str()) != kind && *available >= per_node)?;
+        if Some(name.as_str()) == kind || *available < per_node {
+            return None;
+        }
+        let offer = look_up(name, case.policy)?;
         let is_smaller = offer.tflops < present.tflops && offer.memory <= present_memory;
         let fits =
             offer.memory >= peak * case.get(&MEMORY_HEADROOM) && load <= offer.tflops * case.get(&MAX_LOAD);

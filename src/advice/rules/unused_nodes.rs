@@ -1,9 +1,7 @@
 use super::prelude::*;
 
-const NAME: &str = "unused-nodes";
-
 pub static RULE: Rule = Rule {
-    name: NAME,
+    id: RuleId::UnusedNodes,
     detects: "Slurm started nothing of the job's on one or more of its nodes.",
     why: "A batch script runs on one node only. The others stay idle unless srun or an MPI launcher starts \
         something there.",
@@ -11,7 +9,7 @@ pub static RULE: Rule = Rule {
         instance, is not seen, so the next request keeps the nodes.",
     thresholds: &[],
     yields_to: &[],
-    check,
+    check: Check::Run(check),
 };
 
 fn check(case: &Case<'_>) -> Option<Verdict> {

@@ -1,5 +1,5 @@
 use super::rules;
-use crate::advice::{GroupAdvice, Policy, advise_group};
+use crate::advice::{GroupAdvice, Member, Policy, Unstarted, advise_group, typed};
 use crate::model::fixtures::{HOUR, Spec, inventory};
 use crate::model::{Bytes, JobId, JobState, MemoryRequest, Run, Seconds};
 use crate::words::index_ranges;
@@ -9,7 +9,12 @@ fn group(specs: &[Spec], is_array: bool) -> GroupAdvice {
         id: JobId { raw, array: is_array.then_some((500, raw)), het: None },
         ..spec.run()
     };
-    advise_group((1..u32::MAX).zip(specs).map(run), &inventory(), &Policy::default())
+    advise_group(
+        (1..u32::MAX).zip(specs).map(run).map(|run| Member { run, stands: true }),
+        Unstarted::None,
+        &inventory(),
+        &Policy::default(),
+    )
 }
 
 fn using(mib: u64) -> Spec {
@@ -19,7 +24,7 @@ fn using(mib: u64) -> Spec {
 #[test]
 fn one_request_covers_the_largest_task() {
     let advice = group(&[using(1000), using(1200), using(900)], true);
-    assert_eq!((advice.advice.next_request.join(" "), advice.split), ("--mem=1800M".into(), None));
+    assert_eq!((advice.advice.options().join(" "), advice.split), ("--mem=1800M".into(), None));
     assert_eq!(advice.advice.findings[0].message, "No run used more than 1.2 GiB of its 64 GiB of memory.");
     assert_eq!(advice.memory.map(|spread| spread.median), Some(Bytes::mib(1000).as_f64()));
 }
@@ -37,11 +42,11 @@ fn a_few_large_tasks_are_named_and_split_off() {
     specs[4] = using(19_000);
     specs[9] = using(21_000);
     let advice = group(&specs, true);
-    assert_eq!(advice.advice.next_request, ["--mem=31G"]);
+    assert_eq!(advice.advice.options(), ["--mem=31G"]);
     let parts = advice
         .split
         .unwrap()
-        .map(|part| format!("{} {}", index_ranges(&part.indices), part.next_request.join(" ")));
+        .map(|part| format!("{} {}", index_ranges(&part.indices), typed(&part.next_request).join(" ")));
     assert_eq!(parts, ["1-3,6-9,11-12 --mem=1500M", "4-5,10 --mem=31G"]);
 }
 
@@ -50,7 +55,7 @@ fn a_killed_task_raises_the_request_and_is_named() {
     let killed = Spec { state: JobState::OutOfMemory, ..using(65_536) };
     let advice = group(&[using(1000), killed.clone(), using(1000)], true);
     assert_eq!(
-        (rules(&advice.advice), advice.advice.next_request.join(" ")),
+        (rules(&advice.advice), advice.advice.options().join(" ")),
         (vec!["out-of-memory"], "--mem=128G".into())
     );
     assert_eq!(advice.failed.iter().map(|(id, _)| id.to_string()).collect::<Vec<_>>(), ["500_2"]);
@@ -71,5 +76,5 @@ fn an_earlier_run_that_merely_asked_for_more_raises_nothing() {
 fn many_short_runs_are_evidence_and_a_few_are_not() {
     let short = Spec { work: vec![(Seconds(20.0), 3.5)], ..using(1000) };
     assert_eq!(group(&vec![short.clone(); 3], true).advice.next_request.len(), 0);
-    assert_eq!(group(&vec![short; 10], true).advice.next_request, ["--mem=1500M", "--time=00:10:00"]);
+    assert_eq!(group(&vec![short; 10], true).advice.options(), ["--mem=1500M", "--time=00:10:00"]);
 }

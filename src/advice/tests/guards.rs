@@ -3,7 +3,7 @@
 use super::{advise, rules};
 use crate::advice::{Basis, Policy};
 use crate::model::fixtures::{HOUR, Spec, inventory, known};
-use crate::model::{Bytes, GpuScope, Inventory, JobState, Measured, MemoryRequest, Qos, Run, Seconds};
+use crate::model::{Bytes, Caps, GpuScope, Inventory, JobState, Measured, MemoryRequest, Qos, Run, Seconds};
 use crate::settings::Setting;
 
 fn wasteful() -> Spec {
@@ -13,7 +13,7 @@ fn wasteful() -> Spec {
 fn request_on(job: &Run, change: impl FnOnce(&mut Inventory)) -> String {
     let mut inventory = inventory();
     change(&mut inventory);
-    crate::advice::advise(job, &inventory, &Policy::default()).next_request.join(" ")
+    crate::advice::advise(job, &inventory, &Policy::default()).options().join(" ")
 }
 
 fn request(job: &Run) -> String {
@@ -117,12 +117,18 @@ fn cutting_gpus_keeps_the_cores_and_other_resources_that_came_with_them() {
 fn the_clusters_limits_bound_raises_and_cuts() {
     let qos = |qos: Qos| {
         move |inventory: &mut Inventory| {
-            (inventory.partitions[0].qos, inventory.qos) = (Some(qos.name.clone()), vec![qos])
+            (inventory.partitions[0].qos, inventory.qos) = (Some(qos.name.clone()), Some(vec![qos]))
         }
     };
     let timed_out = Spec { time_limit: HOUR, state: JobState::Timeout, ..Spec::new() }.run();
     assert_eq!(
-        request_on(&timed_out, qos(Qos { max_time: Some(Seconds::minutes(70.0)), ..Qos::default() })),
+        request_on(
+            &timed_out,
+            qos(Qos {
+                caps: Caps { time: Some(Seconds::minutes(70.0)), ..Caps::default() },
+                ..Qos::default()
+            })
+        ),
         "--time=01:10:00"
     );
     assert_eq!(

@@ -12,5 +12,5 @@ fn advise(job: &Run) -> Advice {
 }
 
 fn rules(advice: &Advice) -> Vec<&str> {
-    advice.findings.iter().map(|finding| finding.rule.as_str()).collect()
+    advice.findings.iter().map(|finding| finding.rule.name()).collect()
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::advise;
 use crate::model::fixtures::{Spec, inventory, known};
-use crate::model::{Bytes, JobState, Measured, MemoryRequest, NodeReport, Seconds};
+use crate::model::{Bytes, JobState, Measured, MemoryRequest, NodeReport, Resource, Seconds};
 
 prop_compose! {
     fn any_run()(
@@ -37,8 +37,12 @@ prop_compose! {
 
 /// The same work, submitted with the options in place of the old ones.
 fn resubmitted(spec: &Spec) -> Spec {
+    amended(spec, &advise(&spec.run()).options())
+}
+
+fn amended(spec: &Spec, options: &[String]) -> Spec {
     let mut next = spec.clone();
-    for option in advise(&spec.run()).next_request {
+    for option in options {
         let (name, value) = option.split_once('=').unwrap();
         match name {
             "--gres" => next.gpus_per_node = value.rsplit(':').next().unwrap().parse().unwrap(),
@@ -107,11 +111,25 @@ proptest! {
             job.nodes[0].report = NodeReport::Missing("gone".into());
         }
         let advice = advise(&job);
-        let barred: &[&str] = if matches!(gap, 3 | 4) { &["unused-gpu", "excess-cpus", "serial-code"] } else { &["excess-memory", "excess-cpus", "serial-code", "excess-time"] };
-        let is_affected = spec.gpus_per_node > 0 || !matches!(gap, 3 | 4);
-        prop_assert!(!is_affected || !advice.next_request.iter().any(|option| option.starts_with("--gres")));
-        // The other nodes' unused GPUs are still a fact.
-        let found = advice.findings.iter().find(|finding| barred.contains(&finding.rule.as_str()) && (finding.rule != "unused-gpu" || spec.nodes == 1));
-        prop_assert!(!is_affected || found.is_none(), "{found:?}");
+        let (rules, resources): (&[&str], &[Resource]) = match gap {
+            0 => (&["excess-cpus", "serial-code"], &[Resource::Cores]),
+            1 => (&["excess-memory"], &[Resource::Memory]),
+            3 | 4 if spec.gpus_per_node == 0 => (&[], &[]),
+            // The other nodes' unused GPUs are still a fact.
+            3 | 4 if spec.nodes > 1 => (&["excess-cpus", "serial-code"], &[Resource::Gpus, Resource::Cores]),
+            3 | 4 => (&["unused-gpu", "excess-cpus", "serial-code"], &[Resource::Gpus, Resource::Cores]),
+            _ => (&["excess-memory", "excess-cpus", "serial-code", "excess-time"], &Resource::ALL),
+        };
+        let found = advice.findings.iter().find(|finding| rules.contains(&finding.rule.name()));
+        prop_assert!(found.is_none(), "{found:?}");
+        let next = amended(&spec, &advice.options());
+        for resource in resources {
+            prop_assert!(match resource {
+                Resource::Gpus => next.gpus_per_node >= spec.gpus_per_node,
+                Resource::Cores => next.cpus_per_task >= spec.cpus_per_task,
+                Resource::Memory => next.memory_per_node() >= spec.memory_per_node(),
+                Resource::Time => next.time_limit >= spec.time_limit,
+            }, "{resource:?}: {next:?}");
+        }
     }
 }

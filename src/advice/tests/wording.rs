@@ -1,6 +1,6 @@
 //! A run for each rule that brings out that finding alone, and a snapshot of what it says.
 
-use crate::advice::{Policy, RULES, advise, advise_group};
+use crate::advice::{Member, Policy, RULES, Unstarted, advise, advise_group};
 use crate::model::fixtures::{HOUR, Spec, inventory, known, series};
 use crate::model::{Bytes, GpuUsage, JobState, NodeReport, NodeShape, Partition, Run, Seconds};
 
@@ -20,6 +20,12 @@ fn example(rule: &str) -> Run {
         "out-of-memory" => {
             Spec { peak: Bytes::gib(8), ..base }.run_with(|usage| known(&mut usage.memory).oom_kills = 1)
         }
+        "memory-thrashing" => Spec { peak: Bytes::mib(200), ..base }.run_with(|usage| {
+            let memory = known(&mut usage.memory);
+            memory.peak_with_cache = Some(Bytes::gib(8));
+            memory.refaulted = Some(Bytes::gib(90));
+            memory.files.as_mut().unwrap().open = Bytes::gib(20);
+        }),
         "memory-tight" => Spec { peak: Bytes::mib(7700), ..base }.run(),
         "excess-cpus" => Spec { cpus_per_task: 16, ..base }.run(),
         "serial-code" => Spec { work: vec![(HOUR, 1.0)], ..base }.run(),
@@ -68,18 +74,24 @@ fn each_rule_has_its_wording() {
         ..Partition::default()
     });
     for rule in RULES {
-        let job = example(rule.name);
-        let advice = if rule.name == "short-tasks" {
+        let job = example(rule.id.name());
+        let advice = if rule.id.name() == "short-tasks" {
             let task =
                 |index| Run { id: crate::model::JobId { array: Some((9, index)), ..job.id }, ..job.clone() };
-            advise_group((0..200).map(task), &inventory, &Policy::default()).advice
+            advise_group(
+                (0..200).map(task).map(|run| Member { run, stands: true }),
+                Unstarted::None,
+                &inventory,
+                &Policy::default(),
+            )
+            .advice
         } else {
             advise(&job, &inventory, &Policy::default())
         };
-        assert_eq!(super::rules(&advice), [rule.name]);
+        assert_eq!(super::rules(&advice), [rule.id.name()]);
         let finding = &advice.findings[0];
         let text =
-            format!("{:?}: {}\nNext: {}", finding.severity, finding.message, advice.next_request.join(" "));
-        insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, { insta::assert_snapshot!(rule.name, text) });
+            format!("{:?}: {}\nNext: {}", finding.severity, finding.message, advice.options().join(" "));
+        insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, { insta::assert_snapshot!(rule.id.name(), text) });
     }
 }

@@ -95,6 +95,9 @@ static void describe(const struct sink *sink, const slurm_job_info_t *job)
 	number(sink, "SuspendTime", job->suspend_time);
 	number(sink, "SecsPreSuspend", job->pre_sus_time);
 	number32(sink, "TimelimitMinutes", job->time_limit);
+	number32(sink, "TimeMinMinutes", job->time_min);
+	number(sink, "Restarts", job->restart_cnt);
+	number(sink, "ResizeTime", job->resize_time);
 	number(sink, "BatchFlag", job->batch_flag != 0);
 	text(sink, "BatchHost", job->batch_host);
 	text(sink, "NodeList", job->nodes);
@@ -104,6 +107,9 @@ static void describe(const struct sink *sink, const slurm_job_info_t *job)
 	number32(sink, "NTasks", job->num_tasks);
 	number16(sink, "NTasksPerNode", job->ntasks_per_node);
 	number16(sink, "CPUsPerTask", job->cpus_per_task);
+	number16(sink, "NTasksPerTres", job->ntasks_per_tres);
+	number16(sink, "MinCPUsNode", job->pn_min_cpus);
+	number16(sink, "ThreadsPerCore", job->threads_per_core);
 	number(sink, "Exclusive", job->shared == JOB_SHARED_NONE);
 	number(sink, "MemorySet", (job->bitflags & JOB_MEM_SET) != 0);
 	if (job->pn_min_memory < NO_VAL64)

@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
+use crate::advice::NewOption;
 use crate::slurm::directives::Directives;
 
-/// Options of which Slurm takes only one.
-const FAMILIES: [&[&str]; 2] =
-    [&["--mem", "--mem-per-cpu", "--mem-per-gpu"], &["--cpus-per-task", "--cpus-per-gpu"]];
-
 /// `changes` pairs each of the script's components with the options that it should get.
-pub fn apply(script: &[u8], changes: &[(&Directives, &[String])]) -> Vec<u8> {
+pub fn apply(script: &[u8], changes: &[(&Directives, &[NewOption])]) -> Vec<u8> {
     let newline: &[u8] =
         if script.split(|&byte| byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r")) {
             b"\r\n"
@@ -20,18 +17,17 @@ pub fn apply(script: &[u8], changes: &[(&Directives, &[String])]) -> Vec<u8> {
     for &(component, options) in changes {
         let mut added = Vec::new();
         for option in options {
-            let (name, value) = option.split_once('=').unwrap_or((option, ""));
-            let rivals = FAMILIES.iter().find(|family| family.contains(&name)).copied().unwrap_or_default();
+            let name = option.name();
             let before = edits.len();
             for given in &component.options {
                 if given.name == name {
-                    edits.push((given.value_span.clone(), value.into()));
-                } else if rivals.contains(&given.name) {
-                    edits.push((given.span.clone(), option.clone().into()));
+                    edits.push((given.value_span.clone(), option.value().into()));
+                } else if given.name.excludes(name) {
+                    edits.push((given.span.clone(), option.to_string().into()));
                 }
             }
             if edits.len() == before {
-                added.extend([b"#SBATCH ", option.as_bytes(), newline].concat());
+                added.extend([b"#SBATCH ", option.to_string().as_bytes(), newline].concat());
             }
         }
         let is_unended = component.end > 0 && script[component.end - 1] != b'\n';
@@ -55,10 +51,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::{Bytes, Seconds};
+    use crate::slurm::options::OptionName;
 
-    fn fixed(script: &[u8], options: &str) -> Vec<u8> {
-        let options: Vec<String> = options.split(' ').map(str::to_owned).collect();
-        apply(script, &[(&Directives::of_script(script)[0], &options)])
+    const TEN_MINUTES: NewOption = NewOption::Time(Seconds(600.0));
+    const TWO_GIB: NewOption = NewOption::Mem(Bytes::gib(2));
+    const SEVEN_GIB: NewOption = NewOption::Mem(Bytes::gib(7));
+
+    fn fixed(script: &[u8], options: &[NewOption]) -> Vec<u8> {
+        apply(script, &[(&Directives::of_script(script)[0], options)])
     }
 
     #[test]
@@ -74,7 +75,7 @@ mod tests {
             let script =
                 |line| format!("#!/bin/sh\n#SBATCH {line}\n##SBATCH -c 9\nrun -c 16\n#SBATCH -c 7\n");
             assert_eq!(
-                String::from_utf8(fixed(script(line).as_bytes(), "--cpus-per-task=4 --time=00:10:00"))
+                String::from_utf8(fixed(script(line).as_bytes(), &[NewOption::CpusPerTask(4), TEN_MINUTES]))
                     .unwrap(),
                 script(expected)
             );
@@ -84,10 +85,10 @@ mod tests {
     #[test]
     fn a_rival_is_replaced_and_a_missing_option_added() {
         assert_eq!(
-            fixed(b"#!/bin/sh\r\n# caf\xe9\r\n#SBATCH --mem-per-cpu 4G --mem-bind=local\r\n\r\nrun", "--mem=2G --time=00:10:00"),
+            fixed(b"#!/bin/sh\r\n# caf\xe9\r\n#SBATCH --mem-per-cpu 4G --mem-bind=local\r\n\r\nrun", &[TWO_GIB, TEN_MINUTES]),
             b"#!/bin/sh\r\n# caf\xe9\r\n#SBATCH --mem=2G --mem-bind=local\r\n#SBATCH --time=00:10:00\r\n\r\nrun"
         );
-        assert_eq!(fixed(b"#!/bin/sh", "--mem=2G"), b"#!/bin/sh\n#SBATCH --mem=2G\n");
+        assert_eq!(fixed(b"#!/bin/sh", &[TWO_GIB]), b"#!/bin/sh\n#SBATCH --mem=2G\n");
     }
 
     proptest! {
@@ -98,16 +99,16 @@ mod tests {
             head in r#"(#SBATCH( --mem=1G| --mem 2| -c 2| -J "a b"| # --mem=3| --mem-per-cpu=1| -t5){0,3}\n|# é\n|\n){0,5}"#,
             body in "x(.|\n|#SBATCH --mem=9\n){0,20}",
         ) {
-            let once = fixed(format!("#!/bin/sh\n{head}{body}").as_bytes(), "--mem=7G");
+            let once = fixed(format!("#!/bin/sh\n{head}{body}").as_bytes(), &[SEVEN_GIB]);
             prop_assert!(once.ends_with(body.as_bytes()));
-            prop_assert_eq!(Directives::of_script(&once)[0].value("--mem").map(str::to_owned), Some("7G".into()));
-            prop_assert_eq!(fixed(&once, "--mem=7G"), once);
+            prop_assert_eq!(Directives::of_script(&once)[0].value(OptionName::Mem).map(str::to_owned), Some("7G".into()));
+            prop_assert_eq!(fixed(&once, &[SEVEN_GIB]), once);
         }
 
         #[test]
         fn any_bytes_can_be_edited(lines in prop::collection::vec(r#"[-a-z"'\\ =#é]{0,12}"#, 0..4)) {
             let script = lines.iter().map(|line| format!("#SBATCH --mem{line}")).collect::<Vec<_>>().join("\n");
-            prop_assert!(fixed(script.as_bytes(), "--mem=7G").windows(2).any(|pair| pair == b"7G"));
+            prop_assert!(fixed(script.as_bytes(), &[SEVEN_GIB]).windows(2).any(|pair| pair == b"7G"));
         }
     }
 }

@@ -1,111 +1,161 @@
 //! `rightsize fix`: the next request, as a change to the script.
 
 mod edit;
+mod standing;
 
 use std::borrow::Cow;
-use std::fs;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Fix;
 use super::output::{Output, warn};
 use super::progress::{Terminal, saved_runs};
-use crate::history::catalog::Entry;
+use crate::advice::{Member, Policy};
+use crate::history::catalog::{Catalog, Entry};
+use crate::history::script::{self, READING_TIME, Script};
 use crate::history::selection::{ensure_known, select};
 use crate::history::{Group, GroupKind, sources};
-use crate::model::{Measured, MemoryRequest, Run, Seconds};
+use crate::model::{Run, Seconds, UnixTime};
 use crate::render;
 use crate::settings::Settings;
 use crate::slurm::directives::Directives;
+use crate::slurm::options::OptionName;
+use crate::sys::clock::Deadline;
 use crate::words::count;
+use standing::Yardstick;
 
 const SEARCH: Seconds = Seconds(30.0 * 86_400.0);
-/// Slurm's default limit on a script.
-const MAX_SCRIPT_BYTES: u64 = 4 << 20;
 
 pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
     let name = options.script.display();
     let selectors = crate::cli::job_names::parse_all(&options.jobs)?;
     let path = options.script.canonicalize().with_context(|| name.to_string())?;
-    ensure!(
-        path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_SCRIPT_BYTES),
-        "{name} is not a regular file of at most 4 MiB"
-    );
-    let old = fs::read(&path).with_context(|| name.to_string())?;
-    ensure!(
-        old.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&old).starts_with(b"#!"),
-        "{name} is not a batch script: it does not start with #!"
-    );
-    ensure!(
-        old.contains(&b'\n') || !old.contains(&b'\r'),
-        "{name} ends its lines with a carriage return alone, which sbatch cannot read; save it with Unix line ends"
-    );
-    let components = Directives::of_script(&old);
+    let (old, modified_at) = read(&path, &name.to_string())?;
 
-    let catalog = match &options.sacct {
+    let mut catalog = match &options.sacct {
         Some(file) => saved_runs(file)?,
         None if selectors.is_empty() => sources::recent(SEARCH, true, settings, &Terminal)?,
         None => sources::named(&selectors, true, settings, &Terminal)?,
     };
+    // Each run is compared with the script as its own record has it.
+    catalog.own_scripts = None;
     let all = catalog.entries();
     let (chosen, unknown) = select(&all, &selectors);
     ensure_known(&unknown, options.sacct.as_deref())?;
-    let runs: Vec<Entry<'_>> = if selectors.is_empty() {
-        all.into_iter().filter(|&entry| is_run_of(entry, &path, &components[0])).collect()
-    } else {
+    let are_named = !selectors.is_empty();
+    let header = Directives::of_script(&old).swap_remove(0);
+    let runs: Vec<Entry<'_>> = if are_named {
         chosen.concat()
+    } else {
+        all.into_iter().filter(|&entry| is_run_of(entry, &path, &header)).collect()
     };
-    ensure!(
-        runs.iter().any(|entry| entry.is_finished()),
-        "no finished run of {name} was found; name its jobs: rightsize fix {name} JOBID"
-    );
+    let finished: Vec<Entry<'_>> = runs.iter().copied().filter(|entry| entry.is_finished()).collect();
+    let Some(&last) = finished.iter().max_by_key(|entry| entry.started_at().0 as i64) else {
+        bail!("no finished run of {name} was found; name its jobs: rightsize fix {name} JOBID")
+    };
 
-    let advise = |(offset, component): (u32, &Directives)| {
-        let own: Vec<_> = runs
-            .iter()
-            .copied()
-            .filter(|entry| entry.id().het.map_or(0, |(_, part)| part) == offset)
-            .collect();
-        let spell_as_script = |job: &mut Cow<'_, Run>| {
-            if let Cow::Owned(Run { request: Measured::Value(request), .. }) = job {
-                component.describe(request);
-            }
-        };
-        catalog.group(GroupKind::Script, name.to_string(), &own, &settings.policy, spell_as_script)
-    };
-    let groups: Vec<Group> = (0..).zip(&components).map(advise).collect();
-    for (component, latest) in components
-        .iter()
-        .zip(&groups)
-        .filter_map(|(component, group)| Some((component, group.latest.as_ref()?)))
-    {
-        for (option, cause) in overridden(component, latest) {
-            warn(format_args!("job {} did not run with the script's {option}: {cause}", latest.id));
-        }
-    }
-    let changes: Vec<_> = components
+    let ran_in = last.submission().work_dir.as_ref().map(PathBuf::from).filter(|folder| folder.is_dir());
+    let script =
+        Script::of(&old, ran_in.or_else(|| path.parent().map(Path::to_owned)), Deadline::after(READING_TIME));
+    let yardstick = Yardstick::of(&script, options.sacct.is_none().then_some(modified_at), &runs);
+    let standing =
+        finished.iter().filter(|&&entry| yardstick.differences(&catalog.job(entry)).is_empty()).count();
+    // If no run stands they are all taken, to see whether there would be anything to change.
+    let takes_all = are_named || standing == 0;
+    let groups = advise(&catalog, &runs, &script, &settings.policy, |job| {
+        takes_all || yardstick.differences(job).is_empty()
+    });
+
+    let changes: Vec<_> = script
+        .components
         .iter()
         .zip(&groups)
         .map(|(component, group)| (component, group.advice.advice.next_request.as_slice()))
         .collect();
     let new = edit::apply(&old, &changes);
-    let basis = count(runs.iter().filter(|entry| entry.is_finished()).count(), "run");
+    let grounds = match finished.len() - standing {
+        others if takes_all || others == 0 => count(finished.len(), "run"),
+        others => format!(
+            "{}, and no lower than {} of other versions or sizes",
+            count(standing, "run"),
+            count(others, "run")
+        ),
+    };
+    for note in groups.iter().flat_map(|group| render::held_back(&group.advice.advice)) {
+        warn(note);
+    }
     if new == old {
-        warn(format_args!("nothing to change in {name}, going by {basis}"));
+        warn(format_args!("nothing to change in {name}, going by {grounds}"));
         return Ok(());
     }
+    if takes_all {
+        for difference in yardstick.differences(&catalog.job(last)) {
+            warn(format_args!("job {} {difference}", last.id()));
+        }
+    }
+    if standing == 0 && !are_named {
+        let refusal = format!(
+            "no run stands for {name} as it is, so it was not changed; to go by this one all the same: rightsize fix {name} {}",
+            last.id().submitted()
+        );
+        ensure!(!options.write, refusal);
+        warn(refusal);
+        return Ok(());
+    }
+
     out.styled(&diff(&render::clean(&name), &old, &new))?;
     if options.write {
         replace(&path, &new).with_context(|| format!("{name} was not changed"))?;
     }
     warn(format_args!(
-        "going by {basis}; {}",
+        "going by {grounds}; {}",
         if options.write { "the script has been changed" } else { "--write applies this" }
     ));
     Ok(())
+}
+
+fn read(path: &Path, name: &str) -> Result<(Vec<u8>, UnixTime)> {
+    let file = script::open(path).context(name.to_owned())?;
+    let text = Script::read_text(&file).context(name.to_owned())?;
+    ensure!(
+        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).starts_with(b"#!"),
+        "{name} is not a batch script: it does not start with #!"
+    );
+    ensure!(
+        text.contains(&b'\n') || !text.contains(&b'\r'),
+        "{name} ends its lines with a carriage return alone, which sbatch cannot read; save it with Unix line ends"
+    );
+    Ok((text, script::modified_at(&file)?))
+}
+
+/// Returns a group for each of the script's components, with a request that the script's own ties allow.
+fn advise<'a>(
+    catalog: &Catalog,
+    runs: &[Entry<'a>],
+    script: &Script,
+    policy: &Policy,
+    stands: impl Fn(&Run) -> bool,
+) -> Vec<Group> {
+    let member = |entry: Entry<'a>, mut run: Cow<'a, Run>| {
+        let stands = stands(&run);
+        if matches!(entry, Entry::Accounted(_)) {
+            script.describe(run.to_mut());
+        }
+        script.lend_ties_to(run.to_mut());
+        Member { run, stands }
+    };
+    let of_component = |offset: u32| {
+        let own: Vec<_> = runs
+            .iter()
+            .copied()
+            .filter(|entry| entry.id().het.map_or(0, |(_, part)| part) == offset)
+            .collect();
+        catalog.group_with(GroupKind::Script, String::new(), &own, policy, member)
+    };
+    (0..script.components.len() as u32).map(of_component).collect()
 }
 
 fn is_run_of(entry: Entry<'_>, script: &Path, directives: &Directives) -> bool {
@@ -114,54 +164,8 @@ fn is_run_of(entry: Entry<'_>, script: &Path, directives: &Directives) -> bool {
         return Path::new(&ran).canonicalize().is_ok_and(|ran| ran == script);
     }
     // Only its name is known: the script's own, or the one that the script gives.
-    let name = directives.value("--job-name").or_else(|| script.file_name()?.to_str());
+    let name = directives.value(OptionName::JobName).or_else(|| script.file_name()?.to_str());
     name.is_some() && submission.name.as_deref() == name && submission.command_line.is_none()
-}
-
-/// The script's options that the job did not get, with the likely reason.
-fn overridden(script: &Directives, job: &Run) -> Vec<(&'static str, &'static str)> {
-    let Some(request) = job.request() else { return Vec::new() };
-    let typed = Directives::of_command_line(job.submission.command_line.as_deref().unwrap_or_default());
-    let allocated = job.allocation.memory.map(|memory| memory.split(job.node_count()));
-    let memory_differs = match (script.memory(), request.memory) {
-        (Some(MemoryRequest::PerNode(asked)), Some(MemoryRequest::PerNode(_))) => {
-            allocated.is_some_and(|allocated| allocated.whole_mib() != asked.whole_mib())
-        }
-        (asked, got) => asked.zip(got).is_some_and(|(asked, got)| asked != got),
-    };
-    let checks = [
-        (
-            "time limit",
-            script.time_limit().zip(request.time_limit).is_some_and(|(asked, got)| asked != got),
-            typed.time_limit().is_some(),
-        ),
-        ("memory", memory_differs, typed.memory().is_some()),
-        (
-            "cores",
-            script
-                .count("--cpus-per-task")
-                .zip(request.cpus_per_task)
-                .is_some_and(|(asked, got)| asked != got),
-            typed.count("--cpus-per-task").is_some(),
-        ),
-        (
-            "GPUs",
-            script.gpus().zip(request.gpus.as_ref()).is_some_and(|(asked, got)| asked.count != got.count),
-            typed.gpus().is_some(),
-        ),
-    ];
-    let cause = |was_typed| {
-        if was_typed {
-            "its command line overrode it, and would override a change too"
-        } else {
-            "the script has changed since, or its command line or environment overrode it"
-        }
-    };
-    checks
-        .into_iter()
-        .filter(|&(_, differs, was_typed)| differs || was_typed)
-        .map(|(option, _, was_typed)| (option, cause(was_typed)))
-        .collect()
 }
 
 fn diff(name: &str, old: &[u8], new: &[u8]) -> String {

@@ -4,7 +4,6 @@
 #![forbid(unsafe_code)]
 
 mod prune;
-mod record;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -12,9 +11,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-pub use record::{Key, Record};
-
-use crate::model::UnixTime;
+use crate::format::record_v1::{self, BadLine};
+use crate::model::{Record, RecordKey, UnixTime};
 use crate::settings::{StoreSettings, directory_of};
 use crate::sys::identity::Account;
 
@@ -66,7 +64,7 @@ impl Store {
         file.read_at(&mut last, status.len().saturating_sub(1))?;
         // A line that an earlier write tore must not swallow this one.
         let mut line = if last == [b'\n'] { Vec::new() } else { vec![b'\n'] };
-        serde_json::to_writer(&mut line, record)?;
+        line.extend(record_v1::write(record));
         line.push(b'\n');
         file.write_all(&line)?;
         drop(file);
@@ -123,7 +121,7 @@ impl Store {
     /// Passes on each record whose key is wanted. What cannot be read is reported to `warn` and skipped.
     pub fn scan(
         &self,
-        wanted: impl Fn(Key) -> bool,
+        wanted: impl Fn(RecordKey) -> bool,
         mut found: impl FnMut(Record),
         mut warn: impl FnMut(String),
     ) {
@@ -132,9 +130,9 @@ impl Store {
             Vec::new()
         });
         for StoredFile { path, .. } in files {
-            let outcome = lines(&path, 0, |number, line| match Record::parse(line, &wanted) {
+            let outcome = lines(&path, 0, |number, line| match record_v1::read(line, &wanted) {
                 Ok(record) => record.into_iter().for_each(&mut found),
-                Err(problem) => warn(format!("{}:{number}: skipped: {problem}", path.display())),
+                Err(problem) => warn(format!("{}:{number}: skipped: {}", path.display(), describe(problem))),
             });
             if let Err(error) = outcome {
                 warn(format!("{}: {error}", path.display()));
@@ -145,16 +143,23 @@ impl Store {
     /// The record of a job that began at `since` or later, if it has been written yet.
     pub fn just_written(&self, job: u32, since: UnixTime) -> Option<Record> {
         let is_recent = |file: &StoredFile| file.modified.elapsed().unwrap_or_default() < CLOCK_SKEW;
-        let is_wanted = |key: Key| key.job == job && since.since(key.ended_at) < CLOCK_SKEW.into();
+        let is_wanted = |key: RecordKey| key.job == job && since.since(key.ended_at) < CLOCK_SKEW.into();
         self.files().ok()?.into_iter().rev().take_while(is_recent).find_map(|file| {
             let mut found = None;
             let offset = file.size.saturating_sub(TAIL_BYTES);
             lines(&file.path, offset, |_, line| {
-                found = Record::parse(line, is_wanted).ok().flatten().or(found.take())
+                found = record_v1::read(line, is_wanted).ok().flatten().or(found.take())
             })
             .ok()?;
             found
         })
+    }
+}
+
+fn describe(problem: BadLine) -> String {
+    match problem {
+        BadLine::NotARecord => "it is torn, or not one of rightsize's records".into(),
+        BadLine::LaterFormat(format) => format!("it is in format {format}, which needs a later rightsize"),
     }
 }
 

@@ -5,10 +5,10 @@ use anyhow::{Result, ensure};
 use super::{GpuLog, Sample};
 use crate::model::{
     Allocation, Bytes, GpuIdentity, GpuSharing, GpuUsage, JobId, JobNode, JobState, Measured, NodeReport,
-    NodeUsage, Run, Seconds, Series, Submission, Timeline, UnixTime,
+    NodeUsage, Reason, Run, Seconds, Series, Submission, Timeline, UnixTime,
 };
 
-const ABSENT: &str = "the log has no figure for it";
+const ABSENT: Reason = Reason::NotInLog;
 /// nvidia-smi's utilisation spans at most the last second.
 const SAMPLE_SPAN: Seconds = Seconds(1.1);
 /// A gap this many times the usual one means that the logger was not running.
@@ -33,14 +33,14 @@ impl GpuLog {
             exit: None,
             started_at: UnixTime::default(),
             elapsed: if is_timed { length } else { Seconds::ZERO },
-            request: Measured::missing("there is only a GPU log"),
+            request: Measured::missing(Reason::OnlyGpuLog),
             allocation: Allocation::default(),
             nodes: vec![JobNode {
                 name: String::new(),
                 cpus: None,
                 report: NodeReport::Sampled(Box::new(usage)),
             }],
-            accounting: None,
+            ..Run::blank()
         }
     }
 
@@ -73,11 +73,7 @@ impl GpuLog {
                 gpu.sharing = GpuSharing::Unconfirmed;
             }
         }
-        let blank = NodeUsage::unsampled(
-            job.started_at,
-            job.elapsed,
-            "it was not sampled, and accounting has no figure",
-        );
+        let blank = NodeUsage::unsampled(job.started_at, job.elapsed, Reason::NotSampled);
         if let Some(node) = job.nodes.first_mut() {
             let usage = NodeUsage { gpus: Measured::Value(gpus), ..node.usage().cloned().unwrap_or(blank) };
             node.report = NodeReport::Sampled(Box::new(usage));

@@ -4,11 +4,13 @@ use super::Gpus;
 use super::protocol::{Answer, GpuReading, Watched};
 use crate::format::encode;
 use crate::measure::host::cpu::CpuRecorder;
+use crate::measure::host::inspector::Inspection;
 use crate::measure::host::memory::MemoryRecorder;
 use crate::measure::host::processes::Census;
+use crate::measure::host::reads::Calls;
 use crate::model::counters::MemoryReading;
 use crate::model::fixtures::Spec;
-use crate::model::{Bytes, GpuSharing, Measured, Seconds, Source};
+use crate::model::{Bytes, GpuSharing, Measured, NodeUsage, Seconds, Source};
 use crate::testing::own_memory;
 
 const DAY: u32 = 86_400;
@@ -62,7 +64,13 @@ fn month() {
         memory.record(&MemoryReading { usage: Bytes::kib(noise.into()), ..MemoryReading::default() }, true);
         memory.tick(now);
         if second % 600 == 0 {
-            let saved = encode(&(gpus.usage(), cpu.usage(Source::Cgroup, cpu_time), memory.usage())).len();
+            let saved = encode(&NodeUsage {
+                gpus: gpus.usage(),
+                cpu: Measured::Value(cpu.usage(Source::Cgroup, cpu_time, None)),
+                memory: Measured::Value(memory.usage(&Inspection::default(), Calls::default())),
+                ..Spec::new().node_usage()
+            })
+            .len();
             if [DAY / 24, DAY, 7 * DAY, 30 * DAY].contains(&second) {
                 println!(
                     "after {now}: anonymous memory {} KiB, checkpoint {saved} bytes",

@@ -8,7 +8,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::protocol::{Answer, Question};
-use crate::format::{decode, encode};
+use crate::format::to_json;
 use crate::sys::child;
 use crate::sys::clock::Deadline;
 
@@ -38,7 +38,7 @@ impl Link {
     }
 
     pub fn ask(&mut self, question: &Question) -> io::Result<()> {
-        let mut line = encode(question);
+        let mut line = to_json(question);
         line.push(b'\n');
         self.asked_at = Some(Instant::now());
         match self.probe.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&line) {
@@ -77,7 +77,7 @@ impl Link {
         }
         // Some drivers print warnings to standard output.
         let line = self.partial.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-        let answer = decode::<Result<Answer, String>>(line).ok();
+        let answer = serde_json::from_slice::<Result<Answer, String>>(line).ok();
         self.partial.clear();
         if answer.is_some() {
             self.asked_at = None;

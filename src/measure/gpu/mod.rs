@@ -11,8 +11,6 @@ mod step_line;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-pub use recorder::SampleRow;
-
 use crate::model::messages::{GpuAccess, StepStart};
 use crate::model::{GpuMoment, GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
 use crate::sys::clock::Deadline;
@@ -20,6 +18,8 @@ use link::Link;
 use protocol::{Answer, GpuReading, Question};
 use recorder::{GpuRecorder, Ownership};
 use step_line::StepLine;
+
+pub use recorder::SampleRow;
 
 /// A step's end brings a sample forward only if the last is at least this old.
 const WORTH_A_SAMPLE: Seconds = Seconds(0.1);
@@ -205,7 +205,7 @@ impl Gpus {
         for (age, readings) in answer.earlier {
             // Those from before a pause have no place in the run's time.
             if let Some(last) = self.last_answer {
-                self.record_sample(readings, known, (now - age).max(last));
+                self.record_sample(readings, known, (now - age.into()).max(last));
             }
         }
         self.recorders.extend(answer.new_devices.into_iter().map(GpuRecorder::new));
@@ -262,7 +262,7 @@ impl Gpus {
             gpus.sort_by_key(|gpu| gpu.identity.index);
             return Measured::Value(gpus);
         }
-        Measured::Missing(trouble.unwrap_or_else(|| {
+        Measured::missing(trouble.unwrap_or_else(|| {
             match (&self.link, self.accesses.iter().any(|(_, gpus)| gpus.is_some())) {
                 (None, _) => "sampling was off; --gpu-sample turns it on",
                 (Some(_), false) => "the job ended before NVML had started",

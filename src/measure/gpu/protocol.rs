@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::as_frozen;
 use crate::model::messages::GpuAccess;
-use crate::model::{Bytes, GpuIdentity, GpuSharing, Measured, Seconds};
+use crate::model::{Bytes, GpuIdentity, GpuSharing, Measured};
 
 #[derive(Serialize, Deserialize)]
 pub struct Question {
     /// A step's access to resolve, and the sampler's number for it.
+    #[serde(with = "as_frozen")]
     pub watch: Option<(usize, GpuAccess)>,
     /// Whether to make the slow calls even if they are not due.
     pub thorough: bool,
@@ -28,12 +30,14 @@ pub struct Answer {
     /// One for each watched device, in the order that they were announced.
     pub readings: Vec<GpuReading>,
     /// The samples taken unasked, oldest first, each with its age.
-    pub earlier: Vec<(Seconds, Vec<GpuReading>)>,
+    pub earlier: Vec<(Duration, Vec<GpuReading>)>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Watched {
+    #[serde(with = "as_frozen")]
     pub identity: GpuIdentity,
+    #[serde(with = "as_frozen")]
     pub sharing: GpuSharing,
     pub mps: bool,
     /// Chosen by number alone, with no device cgroup to confirm it.
@@ -43,11 +47,13 @@ pub struct Watched {
 #[derive(Serialize, Deserialize)]
 pub struct GpuReading {
     /// Of the whole device, since the last reading as far as the driver remembers.
+    #[serde(with = "as_frozen")]
     pub utilization: Measured<f32>,
     /// Whether that is a mean over the driver's ring or counters, and not just its latest figure.
     pub spans_interval: bool,
+    #[serde(with = "as_frozen")]
     pub memory: Measured<Bytes>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "as_frozen")]
     pub processes: Option<Vec<(u32, Option<Bytes>)>>,
     /// Only on shared GPUs.
     #[serde(skip_serializing_if = "Option::is_none")]

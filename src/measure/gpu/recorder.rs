@@ -4,7 +4,7 @@
 use super::protocol::{GpuReading, Watched};
 use crate::measure::host::processes;
 use crate::model::{
-    Bytes, GpuHealth, GpuIdentity, GpuMoment, GpuSharing, GpuUsage, Measured, Seconds, Timeline,
+    Bytes, GpuHealth, GpuIdentity, GpuMoment, GpuSharing, GpuUsage, Measured, Reason, Seconds, Timeline,
 };
 
 /// How far back the driver's ring reaches, and its single latest figure.
@@ -57,10 +57,10 @@ impl Mean {
 pub struct GpuRecorder {
     watched: Watched,
     utilization: Mean,
-    no_utilization: String,
+    no_utilization: Reason,
     observed: Seconds,
     memory_peak: Option<Bytes>,
-    no_memory: String,
+    no_memory: Reason,
     had_process: bool,
     power: Mean,
     last_energy_mj: Option<u64>,
@@ -83,7 +83,7 @@ impl GpuRecorder {
             no_utilization: "the run was too short".into(),
             observed: Seconds::ZERO,
             memory_peak: None,
-            no_memory: String::new(),
+            no_memory: "the run was too short".into(),
             had_process: false,
             power: Mean::default(),
             last_energy_mj: None,
@@ -226,7 +226,10 @@ impl GpuRecorder {
             Some(0.0) if self.watched.mps => {
                 Measured::missing("under MPS the driver books a job's work to the MPS server")
             }
-            value => Measured::from_option(value, interrupted.unwrap_or(&self.no_utilization)),
+            value => Measured::from_option(
+                value,
+                interrupted.map_or_else(|| self.no_utilization.clone(), Reason::from),
+            ),
         };
         GpuUsage {
             identity: self.watched.identity.clone(),
@@ -234,14 +237,14 @@ impl GpuRecorder {
             utilization,
             sampled: self.utilization.during,
             observed: self.observed,
-            memory_peak: Measured::from_option(self.memory_peak, &self.no_memory),
+            memory_peak: Measured::from_option(self.memory_peak, self.no_memory.clone()),
             had_process: self.had_process,
             power_w: self.power.value(),
             energy_j: self.energy_mj.map(|millijoules| millijoules as f64 / 1000.0),
             sm_activity: self.sm_activity.value(),
             tensor_activity: self.tensor_activity.value(),
             health: self.health.clone(),
-            interrupted: interrupted.map(str::to_owned),
+            interrupted: interrupted.map(Reason::from),
             utilization_series: self.utilization_timeline.series(),
             memory_series: self.memory_timeline.series(),
             power_series: self.power_timeline.series(),

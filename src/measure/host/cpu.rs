@@ -73,7 +73,7 @@ impl CpuRecorder {
         }
     }
 
-    pub fn usage(&self, source: Source, time: Seconds) -> CpuUsage {
+    pub fn usage(&self, source: Source, time: Seconds, workers: Option<u32>) -> CpuUsage {
         let runnable: Vec<_> = self.runnable.iter().map(|(&count, &during)| (count, during)).collect();
         CpuUsage {
             source,
@@ -84,7 +84,11 @@ impl CpuRecorder {
                 .iter()
                 .map(|(&cores, &(during, cpu_time))| CoreLevel { cores, during, cpu_time })
                 .collect(),
-            threads: (!runnable.is_empty()).then_some(ThreadUsage { runnable, blocked: self.blocked }),
+            threads: (!runnable.is_empty()).then_some(ThreadUsage {
+                runnable,
+                blocked: self.blocked,
+                workers,
+            }),
             series: self.timeline.series(),
         }
     }

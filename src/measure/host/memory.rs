@@ -4,8 +4,10 @@
 //! the cache on either side of it; and the largest process that a step reaped, less the files it had mapped.
 #![forbid(unsafe_code)]
 
+use super::inspector::Inspection;
+use super::reads::{Calls, OwnCache};
 use crate::model::counters::MemoryReading;
-use crate::model::{Bytes, MemoryUsage, Seconds, Source, Timeline};
+use crate::model::{Bytes, FileNeed, MemoryUsage, Seconds, Source, Timeline};
 
 pub struct MemoryRecorder {
     peak: Bytes,
@@ -23,6 +25,11 @@ pub struct MemoryRecorder {
     cache_peak: Option<Bytes>,
     mapped_peak: Bytes,
     active_cache_peak: Bytes,
+    kernel_peak: Option<Bytes>,
+    limit: Option<Bytes>,
+    /// The refaults of the cgroup's earlier incarnations, and of its present one.
+    retired_refaults: Bytes,
+    refaults: Option<Bytes>,
     largest_process: Bytes,
     pub oom_kills: u32,
     last_tick: Seconds,
@@ -43,6 +50,10 @@ impl MemoryRecorder {
             cache_peak: None,
             mapped_peak: Bytes::ZERO,
             active_cache_peak: Bytes::ZERO,
+            kernel_peak: None,
+            limit: None,
+            retired_refaults: Bytes::ZERO,
+            refaults: None,
             largest_process: Bytes::ZERO,
             oom_kills: 0,
             last_tick: Seconds::ZERO,
@@ -51,6 +62,9 @@ impl MemoryRecorder {
     }
 
     pub fn new_incarnation(&mut self) {
+        if let Some(refaults) = &mut self.refaults {
+            self.retired_refaults = self.retired_refaults + std::mem::take(refaults);
+        }
         self.cache_before = Bytes::ZERO;
         self.known_mark = Bytes::ZERO;
     }
@@ -67,7 +81,10 @@ impl MemoryRecorder {
         self.known_mark = self.known_mark.max(reading.mark.unwrap_or_default());
         self.highest_mark = self.highest_mark.max(reading.mark);
         self.highest_usage = self.highest_usage.max(Some(reading.usage));
-        self.cache_peak = self.cache_peak.max(Some(reading.cache));
+        self.cache_peak = self.cache_peak.max(Some(reading.cache - reading.kernel.unwrap_or_default()));
+        self.kernel_peak = self.kernel_peak.max(reading.kernel);
+        self.refaults = self.refaults.max(reading.refaulted);
+        self.limit = reading.limit.or(self.limit);
         self.mapped_peak = self.mapped_peak.max(reading.mapped_files);
         self.active_cache_peak = self.active_cache_peak.max(reading.active_cache);
     }
@@ -89,14 +106,26 @@ impl MemoryRecorder {
         }
     }
 
-    pub fn usage(&self) -> MemoryUsage {
+    /// `seen` is what the job's processes showed, and `calls` what all of them read and wrote.
+    pub fn usage(&self, seen: &Inspection, calls: Calls) -> MemoryUsage {
         // A process's own peak counts shared libraries that the job was never charged for.
         let charged = self.highest_mark.map_or(self.largest_process, |mark| mark.min(self.largest_process));
         let largest_process = charged - self.mapped_peak;
+        let peak = self.peak.max(largest_process);
+        // A process's own peak has the files that it mapped, whoever was charged for them.
+        let mapped = self.mapped_peak.max(seen.mapped).max(self.largest_process - peak);
+        let own_cache =
+            OwnCache { peak: self.cache_peak.unwrap_or_default(), active: self.active_cache_peak };
         MemoryUsage {
             largest_process,
+            files: Some(FileNeed { mapped, ..seen.reads.need(calls, own_cache) }),
+            kernel: self.kernel_peak,
+            huge_pages: Some(seen.huge_pages),
+            lacks_high_water_mark: self.highest_usage.is_some() && self.highest_mark.is_none(),
+            limit: self.limit,
+            refaulted: self.refaults.map(|present| self.retired_refaults + present),
             source: if self.highest_usage.is_some() { Source::Cgroup } else { Source::Processes },
-            peak: self.peak.max(largest_process),
+            peak,
             peak_with_cache: self.highest_mark.max(self.highest_usage),
             cache_peak: self.cache_peak,
             reread_cache: self.active_cache_peak,
@@ -126,7 +155,7 @@ mod tests {
             recorder.record(&reading, true);
         }
         recorder.process_ended(Bytes::mib(largest_process));
-        recorder.usage().peak.whole_mib()
+        recorder.usage(&Inspection::default(), Calls::default()).peak.whole_mib()
     }
 
     #[test]
@@ -143,6 +172,33 @@ mod tests {
     #[test]
     fn a_spike_hidden_by_cache_is_found_by_its_process() {
         assert_eq!(peak_of(&[(5, 0, 5), (5, 1000, 1005)], true, 800), 800);
+    }
+
+    #[test]
+    fn a_file_that_another_job_had_cached_is_still_mapped() {
+        let mut recorder = MemoryRecorder::new();
+        let private = Bytes::mib(50);
+        recorder.record(
+            &MemoryReading { usage: private, private, mark: Some(private), ..Default::default() },
+            true,
+        );
+        recorder.process_ended(Bytes::mib(1550));
+        let usage = recorder.usage(&Inspection::default(), Calls::default());
+        assert_eq!((usage.peak, usage.files.unwrap().mapped), (private, Bytes::mib(1500)));
+        assert!(!usage.lacks_high_water_mark);
+    }
+
+    #[test]
+    fn kernel_memory_is_not_file_cache_and_a_missing_mark_is_noted() {
+        let mut recorder = MemoryRecorder::new();
+        let kernel = Some(Bytes::mib(400));
+        recorder.record(
+            &MemoryReading { usage: Bytes::mib(410), cache: Bytes::mib(401), kernel, ..Default::default() },
+            true,
+        );
+        let usage = recorder.usage(&Inspection::default(), Calls::default());
+        assert_eq!((usage.cache_peak, usage.kernel), (Some(Bytes::mib(1)), kernel));
+        assert!(usage.lacks_high_water_mark);
     }
 
     #[test]

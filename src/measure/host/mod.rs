@@ -3,8 +3,10 @@
 
 pub mod cgroup;
 pub mod cpu;
+pub mod inspector;
 pub mod memory;
 pub mod processes;
+pub mod reads;
 
 use std::collections::BTreeMap;
 
@@ -14,8 +16,10 @@ use crate::model::counters::{CpuReading, Reading, StepCgroups};
 use crate::model::messages::ChildUsage;
 use crate::model::{Bytes, CpuUsage, GpuMoment, IoUsage, MemoryUsage, Moment, Seconds, Source};
 use cpu::CpuRecorder;
+use inspector::{Inspection, Inspector};
 use memory::MemoryRecorder;
 use processes::Tree;
+use reads::Calls;
 
 /// Counting threads costs more than all else, so its gaps grow by a tick for each such stretch of the run.
 const CENSUS_SLOWS_EVERY: Seconds = Seconds(16.0);
@@ -42,6 +46,7 @@ pub struct Host {
     ticks_to_census: usize,
     last_census: Seconds,
     cpu: CpuRecorder,
+    inspector: Inspector,
     pub memory: MemoryRecorder,
 }
 
@@ -62,6 +67,7 @@ impl Host {
             ticks_to_census: 0,
             last_census: Seconds::ZERO,
             cpu: CpuRecorder::new(),
+            inspector: Inspector::default(),
             memory: MemoryRecorder::new(),
         }
     }
@@ -101,6 +107,8 @@ impl Host {
         reaped.cpu_time += children.cpu_time.max(seen);
         reaped.read = reaped.read + children.read;
         reaped.written = reaped.written + children.written;
+        reaped.read_calls = reaped.read_calls.into_iter().chain(children.read_calls).reduce(|a, b| a + b);
+        reaped.write_calls = reaped.write_calls.into_iter().chain(children.write_calls).reduce(|a, b| a + b);
         self.memory.process_ended(children.largest_process);
     }
 
@@ -113,7 +121,7 @@ impl Host {
         }
         if let Some(memory) = &reading.memory {
             self.memory_has_cgroup = true;
-            // A reading that a tick has overtaken holds a mark that the tick has already judged.
+            // The plugin's readings can arrive after a later one of our own, which has already counted their mark.
             if reading.uptime >= self.last_reading {
                 self.memory.record(memory, resets);
                 self.last_reading = reading.uptime;
@@ -158,6 +166,7 @@ impl Host {
         if self.ticks_to_census == 0 {
             let threads = self.members(StepCgroups::job_threads, |tree| tree.threads);
             self.cpu.count_threads(processes::census(&threads), now - self.last_census);
+            self.inspector.look_at(self.processes(), now - self.last_census);
             self.ticks_to_census = threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8)
                 * ((now.0 / CENSUS_SLOWS_EVERY.0) as usize).clamp(1, LONGEST_CENSUS_GAP);
             self.last_census = now;
@@ -186,7 +195,11 @@ impl Host {
 
     pub fn cpu(&self) -> CpuUsage {
         let source = if self.present.is_some() { Source::Cgroup } else { Source::Processes };
-        self.cpu.usage(source, self.counted_cpu_time() - self.slurm_cpu_time)
+        self.cpu.usage(
+            source,
+            self.counted_cpu_time() - self.slurm_cpu_time,
+            self.inspector.so_far(Inspection::workers),
+        )
     }
 
     pub fn moment(&self, gpus: Vec<GpuMoment>) -> Moment {
@@ -194,7 +207,13 @@ impl Host {
     }
 
     pub fn memory(&self) -> MemoryUsage {
-        self.memory.usage()
+        let reaped = self.reaped.unwrap_or_default();
+        let calls = Calls {
+            read: reaped.read_calls.unwrap_or_default(),
+            written: reaped.write_calls.unwrap_or_default(),
+            from_storage: self.io().unwrap_or_default().read,
+        };
+        self.inspector.so_far(|seen| self.memory.usage(seen, calls))
     }
 
     /// Slurm seldom enables the cgroup's I/O counters, which also miss network file systems: the larger figure wins.

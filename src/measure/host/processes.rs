@@ -32,6 +32,15 @@ fn stat<T>(path: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     read(str::from_utf8(buffer.get(name_end + 2..length)?).ok()?)
 }
 
+/// Returns the first word after `label` in a file of `Label: value` lines.
+pub fn labelled_word<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(label)?.strip_prefix(':')?.split_whitespace().next())
+}
+
+pub fn labelled(text: &str, label: &str) -> Option<u64> {
+    labelled_word(text, label)?.parse().ok()
+}
+
 /// The state letter that `ps` shows. `None` if the thread is gone.
 pub fn state(thread: u32) -> Option<char> {
     stat(&format!("/proc/{thread}/task/{thread}/stat"), |fields| fields.chars().next())
@@ -122,7 +131,11 @@ impl Tree {
 /// Returns the kernel's totals for the children that the calling process has reaped so far.
 pub fn reaped_children() -> ChildUsage {
     let Ok(usage) = getrusage(UsageWho::RUSAGE_CHILDREN) else { return ChildUsage::default() };
+    // Reaping a child adds its counts to these. The caller's own reads and writes are few beside a job's.
+    let counts = fs::read_to_string("/proc/self/io").unwrap_or_default();
     ChildUsage {
+        read_calls: labelled(&counts, "rchar").map(Bytes),
+        write_calls: labelled(&counts, "wchar").map(Bytes),
         cpu_time: Seconds((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6),
         largest_process: Bytes::kib(usage.max_rss() as u64),
         read: Bytes(usage.block_reads() as u64).times(512),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fs, io};
 
-use crate::model::{JobId, Measured};
+use crate::model::{JobId, Measured, Reason};
 use crate::node::node_file;
 use crate::slurm::sacct::{self, AccountedRun};
 use crate::sys::clock::Deadline;
@@ -20,7 +20,7 @@ pub fn is_resting() -> bool {
 
 pub fn query(job: JobId, with_tres: bool, deadline: Deadline) -> Measured<Vec<AccountedRun>> {
     if is_resting() {
-        return Measured::missing("slurmdbd has been slow, so it was not asked");
+        return Measured::missing(Reason::SlurmdbdResting);
     }
     let had_fair_time = deadline.left() >= FAIR_TIME;
     let outcome = sacct::figures_of(job, with_tres, deadline);
@@ -28,5 +28,5 @@ pub fn query(job: JobId, with_tres: bool, deadline: Deadline) -> Measured<Vec<Ac
         had_fair_time && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
     let _ = node_file(SLOW_MARK)
         .and_then(|mark| if was_slow { fs::write(mark, "") } else { fs::remove_file(mark) });
-    outcome.map_err(|error| error.to_string()).into()
+    outcome.map_or_else(|error| Measured::Missing(sacct::reason(&error)), Measured::Value)
 }

@@ -9,7 +9,7 @@ use crate::advice::{Assessment, Policy};
 use crate::format::encode;
 use crate::model::fixtures::{HOUR, Spec, inventory};
 use crate::model::messages::{Report, Reports};
-use crate::model::{Measured, NodeReport, UnixTime};
+use crate::model::{Measured, NodeReport, Reason, UnixTime};
 use crate::render;
 
 const NODES: usize = 4096;
@@ -59,7 +59,13 @@ fn merge() {
         )
         .unwrap();
     }
-    let sources = Sources { ending: &ending, origin: None, controller: &controller, accounting: None };
+    let sources = Sources {
+        ending: &ending,
+        origin: None,
+        controller: &controller,
+        accounting: None,
+        silence: Reason::NoReport,
+    };
     let job = sources.merge(Component { job: 1, nodes: names }, reports.jobs.remove(&1).unwrap());
     let summary = render::summary(&[Assessment::of(job, &inventory(), &Policy::default())]);
     let took = start.elapsed();

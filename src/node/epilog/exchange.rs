@@ -13,7 +13,7 @@ use super::local::Local;
 use super::outgoing::OutgoingMessage;
 use super::schedule::Schedule;
 use crate::model::messages::{Origin, Report, Reports};
-use crate::model::{Measured, NodeReport, UnixTime};
+use crate::model::{Measured, NodeReport, Reason, UnixTime};
 use crate::node::{JobDirectory, reports};
 use crate::slurm::controller::{self, JobRecord};
 use crate::slurm::hostlist;
@@ -196,7 +196,7 @@ impl<'a> Exchange<'a> {
             Some(answer) => {
                 answer.map_err(|error| format!("the controller could not be asked ({error})")).into()
             }
-            None => Measured::missing("the controller did not answer in time"),
+            None => Measured::missing(Reason::ControllerSilent),
         }
     }
 

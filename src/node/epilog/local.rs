@@ -3,9 +3,9 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::OwnedFd;
 
-use crate::format::decode;
-use crate::model::NodeReport;
+use crate::format::{Unreadable, decode};
 use crate::model::messages::{Handover, Message, Origin, Reports};
+use crate::model::{NodeReport, Reason};
 use crate::node::JobDirectory;
 use crate::sys::clock::{Deadline, Timed, WaitLimit};
 use crate::sys::socket;
@@ -18,29 +18,35 @@ pub struct Local {
     pub listener: Option<OwnedFd>,
     /// The socket in which the batch step's output waits.
     pub output: Option<OwnedFd>,
+    /// The socket in which the batch step's script waits.
+    pub script: Option<OwnedFd>,
     /// Closes when the sampler has ended.
     pub sampler: Option<OwnedFd>,
 }
 
 impl Local {
     pub fn without_sampler(report: NodeReport, origin: Option<Origin>) -> Self {
-        Self { report, origin, reports: Reports::default(), listener: None, output: None, sampler: None }
+        Self {
+            report,
+            origin,
+            reports: Reports::default(),
+            listener: None,
+            output: None,
+            script: None,
+            sampler: None,
+        }
     }
 
     pub fn collect(directory: &JobDirectory, saved: Option<Origin>, deadline: Deadline) -> Self {
         match ask_sampler(directory, deadline) {
             // The saved origin also tells where the output is.
             Ok(local) => Self { origin: saved.or(local.origin), ..local },
-            Err(_) => {
+            Err(error) => {
                 directory.kill_sampler();
-                let report = match directory.checkpoint() {
-                    Ok(usage) => NodeReport::Sampled(Box::new(usage)),
-                    Err(error) => NodeReport::Missing(directory.failure().unwrap_or_else(|| {
-                        let left = if error.kind() == io::ErrorKind::NotFound { "no" } else { "a corrupt" };
-                        format!("the sampler stopped early and left {left} checkpoint")
-                    })),
-                };
-                Self::without_sampler(report, saved)
+                if Unreadable::is_other_version(&error) {
+                    eprintln!("the sampler's figures cannot be read: {error}");
+                }
+                Self::without_sampler(last_checkpoint(directory), saved)
             }
         }
     }
@@ -48,6 +54,19 @@ impl Local {
     pub fn has_batch_step(&self) -> bool {
         self.origin.as_ref().is_some_and(|origin| origin.batch)
     }
+}
+
+fn last_checkpoint(directory: &JobDirectory) -> NodeReport {
+    let error = match directory.checkpoint() {
+        Ok(usage) => return NodeReport::Sampled(Box::new(usage)),
+        Err(error) => error,
+    };
+    NodeReport::Missing(match directory.failure() {
+        Some(failure) => failure.into(),
+        None if error.kind() == io::ErrorKind::NotFound => Reason::NoCheckpoint,
+        None if Unreadable::is_other_version(&error) => Reason::OtherRelease,
+        None => Reason::CorruptCheckpoint,
+    })
 }
 
 fn ask_sampler(directory: &JobDirectory, deadline: Deadline) -> io::Result<Local> {
@@ -58,6 +77,20 @@ fn ask_sampler(directory: &JobDirectory, deadline: Deadline) -> io::Result<Local
     BufReader::new(Timed(&connection, WaitLimit::Until(deadline)).take(Reports::MAX_BYTES as u64))
         .read_until(b'\n', &mut line)?;
     let Handover { usage, origin, reports } = decode(&line)?;
+    if usage.unread_messages > 0 {
+        eprintln!(
+            "the sampler could not read {} of the plugin's messages; the two may be of different releases",
+            usage.unread_messages
+        );
+    }
     let report = NodeReport::Sampled(Box::new(usage));
-    Ok(Local { report, origin, reports, listener: fds.next(), output: fds.next(), sampler: Some(connection) })
+    Ok(Local {
+        report,
+        origin,
+        reports,
+        listener: fds.next(),
+        output: fds.next(),
+        script: fds.next(),
+        sampler: Some(connection),
+    })
 }

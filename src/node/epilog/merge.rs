@@ -6,18 +6,20 @@ use super::ending_job::EndingJob;
 use super::exchange::{Component, Fields, record};
 use crate::model::messages::{Origin, Report};
 use crate::model::{
-    Accounting, GpuScope, GpuSharing, JobId, JobNode, JobState, Measured, NodeReport, Run, StepId, Submission,
+    Accounting, GpuScope, GpuSharing, JobId, JobNode, JobState, Measured, NodeReport, Reason, Run, StepId,
+    Submission,
 };
 use crate::slurm::controller::JobRecord;
+use crate::slurm::directives::Directives;
 use crate::slurm::sacct::{self, AccountedRun};
-
-const UNKNOWN_NODE: &str = "(unknown)";
 
 pub struct Sources<'a> {
     pub ending: &'a EndingJob,
     pub origin: Option<&'a Origin>,
     pub controller: &'a Measured<Fields>,
     pub accounting: Option<&'a Measured<Vec<AccountedRun>>>,
+    /// Why a node that sent nothing that could be read has no figures.
+    pub silence: Reason,
 }
 
 impl Sources<'_> {
@@ -26,17 +28,16 @@ impl Sources<'_> {
         let cpus = self.ending.cpus_per_node.as_ref().filter(|_| component.job == self.ending.job);
         let node = |(index, name): (usize, String)| JobNode {
             cpus: cpus.and_then(|cpus| cpus.get(index).copied()),
-            report: reports.remove(&name).map_or_else(
-                || NodeReport::Missing("no report came from the node".into()),
-                |report| report.content,
-            ),
+            report: reports
+                .remove(&name)
+                .map_or_else(|| NodeReport::Missing(self.silence.clone()), |report| report.content),
             name,
         };
         let mut names = component.nodes;
         if self.ending.nodes.is_none() || component.job != self.ending.job {
             // The controller no longer names a node that has ended, but still counts it.
             let count = record.and_then(JobRecord::node_count).unwrap_or(0) as usize;
-            names.resize(count.max(names.len()), UNKNOWN_NODE.into());
+            names.resize(count.max(names.len()), JobNode::UNKNOWN_NAME.into());
         }
         let nodes: Vec<JobNode> = names.into_iter().enumerate().map(node).collect();
         let sampled = nodes.iter().filter_map(JobNode::usage).map(|usage| (usage.started_at, usage.watched));
@@ -49,14 +50,20 @@ impl Sources<'_> {
 
         let mut job = Run {
             id: record.map_or(JobId::plain(component.job), JobRecord::id),
-            submission: self.submission(record),
+            submission: Submission {
+                command_line: run.and_then(|run| run.submission().command_line),
+                ..self.submission(record)
+            },
+            restarts: record.and_then(JobRecord::restarts),
+            resized: record.is_some_and(JobRecord::was_resized),
+            script: None,
             state: state(record.and_then(JobRecord::state), run.and_then(|run| run.state)),
             exit: record.filter(|record| record.state() == Some(JobState::Failed)).and_then(JobRecord::exit),
             started_at,
             elapsed,
             request: Measured::from_option(
                 record.map(JobRecord::request),
-                self.controller.reason().unwrap_or("the controller no longer knows the job"),
+                self.controller.reason().cloned().unwrap_or(Reason::ControllerForgot),
             ),
             allocation: record
                 .map(JobRecord::allocation)
@@ -65,7 +72,7 @@ impl Sources<'_> {
             nodes,
             accounting: self.accounting.map(|runs| {
                 let rows = run.map(|run| Accounting::from_steps(run.steps.clone()));
-                Measured::from_option(rows, runs.reason().unwrap_or("the job has not reached slurmdbd yet"))
+                Measured::from_option(rows, runs.reason().cloned().unwrap_or(Reason::NotInAccountingYet))
             }),
         };
         if let Measured::Value(request) = &mut job.request
@@ -73,6 +80,9 @@ impl Sources<'_> {
             && self.origin.is_some_and(|origin| origin.said_gpus_per_node)
         {
             gpus.scope = GpuScope::PerNode;
+        }
+        if let (Measured::Value(request), Some(line)) = (&mut job.request, &job.submission.command_line) {
+            Directives::of_command_line(line).describe_ties(request);
         }
         job.spread_cpus_evenly();
         doubt_idle_nodes(&mut job);
@@ -111,7 +121,7 @@ fn doubt_idle_nodes(job: &mut Run) {
     let widest = steps.filter_map(|step| step.nodes).max().unwrap_or(0) as usize;
     if widest > job.nodes.iter().filter(|node| node.report != NodeReport::NoStep).count() {
         for node in job.nodes.iter_mut().filter(|node| node.report == NodeReport::NoStep) {
-            node.report = NodeReport::Missing("the sampler was not started".into());
+            node.report = NodeReport::Missing(Reason::SamplerNotStarted);
         }
     }
 }
@@ -125,8 +135,7 @@ fn keep_only_allocated_gpus(job: &mut Run) {
         let saw_whole_device =
             usage.gpus.value().is_some_and(|gpus| gpus.iter().any(|gpu| gpu.sharing != GpuSharing::Shared));
         if shares && saw_whole_device {
-            usage.gpus =
-                Measured::missing("the GPU is shared, and the job's own part could not be told apart");
+            usage.gpus = Measured::missing(Reason::SharedGpu);
         } else if !shares && allocated == Some(0) {
             usage.gpus = Measured::Value(Vec::new());
             usage.sampled_steps.clear();

@@ -16,6 +16,7 @@ mod merge;
 mod outgoing;
 mod publish;
 mod schedule;
+mod script;
 mod work;
 
 use std::env;
@@ -26,6 +27,7 @@ use anyhow::{Result, bail};
 use crate::node::{self, EPILOG, JobDirectory};
 use crate::settings;
 use ending_job::EndingJob;
+
 pub use publish::Comment;
 
 /// libslurm, which only the epilogue's binary links. Any call may block for a long time.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Libslurm;
 use crate::advice::Assessment;
-use crate::format::{decode, encode, jobstats};
+use crate::format::{jobstats, to_json};
 use crate::sys::clock::Deadline;
 use crate::sys::detach::Helper;
 use crate::sys::files;
@@ -40,7 +40,7 @@ pub fn start(parts: &[Assessment]) -> Result<()> {
     let mut comments = Vec::new();
     // Without the controller's record it is not known whether the id is an array's.
     for Assessment { job, advice } in parts.iter().filter(|part| part.job.request().is_some()) {
-        let rules: Vec<_> = advice.findings.iter().map(|finding| finding.rule.as_str()).collect();
+        let rules: Vec<_> = advice.findings.iter().map(|finding| finding.rule.name()).collect();
         let Some(text) = jobstats::export(job, &rules)? else { continue };
         comments.push(Comment {
             cluster: job.submission.cluster.clone().context("the cluster's name is unknown")?,
@@ -52,7 +52,7 @@ pub fn start(parts: &[Assessment]) -> Result<()> {
         });
     }
     if !comments.is_empty() {
-        let input = files::in_memory(&encode(&comments))?;
+        let input = files::in_memory(&to_json(&comments))?;
         let helper = Helper {
             program: &std::env::current_exe()?,
             arguments: vec!["publish".into()],
@@ -72,7 +72,7 @@ pub fn run(slurm: &dyn Libslurm) -> Result<()> {
     let deadline = Deadline::after(LONGEST_WAIT);
     let mut input = Vec::new();
     io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut input)?;
-    for comment in decode::<Vec<Comment>>(&input)? {
+    for comment in serde_json::from_slice::<Vec<Comment>>(&input)? {
         let mut pause = FIRST_PAUSE;
         while let Err(problem) = slurm.comment(&comment) {
             if deadline.left() < pause {

@@ -16,6 +16,8 @@ pub struct Schedule {
     pub relay: Deadline,
     pub gather: Deadline,
     pub clean_up: Deadline,
+    /// When reading the files that the script names is given up.
+    pub script: Deadline,
 }
 
 impl Schedule {
@@ -29,6 +31,7 @@ impl Schedule {
             relay: at(0.55),
             gather: at(0.7),
             clean_up: at(0.8),
+            script: at(0.87),
         }
     }
 }

@@ -11,17 +11,19 @@ use super::exchange::{self, Component, Exchange, Query, record};
 use super::local::Local;
 use super::merge::Sources;
 use super::schedule::Schedule;
-use super::{Libslurm, accounting, publish};
+use super::{Libslurm, accounting, publish, script};
 use crate::advice::Assessment;
-use crate::history::store::{Record, Store};
-use crate::model::{Identity, Inventory, JobId, JobState, NodeReport, Run};
+use crate::history::store::Store;
+use crate::model::{Identity, Inventory, JobId, JobState, NodeReport, Reason, Record, RecordPart, Run};
 use crate::node::{JobDirectory, node_file, output, textfile};
-use crate::render;
 use crate::settings::Settings;
 use crate::slurm::controller::JobRecord;
 use crate::slurm::inventory;
+use crate::slurm::inventory::Scope;
+use crate::sys::clock::Deadline;
 use crate::sys::identity::Account;
 use crate::sys::self_limits::{self, KillTimer};
+use crate::{advice, render};
 
 /// The process outlives the deadline by this much, so that the hook sees it miss and says so.
 const OVERRUN: Duration = Duration::from_millis(200);
@@ -73,14 +75,14 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     {
         eprintln!("prometheus_dir: {}: {error}", metrics.display());
     }
-    let Some((jobs, inventory)) = merged? else { return Ok(()) };
-    let mut parts: Vec<_> =
-        jobs.into_iter().map(|job| Assessment::of(job, &inventory, &settings.policy)).collect();
-    if settings.admin_comment
-        && !accounting::is_resting()
-        && let Err(error) = publish::start(&parts)
-    {
-        eprintln!("no AdminComment was written: {error:#}");
+    let Some((mut jobs, mut inventory)) = merged? else { return Ok(()) };
+    add_associations(&mut jobs, ending.uid, &mut inventory, &settings, schedule.clean_up);
+    if settings.admin_comment && !accounting::is_resting() {
+        let parts: Vec<_> =
+            jobs.iter().map(|job| Assessment::of(job.clone(), &inventory, &settings.policy)).collect();
+        if let Err(error) = publish::start(&parts) {
+            eprintln!("no AdminComment was written: {error:#}");
+        }
     }
 
     let owner =
@@ -89,21 +91,62 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
         .unwrap_or_else(|| Identity::look_up(ending.uid, ending.gid))
         .become_irrevocably()
         .context("cannot become the job's user")?;
+    if let Some(waiting) = &local.script {
+        script::attach(waiting, &mut jobs, schedule.script);
+    }
+    let assess = |mut job: Run| {
+        job.check_coverage();
+        Assessment::of(job, &inventory, &settings.policy)
+    };
+    let parts: Vec<_> = jobs.into_iter().map(assess).collect();
+    let summary = render::summary(&parts);
     let mark = local.origin.as_ref().and_then(|origin| origin.output.as_ref());
     let appended = output::output_file(local.output.as_ref(), mark)
-        .and_then(|file| file.map_or(Ok(()), |file| output::append(&file, &render::summary(&parts))));
+        .and_then(|file| file.map_or(Ok(()), |file| output::append(&file, &summary)));
     if let Err(error) = appended {
         eprintln!("no summary was written: {error:#}");
     }
 
     kill_timer.set(STORE_TIME);
     release_node()?;
-    let account = Account::of(ending.uid).context("the job's user is unknown")?;
-    for part in &mut parts {
-        part.job.submission.user = Some(account.name.clone());
+    store(parts, (!local.has_batch_step()).then_some(summary), &ending, &settings)
+}
+
+/// An association can only bound a raise, so the controller is asked only for a job that may get one.
+fn add_associations(
+    jobs: &mut [Run],
+    uid: u32,
+    inventory: &mut Inventory,
+    settings: &Settings,
+    deadline: Deadline,
+) {
+    if inventory.qos.is_none()
+        || inventory.associations.is_some()
+        || !jobs.iter().any(|job| advice::waits_for_limits(job, inventory, &settings.policy))
+    {
+        return;
     }
-    Store::of(&account, &settings.store)
-        .map_or(Ok(()), |store| Ok(store.add(&Record::new(parts), &ending.node)?))
+    let Some(account) = deadline.run(move || Account::of(uid)).flatten() else { return };
+    inventory.associations = inventory::associations(&account.name, deadline);
+    for job in jobs {
+        job.submission.user = Some(account.name.clone());
+    }
+}
+
+fn store(
+    parts: Vec<Assessment>,
+    summary: Option<String>,
+    ending: &EndingJob,
+    settings: &Settings,
+) -> Result<()> {
+    let account = Account::of(ending.uid).context("the job's user is unknown")?;
+    let Some(store) = Store::of(&account, &settings.store) else { return Ok(()) };
+    let part = |Assessment { mut job, advice }| {
+        job.submission.user = Some(account.name.clone());
+        RecordPart { run: job, receipt: Some(advice.receipt()) }
+    };
+    let record = Record { summary, ..Record::new(parts.into_iter().map(part).collect()) };
+    Ok(store.add(&record, &ending.node)?)
 }
 
 fn release_node() -> io::Result<()> {
@@ -150,8 +193,11 @@ fn merge_on_lead(
             scope.spawn(|| {
                 inventory::cached(
                     node_file("inventory").ok().as_deref(),
-                    partition.as_deref(),
-                    !accounting::is_resting(),
+                    Scope {
+                        partition: partition.as_deref(),
+                        user: None,
+                        may_ask_slurmdbd: !accounting::is_resting(),
+                    },
                     schedule.gather,
                 )
             })
@@ -163,7 +209,12 @@ fn merge_on_lead(
         )
     });
 
+    let met_other_release = exchange.reports.met_other_release;
+    if met_other_release {
+        eprintln!("another node's figures cannot be read, since it runs another release");
+    }
     let sources = Sources {
+        silence: if met_other_release { Reason::OtherRelease } else { Reason::NoReport },
         ending,
         origin: local.origin.as_ref(),
         controller: &controller,

@@ -8,8 +8,9 @@ use std::{env, thread};
 
 use super::ffi::{self, Context, Spank};
 use super::options::Options;
+use crate::advice::Assessment;
 use crate::history::store::Store;
-use crate::model::{Seconds, UnixTime};
+use crate::model::{Inventory, Record, RecordPart, Seconds, UnixTime};
 use crate::render;
 use crate::settings::{Destination, Settings};
 use crate::sys::clock::{self, Deadline};
@@ -84,9 +85,9 @@ impl Client {
             None
         });
         if let Some(record) =
-            record.flatten().filter(|record| record.parts.iter().any(|part| is_wanted(part.job.elapsed)))
+            record.flatten().filter(|record| record.parts.iter().any(|part| is_wanted(part.run.elapsed)))
         {
-            let summary = render::summary(&record.parts);
+            let summary = summary_of(record, &settings);
             let _ = if destination == Destination::Stdout {
                 io::stdout().write_all(summary.as_bytes()).and_then(|()| io::stdout().flush())
             } else {
@@ -94,4 +95,14 @@ impl Client {
             };
         }
     }
+}
+
+/// A node that still runs the first release stores no summary, so one is then worked out from the figures.
+fn summary_of(record: Record, settings: &Settings) -> String {
+    if let Some(summary) = record.summary {
+        return summary.lines().map(|line| render::clean(line) + "\n").collect();
+    }
+    let inventory = Inventory { is_unreadable: true, ..Inventory::default() };
+    let assess = |part: RecordPart| Assessment::of(part.run, &inventory, &settings.policy);
+    render::summary(&record.parts.into_iter().map(assess).collect::<Vec<_>>())
 }

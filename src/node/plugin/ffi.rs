@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{mem, ptr, slice};
 
-use crate::model::{Bytes, Identity};
+use crate::model::{Bytes, Exit, Identity};
 
 #[allow(non_camel_case_types, non_upper_case_globals, dead_code, clippy::all, clippy::pedantic)]
 pub mod raw {
@@ -91,6 +91,13 @@ impl Spank {
         u32::try_from(unsafe { self.item::<libc::pid_t>(raw::S_TASK_PID) }?).ok().filter(|&pid| pid > 0)
     }
 
+    /// Returns how the task ended, in the hook that is called for its end.
+    pub fn task_exit(&self) -> Option<Exit> {
+        // SAFETY: an `int`.
+        let status = unsafe { self.item::<c_int>(raw::S_TASK_EXIT_STATUS) }?;
+        Some(Exit::from_wait_status(status as u32))
+    }
+
     /// The job's memory on this node.
     pub fn memory_allocated(&self) -> Option<Bytes> {
         // SAFETY: a `uint64_t`.
@@ -121,6 +128,12 @@ impl Spank {
             raw::spank_get_item(self.handle, raw::S_JOB_ARGV, &raw mut count, &raw mut words);
             array(words, count)
         }
+    }
+
+    /// Returns the step's program and its arguments. For the batch step, the program is slurmd's copy of the script.
+    pub fn command_words(&self) -> Vec<String> {
+        // SAFETY: each is one of Slurm's strings.
+        self.command().iter().map(|&word| unsafe { text(word) }).collect()
     }
 
     /// How many words at the end of srun's command line are the user's command.

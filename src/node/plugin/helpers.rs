@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::ffi;
+use crate::format::encode;
 use crate::measure::host::cgroup::Membership;
 use crate::model::messages::SamplerSetup;
 use crate::node::{self, EPILOG, JobDirectory};
@@ -27,7 +28,7 @@ pub fn ensure_sampler(directory: &JobDirectory, setup: &SamplerSetup) -> io::Res
     let Some(listener) = directory.claim_sampler()? else { return Ok(()) };
     let helper = Helper {
         program: &locate(SAMPLER)?,
-        arguments: vec!["job".into(), serde_json::to_string(setup)?],
+        arguments: vec!["job".into(), String::from_utf8_lossy(&encode(setup)).into_owned()],
         environment: Vec::new(),
         stdin: Some(listener.as_fd()),
         stderr: None,

@@ -124,16 +124,16 @@ impl Plugin {
 
     fn in_task(&mut self, spank: &Spank) {
         if let Some(step) = self.step.as_ref().filter(|_| spank.task_index() == Some(0)) {
-            step.files.send();
+            step.files.send(spank);
         }
         if let Some(watch) = self.watch.as_ref().filter(|_| spank.task_index() == Some(0)) {
             watch.pass_on_frames();
         }
     }
 
-    fn task_ended(&mut self, _: &Spank) {
+    fn task_ended(&mut self, spank: &Spank) {
         if let Some(step) = &mut self.step {
-            step.task_ended();
+            step.task_ended(spank);
         }
         if let Some(watch) = &self.watch {
             watch.task_ended();

@@ -14,9 +14,9 @@ use super::task::TaskFiles;
 use crate::measure::gpu::nvidia::gpu_access;
 use crate::measure::host::cgroup::{Counters, Membership};
 use crate::measure::host::processes;
-use crate::model::StepId;
 use crate::model::counters::StepCgroups;
 use crate::model::messages::{Message, Origin, Placement, SamplerSetup, StepEnd, StepStart, TasksEnd};
+use crate::model::{Exit, StepId};
 use crate::node::{JobDirectory, POSITION_VARIABLE};
 use crate::settings::Settings;
 use crate::slurm::hostlist;
@@ -37,6 +37,7 @@ pub struct Step {
     gpu_interval: Option<Duration>,
     own_interval: bool,
     tasks_left: u32,
+    task_failed: bool,
     /// Known from the first task's fork on.
     cgroups: Option<StepCgroups>,
     pub files: TaskFiles,
@@ -108,6 +109,7 @@ impl Step {
             gpu_interval: settings.gpu_interval(options.gpu_sample()),
             own_interval: jobs_option.is_some_and(|text| text.parse().ok() != options.gpu_sample()),
             tasks_left: spank.local_tasks().unwrap_or(1),
+            task_failed: false,
             cgroups: None,
             files: TaskFiles::new(destination, log),
             stepd: std::process::id(),
@@ -146,7 +148,10 @@ impl Step {
     }
 
     /// Reads the counters here, since Slurm may remove the cgroups as soon as this returns.
-    pub fn task_ended(&mut self) {
+    pub fn task_ended(&mut self, spank: &Spank) {
+        // The script's own failure is the job's, which the controller reports.
+        self.task_failed |=
+            self.id < StepId::INTERACTIVE && spank.task_exit().is_some_and(Exit::is_failure_of_its_own);
         self.tasks_left = self.tasks_left.saturating_sub(1);
         if let Some(cgroups) = self.cgroups.as_ref().filter(|_| self.tasks_left == 0) {
             let end = TasksEnd {
@@ -154,6 +159,7 @@ impl Step {
                 reading: Counters::open(cgroups).read(),
                 slurm_cpu_time: cgroups.slurm_cpu_time(),
                 oom_kills: cgroups.oom_kills(),
+                task_failed: self.task_failed,
             };
             let _ = self.directory.tell(&Message::TasksEnded(end), &[]);
         }

@@ -12,9 +12,9 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use rustix::fs::FileType;
 
-use super::ffi;
+use super::ffi::{self, Spank};
 use crate::format::{decode, encode};
-use crate::model::messages::FileMark;
+use crate::model::messages::{FileMark, ScriptCall};
 use crate::settings::Destination;
 use crate::sys::socket;
 
@@ -34,11 +34,13 @@ impl<T> Slot<T> {
 pub struct TaskFiles {
     output: Option<Slot<Destination>>,
     log: Option<Slot<String>>,
+    script: Option<Slot<()>>,
 }
 
 impl TaskFiles {
+    /// Only the batch step has an `output`, and only it has a script.
     pub fn new(output: Option<Destination>, log: Option<String>) -> Self {
-        Self { output: Slot::new(output), log: Slot::new(log) }
+        Self { output: Slot::new(output), log: Slot::new(log), script: Slot::new(output.map(drop)) }
     }
 
     pub fn log_name(&self) -> Option<&str> {
@@ -48,14 +50,19 @@ impl TaskFiles {
     pub fn receivers(&self) -> Vec<BorrowedFd<'_>> {
         let output = self.output.as_ref().map(|slot| &slot.receiver);
         let log = self.log.as_ref().map(|slot| &slot.receiver);
-        output.into_iter().chain(log).map(AsFd::as_fd).collect()
+        let script = self.script.as_ref().map(|slot| &slot.receiver);
+        output.into_iter().chain(log).chain(script).map(AsFd::as_fd).collect()
     }
 
     pub fn output_mark(&self) -> Option<FileMark> {
         decode(&socket::peek(&self.output.as_ref()?.receiver, FileMark::MAX_BYTES).ok()?).ok()
     }
 
-    pub fn send(&self) {
+    pub fn send(&self, spank: &Spank) {
+        if let Some(slot) = &self.script {
+            // Without it the summary says that the script was not seen.
+            let _ = send_script(&slot.sender, &spank.command_words());
+        }
         if let Some(slot) = &self.output {
             let _ = match slot.what {
                 Destination::Stdout => send_output(&slot.sender, io::stdout().as_fd()),
@@ -81,6 +88,14 @@ fn send_output(sender: &OwnedFd, output: BorrowedFd<'_>) -> io::Result<()> {
     let mark =
         FileMark { path: path.into_os_string().into_vec(), device: status.st_dev, inode: status.st_ino };
     socket::send(sender, &encode(&mark), &[output])
+}
+
+/// The script is slurmd's own copy, in its spool. It is removed when the step ends, but stays readable.
+fn send_script(sender: &OwnedFd, command: &[String]) -> io::Result<()> {
+    let (path, arguments) = command.split_first().ok_or(io::ErrorKind::NotFound)?;
+    let script = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let call = ScriptCall::new(&arguments.join(" "));
+    socket::send(sender, &encode(&call), &[script.as_fd()])
 }
 
 fn send_log(sender: &OwnedFd, name: &str) -> io::Result<()> {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::format::as_frozen;
 use crate::model::messages::{FileMark, IdleNotice};
 use crate::model::{Identity, LiveNode, Seconds};
 use crate::node::output;
@@ -39,9 +40,11 @@ pub fn idle_everywhere(
 
 #[derive(Serialize, Deserialize)]
 pub struct Warning {
+    #[serde(with = "as_frozen")]
     pub owner: Identity,
     pub job: u32,
     pub gpus: u32,
+    #[serde(with = "as_frozen")]
     pub idle_for: Seconds,
 }
 

@@ -15,7 +15,7 @@ use super::metrics::Metrics;
 use super::slurm_contact::SlurmContact;
 use super::steps::Steps;
 use super::watchers::Watchers;
-use crate::format::{decode, encode};
+use crate::format::{decode_message, encode};
 use crate::measure::clock::RunClock;
 use crate::measure::gpu::Gpus;
 use crate::measure::host::Host;
@@ -47,6 +47,10 @@ struct Sampler {
     origin: Option<Origin>,
     /// The socket in which the batch step's output waits.
     output: Option<OwnedFd>,
+    /// The socket in which the batch step's script waits.
+    script: Option<OwnedFd>,
+    unread_messages: u32,
+    task_failed: bool,
     memory_allocated: Option<Bytes>,
     placement: Placement,
 }
@@ -71,6 +75,9 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
         reports: Reports::default(),
         origin: None,
         output: None,
+        script: None,
+        unread_messages: 0,
+        task_failed: false,
         memory_allocated: None,
         directory,
         setup,
@@ -116,7 +123,10 @@ impl Sampler {
                         self.watchers.remove(end.step);
                     }
                     Ok((Message::Finish, _)) => return self.finish(connection),
-                    // Perhaps from a later release's plugin.
+                    // The epilogue logs these, and the summary says that the figures have gaps.
+                    Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                        self.unread_messages = self.unread_messages.saturating_add(1)
+                    }
                     Err(_) => {}
                 }
             }
@@ -193,8 +203,13 @@ impl Sampler {
         if start.origin.batch {
             self.output = fds.next();
         }
-        if let (Some(name), Some(file)) = (&start.log, fds.next()) {
+        if let Some(name) = &start.log
+            && let Some(file) = fds.next()
+        {
             self.logs.open(name, file, &start.origin.owner);
+        }
+        if start.origin.batch {
+            self.script = fds.next();
         }
         if start.origin.batch
             || self.origin.as_ref().is_none_or(|origin| origin.first_node.is_none() && !origin.batch)
@@ -207,6 +222,7 @@ impl Sampler {
 
     fn tasks_ended(&mut self, end: &TasksEnd) {
         self.host.record(&end.reading, false);
+        self.task_failed |= end.task_failed;
         self.host.memory.oom_kills = self.host.memory.oom_kills.saturating_add(end.oom_kills);
         if let Some(start) = self.steps.get(end.step) {
             self.host.slurm_cpu_time += end.slurm_cpu_time - start.slurm_cpu_time;
@@ -276,7 +292,10 @@ impl Sampler {
             started_at: self.clock.started_at,
             watched: self.clock.now(),
             suspended: self.clock.suspended,
-            complete,
+            complete: complete && self.unread_messages == 0,
+            missed_start: false,
+            unread_messages: self.unread_messages,
+            task_failed: self.task_failed,
             steps: self.steps.count,
             first_step: self.steps.first_at.unwrap_or_default(),
             memory_allocated: self.memory_allocated,
@@ -294,8 +313,11 @@ impl Sampler {
         while self.gpus.await_answer() {
             self.take_gpu_answer();
         }
-        let fds: Vec<_> =
-            [Some(&self.peers), self.output.as_ref()].into_iter().flatten().map(AsFd::as_fd).collect();
+        let fds: Vec<_> = [Some(&self.peers), self.output.as_ref(), self.script.as_ref()]
+            .into_iter()
+            .flatten()
+            .map(AsFd::as_fd)
+            .collect();
         socket::send(&connection, b"\n", &fds)?;
         let handover = Handover {
             usage: self.usage(true),
@@ -315,5 +337,8 @@ impl Sampler {
 fn read_message(connection: &OwnedFd) -> io::Result<(Message, Vec<OwnedFd>)> {
     Deadline::after(MESSAGE_TIME).until_readable(connection)?;
     let (bytes, fds) = socket::receive(connection, Message::MAX_BYTES)?;
-    Ok((decode(&bytes)?, fds))
+    if bytes.is_empty() {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok((decode_message(&bytes)?, fds))
 }

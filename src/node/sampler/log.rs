@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use crate::format::as_frozen;
 use crate::measure::gpu::SampleRow;
 use crate::model::{Bytes, Identity};
 use crate::sys::clock::{self, Deadline};
@@ -27,7 +28,9 @@ const FLUSH_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 pub struct WriterSetup {
+    #[serde(with = "as_frozen")]
     owner: Identity,
+    #[serde(with = "as_frozen")]
     max_size: Bytes,
 }
 

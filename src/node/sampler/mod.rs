@@ -38,8 +38,8 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["job", setup] => job::run(decode(setup.as_bytes())?),
         ["gpu"] => nvidia::serve(),
         ["survey"] => nvidia::survey::print(),
-        ["log", setup] => log::write(&decode(setup.as_bytes())?),
-        ["warn", warning] => idle::write(&decode(warning.as_bytes())?),
+        ["log", setup] => log::write(&serde_json::from_str(setup)?),
+        ["warn", warning] => idle::write(&serde_json::from_str(warning)?),
         _ => bail!("the SPANK plugin starts this program; it is not run by hand"),
     }
 }

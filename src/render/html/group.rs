@@ -6,7 +6,7 @@ use super::chart::{HEIGHT, axis, figure, steps};
 use super::{request, verdict};
 use crate::history::Group;
 use crate::render::group::{Measure, NEXT_TIME, exceptions, measures, split_commands};
-use crate::render::summary::{self, memory_caveat};
+use crate::render::verdict::{grounds, held_back, memory_caveat, without_request};
 use crate::words::count;
 
 const BINS: usize = 48;
@@ -21,13 +21,14 @@ pub fn article(group: &Group) -> Markup {
     html! {
         article {
             h1 { (title(group)) }
-            p.soft { (group.tally()) }
+            p.soft { (group.tally()) @if let Some(place) = group.place() { ". " (place) } }
             @if let Some(latest) = &group.latest {
                 @let split = split_commands(&group.advice);
-                @let otherwise = if advice.next_request.is_empty() { summary::verdict(advice, false) } else { "A request that fits every run" };
-                (verdict(advice, otherwise, &html! {
+                @let otherwise = if advice.next_request.is_empty() { without_request(advice) } else { "A request that fits every run".into() };
+                (verdict(advice, &otherwise, &html! {
                     (request(NEXT_TIME, advice, latest.submission.interactive))
                     @if let Some(caveat) = memory_caveat(latest, advice) { p { (caveat) } }
+                    @for note in held_back(advice).into_iter().chain(grounds(latest, advice)) { p { (note) } }
                     @if !split.is_empty() { p { "Or submit it in two parts:" } pre { (split.join("\n")) } }
                 }))
                 @let measures = measures(latest, &group.advice);

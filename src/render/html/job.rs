@@ -7,7 +7,8 @@ use crate::advice::Assessment;
 use crate::model::{JobId, Run};
 use crate::render::gaps::gaps;
 use crate::render::row::Row;
-use crate::render::summary::{memory_caveat, outcome, without_findings};
+use crate::render::summary::outcome;
+use crate::render::verdict::{grounds, held_back_in_summary, memory_caveat, without_findings};
 use crate::render::{detail, gpu_rows, table};
 
 const MAX_GPU_ROWS: usize = 8;
@@ -28,6 +29,7 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
         None => html! {
             (request("Next time, in place of the same options:", advice, job.submission.interactive))
             @if let Some(caveat) = memory_caveat(job, advice) { p { (caveat) } }
+            @for note in held_back_in_summary(advice).into_iter().chain(grounds(job, advice)) { p { (note) } }
         },
     };
     // A stored record is the user's own file, so its link is checked again.
@@ -38,7 +40,7 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
             h1 { (title(job)) }
             p.soft { (outcome(job)) @if let Some(url) = link { ". " a href=(url) rel="noreferrer" { "See it in your site's portal" } } }
             @if job.has_run() {
-                (verdict(advice, without_findings(job, advice), &next))
+                (verdict(advice, &without_findings(job, advice), &next))
                 h2 { "Requested against used" }
                 table.usage {
                     tr { th {} th { "Requested" } th { "Used" } th {} }

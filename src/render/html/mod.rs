@@ -11,12 +11,12 @@ mod timelines;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-pub use fleet::fleet;
-
 use super::summary::freed;
-use crate::advice::{Advice, Assessment, Basis, Severity};
+use crate::advice::{Advice, Assessment, Severity};
 use crate::history::Group;
 use crate::words::{count, percent};
+
+pub use fleet::fleet;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
@@ -68,7 +68,7 @@ fn verdict(advice: &Advice, otherwise: &str, request: &Markup) -> Markup {
         Some(Severity::Problem) => "problem",
         Some(Severity::Waste) => "waste",
         Some(Severity::Tip) => "tip",
-        None if advice.basis == Basis::Whole => "good",
+        None if super::verdict::is_well_sized(advice) => "good",
         None => "unknown",
     };
     html! {
@@ -85,7 +85,7 @@ fn verdict(advice: &Advice, otherwise: &str, request: &Markup) -> Markup {
 }
 
 fn request(heading: &str, advice: &Advice, as_flags: bool) -> Markup {
-    let options = advice.next_request.iter().map(super::page::clean);
+    let options = advice.options().into_iter().map(super::page::clean);
     let text = if as_flags {
         options.collect::<Vec<_>>().join(" ")
     } else {

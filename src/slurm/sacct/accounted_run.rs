@@ -30,6 +30,8 @@ pub struct AccountedRun {
     pub ended_at: Option<UnixTime>,
     pub allocation: Allocation,
     pub steps: Vec<StepRecord>,
+    /// Slurm ends a job's row and begins another when the job changes its size. This is set on both.
+    pub(super) resized: bool,
     pub(super) elapsed: Option<Seconds>,
     pub(super) nodes: Option<u32>,
     pub(super) cpu_time: Option<Seconds>,

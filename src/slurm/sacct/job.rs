@@ -7,15 +7,20 @@ use crate::model::{
     Accounting, Allocation, Inventory, JobNode, JobState, Measured, MemoryRequest, NodeReport, Request, Run,
     Seconds, StepId, Submission,
 };
+use crate::slurm::command_line::script_and_arguments;
 use crate::slurm::directives::Directives;
 use crate::slurm::hostlist;
 
 /// Without a list of nodes, no more than this many are made up.
 const MAX_NODES: u32 = 1 << 16;
+/// A job's CPU time is the sum of its steps'. Rows are missing if they hold less than this share of it.
+const STEPS_SHARE: f64 = 0.9;
+const ROUNDING: Seconds = Seconds(5.0);
 
 impl AccountedRun {
     pub fn accounting(&self) -> Accounting {
         let mut accounting = Accounting::from_steps(self.steps.clone());
+        accounting.lacks_steps = self.lacks_steps();
         // With --allocations only the job's own row is there. A real run never uses no time at all.
         accounting.cpu_time = accounting
             .cpu_time
@@ -28,6 +33,14 @@ impl AccountedRun {
         accounting
     }
 
+    /// Whether the job's own row has far more CPU time than the rows of its steps add up to.
+    fn lacks_steps(&self) -> bool {
+        let of_steps = self.steps.iter().filter_map(|step| step.cpu_time).reduce(|a, b| a + b);
+        of_steps
+            .zip(self.cpu_time)
+            .is_some_and(|(of_steps, of_job)| of_steps + ROUNDING < of_job * STEPS_SHARE)
+    }
+
     pub fn has_run(&self) -> bool {
         let had_no_nodes = self.texts.get(Column::NodeList).is_some_and(|list| list.starts_with("None"));
         !had_no_nodes && self.waiting_tasks == 0 && self.state != Some(JobState::Pending)
@@ -38,10 +51,14 @@ impl AccountedRun {
         let owned = |column| text(column).map(str::to_owned);
         let command = text(Column::SubmitLine).and_then(|line| line.split(' ').next()?.rsplit('/').next());
         // Accounting keeps no quotes, so a space in the name or the comment would seem to end the options.
-        let spaced = [Column::JobName, Column::Comment]
-            .map(|column| text(column).filter(|text| text.contains(char::is_whitespace)));
-        let line = owned(Column::SubmitLine)
-            .map(|line| spaced.into_iter().flatten().fold(line, |line, text| line.replacen(text, "_", 1)));
+        let line = text(Column::SubmitLine).map(|line| {
+            let line = without_spaced_value(line, &["-J", "--job-name"], text(Column::JobName));
+            without_spaced_value(&line, &["--comment"], text(Column::Comment))
+        });
+        let (script, arguments) = match line.as_deref() {
+            Some(line) if command == Some("sbatch") => work_of(line, text(Column::JobName)),
+            _ => (None, None),
+        };
         Submission {
             name: owned(Column::JobName),
             user: owned(Column::User),
@@ -49,10 +66,8 @@ impl AccountedRun {
             account: owned(Column::Account),
             partition: owned(Column::Partition),
             qos: owned(Column::QOS),
-            script: line
-                .as_deref()
-                .filter(|_| command == Some("sbatch"))
-                .and_then(|line| Directives::of_command_line(line).command),
+            script,
+            arguments,
             work_dir: owned(Column::WorkDir),
             comment: owned(Column::Comment),
             command_line: line,
@@ -96,7 +111,7 @@ impl AccountedRun {
             ..Request::default()
         };
         if let Some(line) = &submission.command_line {
-            Directives::of_command_line(line).describe(&mut request);
+            Directives::of_command_line(line).describe(&mut request, nodes.len().max(1) as u32);
         }
         let mut job = Run {
             id: self.id,
@@ -111,13 +126,21 @@ impl AccountedRun {
                 memory: self.allocation.memory.or(asked_memory),
                 ..self.allocation.clone()
             },
+            resized: self.resized || self.had_wider_step(),
             nodes,
             accounting: Some(Measured::Value(self.accounting())),
+            ..Run::blank()
         };
         job.spread_cpus_evenly();
         let problem =
             text(Column::AdminComment).and_then(|comment| jobstats::import(comment, &mut job).err());
         (job, problem)
+    }
+
+    /// A step on more nodes than the job ended with shows that the job shrank. A step of a heterogeneous
+    /// job can span several components.
+    fn had_wider_step(&self) -> bool {
+        self.id.het.is_none() && self.nodes.is_some() && self.steps.iter().any(|step| step.nodes > self.nodes)
     }
 
     fn nodes(&self, list: Option<&str>) -> Vec<JobNode> {
@@ -130,7 +153,8 @@ impl AccountedRun {
         // The batch host is nearly always the first.
         let only_the_script_ran = self.steps.iter().any(|step| step.step == StepId::BATCH)
             && self.steps.iter().all(|step| step.step >= StepId::INTERACTIVE)
-            && self.state.is_none_or(JobState::has_ended);
+            && self.state.is_none_or(JobState::has_ended)
+            && !self.lacks_steps();
         let node = |(index, name)| JobNode {
             name,
             cpus: None,
@@ -138,4 +162,23 @@ impl AccountedRun {
         };
         names.into_iter().enumerate().map(node).collect()
     }
+}
+
+/// Replaces `value` by `_` where it holds a space and follows one of `options`.
+fn without_spaced_value(line: &str, options: &[&str], value: Option<&str>) -> String {
+    let Some(value) = value.filter(|value| value.contains(char::is_whitespace)) else { return line.into() };
+    let follows_option = |&(at, _): &(usize, &str)| {
+        options.iter().any(|option| line[..at].trim_end_matches([' ', '=']).ends_with(option))
+    };
+    match line.match_indices(value).find(follows_option) {
+        Some((at, _)) => format!("{}_{}", &line[..at], &line[at + value.len()..]),
+        None => line.into(),
+    }
+}
+
+/// Returns the script that an `sbatch` command names, and its arguments.
+fn work_of(line: &str, job_name: Option<&str>) -> (Option<String>, Option<String>) {
+    let Some(start) = Directives::of_command_line(line).command_start else { return (None, None) };
+    let (script, arguments) = script_and_arguments(&line[start..], 0, job_name);
+    (Some(script.into()), Some(arguments.into()))
 }

@@ -12,19 +12,20 @@ pub mod runs;
 use std::io::{self, Read};
 use std::time::Duration;
 
-pub use accounted_run::AccountedRun;
-pub use runs::{Runs, this_run};
-
 use super::command;
-use crate::model::JobId;
+use crate::model::{JobId, Reason};
 use crate::sys::child;
 use crate::sys::clock::{Deadline, WaitLimit};
 use crate::sys::lines::Watched;
 
-const FIGURES: &str = "JobID,JobIDRaw,JobName,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,TotalCPU,MaxRSS";
+pub use accounted_run::AccountedRun;
+pub use runs::{Runs, this_run};
+
+const FIGURES: &str =
+    "JobID,JobIDRaw,JobName,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,TotalCPU,MaxRSS,ExitCode,SubmitLine";
 /// For these sacct first fetches the cluster's list of TRES, which nearly doubles its time.
 const TRES: &str = "AllocTRES,TRESUsageInTot,TRESUsageInMax";
-const DESCRIPTION: &str = "User,Account,Partition,QOS,Cluster,NodeList,WorkDir,SubmitLine,Comment,AdminComment,Constraints,ReqTRES,ReqMem,ExitCode,Timelimit";
+const DESCRIPTION: &str = "User,Account,Partition,QOS,Cluster,NodeList,WorkDir,Comment,AdminComment,Constraints,ReqTRES,ReqMem,Timelimit";
 
 /// The figures of every run of one job and its other components, for the epilogue.
 pub fn figures_of(job: JobId, with_tres: bool, deadline: Deadline) -> io::Result<Vec<AccountedRun>> {
@@ -41,7 +42,7 @@ pub fn query(selection: &[String], wait_limit: Duration, watch: impl FnMut(usize
 
 /// Only what accounting adds to a whole stored record. Leaving out TRES and QOS saves two of sacct's three round trips.
 pub fn supplement(job: JobId, deadline: Deadline) -> io::Result<Runs> {
-    let format = format!("{FIGURES},SubmitLine,Comment,Timelimit");
+    let format = format!("{FIGURES},Comment,Timelimit");
     ask(&["--jobs", &job.to_string()], &format, WaitLimit::Until(deadline), |_| ())
 }
 
@@ -57,16 +58,27 @@ fn ask(
         .args(["--duplicates", "--parsable", "--noconvert", "--format", format])
         .arg(format!("--delimiter={separator}"));
     let read = |output: &mut dyn Read| live::read(Watched(output, watch), &separator);
-    child::stream(sacct.args(selection), wait_limit, read).map_err(explain)
+    child::stream(sacct.args(selection), wait_limit, read).map_err(classify)
 }
 
-/// Puts sacct's commonest complaints in plain words.
-fn explain(error: io::Error) -> io::Error {
-    let reason = match error.to_string() {
-        _ if error.kind() == io::ErrorKind::TimedOut => "slurmdbd did not answer in time",
-        text if text.contains("storage is disabled") => "this cluster has no slurmdbd",
-        text if text.contains("Connection refused") => "slurmdbd is not running",
-        _ => return error,
-    };
-    io::Error::new(error.kind(), reason)
+/// Gives sacct's commonest complaints a kind of their own, from which [`reason`] can tell them.
+fn classify(error: io::Error) -> io::Error {
+    let complaint = error.to_string();
+    if complaint.contains("storage is disabled") {
+        io::Error::new(io::ErrorKind::Unsupported, complaint)
+    } else if complaint.contains("Connection refused") {
+        io::Error::new(io::ErrorKind::ConnectionRefused, complaint)
+    } else {
+        error
+    }
+}
+
+/// Says why a query failed.
+pub fn reason(error: &io::Error) -> Reason {
+    match error.kind() {
+        io::ErrorKind::TimedOut => Reason::SlurmdbdSilent,
+        io::ErrorKind::Unsupported => Reason::NoSlurmdbd,
+        io::ErrorKind::ConnectionRefused => Reason::SlurmdbdDown,
+        _ => error.to_string().into(),
+    }
 }

@@ -45,6 +45,7 @@ impl<'a> Row<'a> {
         let figures = StepRecord {
             step: step.unwrap_or(StepId(0)),
             state: parser.state()?,
+            exit: parser.cell(Column::ExitCode).and_then(exit),
             started_at,
             elapsed,
             nodes: parser
@@ -81,10 +82,8 @@ impl<'a> Row<'a> {
             elapsed,
             nodes: figures.nodes,
             cpu_time: figures.cpu_time,
-            exit: parser
-                .cell(Column::ExitCode)
-                .filter(|_| figures.state == Some(JobState::Failed))
-                .and_then(exit),
+            exit: if figures.state == Some(JobState::Failed) { figures.exit } else { None },
+            resized: cells.text[Column::State as usize].eq_ignore_ascii_case("RESIZING"),
             limit: parser.limit()?,
             asked_cpus: asked.count("cpu").or(parser.count(Column::ReqCPUS)?),
             asked_memory: parser.asked_memory()?.or_else(|| asked.memory().map(AskedMemory::Total)),

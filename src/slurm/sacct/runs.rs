@@ -89,6 +89,7 @@ impl Runs {
         if !self.orphans.is_empty() {
             run.steps = self.orphans.remove(&run.id).map(|orphan| orphan.steps).unwrap_or_default();
         }
+        run.resized |= known.is_some_and(|index| self.runs[index].resized);
         match known.filter(|&index| run.started_at.is_some() && self.runs[index].started_at == run.started_at)
         {
             // A later look at the same run.

@@ -11,7 +11,7 @@ use nvml_wrapper::{Device, Nvml};
 use super::device::{Sensor, describe};
 use super::raw;
 use super::select::{Listed, Unit, select};
-use crate::format::{decode, encode};
+use crate::format::to_json;
 use crate::measure::gpu::protocol::{Answer, GpuReading, Question};
 use crate::model::messages::GpuAccess;
 use crate::sys::clock::Deadline;
@@ -26,11 +26,11 @@ pub fn serve() -> Result<()> {
     let nvml = Nvml::init();
     let mut probe = nvml.as_ref().map_err(describe).and_then(Probe::new);
     for line in io::stdin().lock().lines() {
-        let question: Question = decode(line?.as_bytes())?;
+        let question: Question = serde_json::from_slice(line?.as_bytes())?;
         let (count, interval) = question.ahead;
         let mut next = Deadline::after(interval);
         let answer = probe.as_mut().map(|probe| probe.answer(question)).map_err(|reason| reason.clone());
-        let mut line = encode(&answer);
+        let mut line = to_json(&answer);
         line.push(b'\n');
         io::stdout().write_all(&line)?;
         for _ in 0..count {
@@ -69,11 +69,7 @@ impl<'nvml> Probe<'nvml> {
             watched,
             new_devices: self.sensors[known..].iter().map(|(_, sensor)| sensor.announce()).collect(),
             readings: self.read(question.thorough),
-            earlier: self
-                .unasked
-                .drain(..)
-                .map(|(taken, readings)| (taken.elapsed().into(), readings))
-                .collect(),
+            earlier: self.unasked.drain(..).map(|(taken, readings)| (taken.elapsed(), readings)).collect(),
         }
     }
 

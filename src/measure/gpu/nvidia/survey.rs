@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::device::describe;
 use super::probe::list_all;
 use super::select::Listed;
-use crate::format::{decode, encode};
+use crate::format::to_json;
 use crate::sys::clock::{Deadline, WaitLimit};
 use crate::sys::{child, self_limits};
 
@@ -35,7 +35,7 @@ pub fn survey() -> Result<Survey, String> {
         _ => format!("NVML crashed ({error})"),
     })?;
     // Some drivers print warnings to standard output.
-    decode(printed.rsplit(|&byte| byte == b'\n').next().unwrap_or_default())
+    serde_json::from_slice(printed.rsplit(|&byte| byte == b'\n').next().unwrap_or_default())
         .map_err(|error| error.to_string())?
 }
 
@@ -46,5 +46,5 @@ pub fn print() -> Result<()> {
         Ok(Survey { driver: nvml.sys_driver_version().unwrap_or_default(), devices: list_all(&nvml)? })
     };
     let found: Result<Survey, String> = Nvml::init().map_err(|error| describe(&error)).and_then(look);
-    Ok(io::stdout().write_all(&encode(&found))?)
+    Ok(io::stdout().write_all(&to_json(&found))?)
 }

@@ -11,6 +11,8 @@ use crate::sys::clock;
 
 /// How often a breakdown of memory is taken as unchanged before it is read anyway.
 const MAX_REPEATS: u32 = 4;
+/// On v1, a cgroup without a limit has one that is larger than this.
+const NO_LIMIT: Bytes = Bytes(1 << 60);
 
 /// The open files of one incarnation.
 pub struct Counters {
@@ -24,6 +26,7 @@ pub struct Counters {
     stat: Option<File>,
     /// v1's kernel memory, or v2's swap: what `memory.stat` lacks on each.
     extra: Option<File>,
+    limit: Option<File>,
     mark_was_reset: bool,
     /// The last whole reading, and how often it has been repeated.
     last_memory: Option<(MemoryReading, u32)>,
@@ -66,6 +69,7 @@ impl Counters {
             mark: writable_mark.or_else(|| open(&memory, mark)),
             stat: open(&memory, "memory.stat"),
             extra: open(&memory, pick("memory.kmem.usage_in_bytes", "memory.swap.current")),
+            limit: open(&memory, pick("memory.limit_in_bytes", "memory.max")),
             // On v1 the sampler's resets apply to every reader.
             mark_was_reset: !unified,
             last_memory: None,
@@ -138,6 +142,7 @@ impl Counters {
 
     fn breakdown(&mut self, usage: Bytes) -> Option<MemoryReading> {
         let extra = number(self.extra.as_ref(), &mut self.buffer).unwrap_or_default();
+        let limit = number(self.limit.as_ref(), &mut self.buffer).filter(|&limit| limit < NO_LIMIT);
         let stat = text(self.stat.as_ref(), &mut self.buffer)?;
         // Of v1's two halves, only the second counts the steps below.
         let stat = &stat[stat.find("total_").filter(|_| !self.unified).unwrap_or(0)..];
@@ -152,11 +157,19 @@ impl Counters {
         } else {
             (extra, field("total_swap", ""))
         };
+        // Before Linux 5.9 the count has no suffix, and v1 has none at all.
+        let refaults = ["total_workingset_refault_file", "workingset_refault_file", "workingset_refault"]
+            .iter()
+            .find_map(|key| keyed(stat, key));
         Some(MemoryReading {
             usage,
+            limit,
             cache: files + kernel,
+            kernel: (!self.unified).then_some(kernel),
+            refaulted: refaults.map(|pages| Bytes(pages.saturating_mul(rustix::param::page_size() as u64))),
             private: field("total_rss", "anon") + shared + swap,
-            mapped_files: field("total_mapped_file", "file_mapped"),
+            // Mapped shared memory counts as a mapped file, but is in `private` already.
+            mapped_files: field("total_mapped_file", "file_mapped") - shared,
             active_cache,
             ..MemoryReading::default()
         })

@@ -1,0 +1,106 @@
+//! The one path from a group's evidence to its request: need, proposal, gate.
+
+use super::facts::Facts;
+use super::fit;
+use super::gate::{self, Passed};
+use super::need::{Needs, larger};
+use super::outcome::{Advice, Basis, Finding};
+use super::request::Proposal;
+use super::sizes::Sizes;
+use crate::model::{Bytes, Seconds};
+
+pub struct Decision {
+    pub needs: Needs,
+    pub proposal: Proposal,
+    pub passed: Passed,
+}
+
+/// The whole next request, changed or not, for tools that want every figure.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Shape {
+    pub cpus_per_task: Option<u32>,
+    pub memory_per_node: Option<Bytes>,
+    pub time: Option<Seconds>,
+    pub gpus: Option<u32>,
+}
+
+impl Shape {
+    /// Returns a shape that does for the work of both. A size that is unknown for either stays unknown.
+    pub fn covering(self, other: Self) -> Self {
+        fn larger_of<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
+            Some(larger(a?, b?))
+        }
+        Self {
+            cpus_per_task: larger_of(self.cpus_per_task, other.cpus_per_task),
+            memory_per_node: larger_of(self.memory_per_node, other.memory_per_node),
+            time: larger_of(self.time, other.time),
+            gpus: larger_of(self.gpus, other.gpus),
+        }
+    }
+}
+
+/// What the advice rests on.
+#[derive(Clone, Copy)]
+pub struct Grounds {
+    pub basis: Basis,
+    pub runs: u32,
+    /// The length of all those runs together.
+    pub elapsed: Seconds,
+}
+
+impl Decision {
+    /// The request will be for a job like the one that `facts` are of.
+    pub fn of(facts: &Facts<'_>, needs: &Needs) -> Self {
+        let proposal = Proposal::of(facts, needs);
+        Self { needs: *needs, passed: gate::pass(facts, needs, &proposal), proposal }
+    }
+
+    pub fn advice(&self, facts: &Facts<'_>, grounds: Grounds, findings: Vec<Finding>) -> Advice {
+        let job = facts.job;
+        let grant = self.passed.grant();
+        let freed = |before: Option<u32>, after: Option<u32>| {
+            before.zip(after).map_or(0.0, |(before, after)| {
+                f64::from(before.saturating_sub(after)) * grounds.elapsed.hours()
+            })
+        };
+        // Slurm allocates whole cores, so a core's unused thread is freed no more than before.
+        let cpus_per_core = facts.limits.threads_per_core / facts.cpus_per_core();
+        let cores_are_cut = grant.sizes.cores < Sizes::of(facts).cores;
+        let cpus_after = if cores_are_cut {
+            grant.cpus_per_node.map(|cpus| cpus * cpus_per_core * job.node_count())
+        } else {
+            None
+        };
+        Advice {
+            basis: grounds.basis,
+            findings,
+            next_request: self.passed.options().to_vec(),
+            held_back: self.passed.held_back().to_vec(),
+            based_on_runs: grounds.runs,
+            fits: fit::fits(facts, &self.needs, &self.proposal),
+            freed_gpu_hours: freed(job.allocation.gpus, grant.all_gpus),
+            freed_core_hours: freed(job.allocation.cpus, cpus_after),
+            portal_url: None,
+        }
+    }
+
+    /// An export sets every figure for every run, so even a size that could not be raised covers them all.
+    pub fn shape(&self, facts: &Facts<'_>) -> Shape {
+        let grant = self.passed.grant();
+        let one_nodes_cpus = if facts.job.node_count() == 1 { facts.job.allocation.cpus } else { None };
+        let needs = &self.needs;
+        Shape {
+            cpus_per_task: grant
+                .sizes
+                .cores
+                .or(one_nodes_cpus)
+                .map(|cpus| cpus.max(needs.cores.seen.unwrap_or(0))),
+            memory_per_node: grant
+                .sizes
+                .memory
+                .map(|memory| memory.max(needs.memory.seen.unwrap_or_default())),
+            time: grant.sizes.time.map(|time| time.max(needs.time.seen.unwrap_or_default())),
+            gpus: grant.all_gpus,
+        }
+    }
+}

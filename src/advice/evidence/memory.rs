@@ -1,0 +1,153 @@
+//! How much memory a run shows that each node needs.
+
+use super::{Enough, NOISE, Proof};
+use crate::advice::facts::Facts;
+use crate::advice::outcome::Doubt;
+use crate::advice::symptoms;
+use crate::advice::threshold::memory::{GROWTH, HEADROOM, UNCERTAIN_HEADROOM};
+use crate::model::{
+    Accounting, Bytes, Certainty, MemoryRequest, MemoryTotal, MemoryUsage, NodeUsage, RuleId, Seconds,
+    Source, StepId, StepRecord,
+};
+
+/// Files that are read again do not grow as a heap does, so they get less headroom.
+const CACHE_HEADROOM: f64 = 1.1;
+/// Some network file systems pin written pages until their server has them. This much room is left for that.
+const WRITE_BACK: Bytes = Bytes::gib(1);
+/// This is Slurm's default for `JobAcctGatherFrequency`.
+const DEFAULT_POLL_INTERVAL: Seconds = Seconds(30.0);
+/// Slurm's figure says nothing if more than this share of the work was done between its polls.
+const UNPOLLED_SHARE: f64 = 0.1;
+
+/// A run that `was_stopped` had not shown its final peak, and so gets the larger headroom.
+pub fn proof(facts: &Facts<'_>, was_stopped: bool) -> Proof<Bytes> {
+    let had = facts.memory_allocated();
+    let instead = had.and_then(|had| instead(facts, had));
+    let Some(total) = facts.memory else { return Proof { had, instead, ..Proof::default() } };
+    let seen = facts.job.node_memories().map(held).fold(total.peak, Ord::max);
+    if !total.complete {
+        return Proof { had, seen: Some(seen), instead, ..Proof::default() };
+    }
+
+    let is_exact = total.certainty == Certainty::Exact && !was_stopped;
+    let headroom = facts.get(if is_exact { &HEADROOM } else { &UNCERTAIN_HEADROOM });
+    let for_processes = seen.max(for_narrow_steps(facts, total)) * headroom;
+    let on_each_node =
+        facts.job.sampled_nodes().filter_map(|(_, usage)| need_on(usage, for_processes, headroom));
+    let need = on_each_node.fold(for_processes, Ord::max) * site_scale(facts);
+    let at_least = facts.policy.min_memory;
+    Proof {
+        had,
+        seen: Some(seen),
+        enough: Some(Enough { amount: need.max(at_least), with_noise: (need * NOISE).max(at_least) }),
+        must_keep: had.and_then(|had| must_keep(facts, total, had, need)),
+        instead,
+    }
+}
+
+/// Returns the memory that the kernel could not have taken back from the job.
+fn held(memory: &MemoryUsage) -> Bytes {
+    memory.peak + memory.kernel.unwrap_or_default()
+}
+
+/// Adds to what the processes need the room that one node's files do.
+fn need_on(usage: &NodeUsage, for_processes: Bytes, headroom: f64) -> Option<Bytes> {
+    let memory = usage.memory.value()?;
+    let cache = memory.cache_peak.unwrap_or_default();
+    // Where files were not looked into, any of the cache may have been mapped.
+    let Some(files) = memory.files else { return Some(for_processes + cache.max(memory.reread_cache)) };
+    let reread = files.reread.max(memory.reread_cache - files.mapped);
+    let write_back = usage.io.map_or(cache, |io| io.written.min(cache)).min(WRITE_BACK);
+    Some(for_processes + files.mapped * headroom + (reread * CACHE_HEADROOM).max(write_back))
+}
+
+/// `AllowedRAMSpace` lets a site enforce only a part of what is asked for, so that much more must be asked.
+fn site_scale(facts: &Facts<'_>) -> f64 {
+    let scales = facts
+        .job
+        .sampled_nodes()
+        .filter_map(|(node, usage)| facts.job.memory_on(node)?.share_of(usage.memory.value()?.limit?));
+    scales.fold(1.0, f64::max)
+}
+
+/// With memory per core, a step narrower than the job gets only its own cores' part, so each task's part
+/// must hold the largest of them. This is what a node then needs.
+fn for_narrow_steps(facts: &Facts<'_>, total: MemoryTotal) -> Bytes {
+    let job = facts.job;
+    let is_per_cpu =
+        matches!(facts.request().and_then(|request| request.memory), Some(MemoryRequest::PerCpu(_)));
+    let tasks_per_node = match facts.layout {
+        Some(layout) if is_per_cpu && layout.tasks_per_node > 1 => layout.tasks_per_node,
+        _ => return Bytes::ZERO,
+    };
+    let largest_process = job.node_memories().map(|memory| memory.largest_process).max().unwrap_or_default();
+    let largest = match job
+        .accounting()
+        .filter(|rows| rows.steps.len() as u32 == rows.step_count && rows.step_count > 0)
+    {
+        Some(rows) => {
+            let all_tasks = Some(tasks_per_node * job.node_count());
+            let narrow =
+                rows.steps.iter().filter(|step| step.step < StepId::INTERACTIVE && step.tasks != all_tasks);
+            narrow.map(|step| step.largest_task.unwrap_or_default().max(largest_process)).max()
+        }
+        None => job.sampled_nodes().any(|(_, usage)| usage.steps > 1).then_some(largest_process),
+    };
+    largest.unwrap_or_default().min(total.peak).times(tasks_per_node)
+}
+
+fn must_keep(facts: &Facts<'_>, total: MemoryTotal, had: Bytes, need: Bytes) -> Option<(Bytes, Doubt)> {
+    let job = facts.job;
+    if facts.inventory.site.limits_other_memory {
+        return Some((had, Doubt::OtherMemoryLimit));
+    }
+    if job.node_memories().any(MemoryUsage::has_huge_pages) {
+        return Some((had, Doubt::HugePages));
+    }
+    if total.source == Source::Accounting && job.accounting().is_some_and(|rows| is_unpolled(facts, rows)) {
+        return Some((had, Doubt::Unpolled));
+    }
+    // Whatever was read at least twice is no larger than half of all that was read.
+    let untraced = job.node_memories().filter_map(|memory| Some(memory.files?.untraced_reads)).max()?;
+    (untraced > Bytes::ZERO).then(|| ((need + untraced.split(2)).min(had), Doubt::UntracedReads))
+}
+
+/// Slurm polls a step as it starts and then at intervals, so a shorter step shows only what it held at first.
+fn is_unpolled(facts: &Facts<'_>, rows: &Accounting) -> bool {
+    let interval = facts.inventory.site.poll_interval.unwrap_or(DEFAULT_POLL_INTERVAL);
+    let was_polled =
+        |step: &&StepRecord| step.elapsed.unwrap_or(facts.job.elapsed) > interval && step.memory().is_some();
+    let steps = || rows.steps.iter().filter(|step| step.step != StepId::EXTERN);
+    let work = |step: &StepRecord| step.cpu_time.or(step.elapsed).unwrap_or(facts.job.elapsed);
+    if steps().all(|step| was_polled(&step)) {
+        return false;
+    }
+    // Only the longest steps are kept, so any that were left out were not polled either.
+    let is_abridged = rows.step_count as usize > rows.steps.len();
+    let kept: Seconds = steps().map(work).sum();
+    let all = if is_abridged { rows.cpu_time.unwrap_or(kept) } else { kept };
+    let polled: Seconds = steps().filter(was_polled).map(work).sum();
+    polled <= all * (1.0 - UNPOLLED_SHARE)
+}
+
+/// Returns what to ask for if the run was killed for memory, was short of cache, or came close to its limit.
+fn instead(facts: &Facts<'_>, had: Bytes) -> Option<Bytes> {
+    let is_on = |rule| facts.policy.is_on(rule);
+    if symptoms::ran_out_of_memory(facts) && is_on(RuleId::OutOfMemory) {
+        return (!symptoms::had_room(facts)).then(|| had * facts.get(&GROWTH));
+    }
+    if facts.is_too_short {
+        return None;
+    }
+    let for_processes = facts.memory?.peak * facts.get(&HEADROOM);
+    if symptoms::thrashed(facts).is_some() && is_on(RuleId::MemoryThrashing) {
+        let files = facts
+            .job
+            .node_memories()
+            .filter_map(|memory| memory.files)
+            .map(|files| files.open.max(files.mapped + files.reread));
+        let with_files = for_processes + files.max().unwrap_or_default() * CACHE_HEADROOM;
+        return Some(with_files.max(had * facts.get(&GROWTH)));
+    }
+    (symptoms::tight_share(facts).is_some() && is_on(RuleId::MemoryTight)).then_some(for_processes)
+}

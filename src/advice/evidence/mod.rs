@@ -1,0 +1,75 @@
+//! What one run proves, for each resource on its own.
+
+pub mod cores;
+mod ending;
+mod gpus;
+mod memory;
+pub mod time;
+
+pub use ending::Stop;
+
+use super::facts::Facts;
+use super::outcome::{Basis, Doubt};
+use crate::model::{Bytes, Seconds};
+
+/// A run may be this much larger next time for no reason.
+const NOISE: f64 = 1.1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Evidence {
+    /// Why the run as a whole may not show all that its work needs. Other runs can settle some doubts.
+    pub doubt: Option<Doubt>,
+    pub basis: Basis,
+    pub stop: Option<Stop>,
+    /// GPUs on a node.
+    pub gpus: Proof<u32>,
+    /// CPUs for a task, counted as `--cpus-per-task` counts them.
+    pub cores: Proof<u32>,
+    /// Memory on a node.
+    pub memory: Proof<Bytes>,
+    pub time: Proof<Seconds>,
+}
+
+/// What a run's figures say of one resource.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Proof<T> {
+    pub had: Option<T>,
+    /// The most that the run was seen to use.
+    pub seen: Option<T>,
+    /// What would do for the work that was seen. It is `None` if that was not measured.
+    pub enough: Option<Enough<T>>,
+    /// More than `enough` must stay, since something that the figures leave out may depend on it.
+    pub must_keep: Option<(T, Doubt)>,
+    /// What it had was too little, and this is what to try in its place.
+    pub instead: Option<T>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Enough<T> {
+    /// This includes headroom.
+    pub amount: T,
+    /// The same for a slightly larger run. A cut is made only if this is a cut too, so that it is made once.
+    pub with_noise: T,
+}
+
+impl<T: Copy> Enough<T> {
+    pub fn exactly(amount: T) -> Self {
+        Self { amount, with_noise: amount }
+    }
+}
+
+impl Evidence {
+    pub fn of(facts: &Facts<'_>) -> Self {
+        let doubt = ending::doubt(facts);
+        let stop = ending::stop(facts);
+        Self {
+            doubt,
+            basis: ending::basis(facts, doubt),
+            stop,
+            gpus: gpus::proof(facts),
+            cores: cores::proof(facts),
+            memory: memory::proof(facts, stop.is_some()),
+            time: time::proof(facts),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! How long a limit a run shows that it needs.
+
+use super::{Enough, NOISE, Proof};
+use crate::advice::facts::Facts;
+use crate::advice::symptoms;
+use crate::advice::threshold::time::{GROWTH, HEADROOM, MIN_LIMIT};
+use crate::model::{JobState, RuleId, Seconds};
+
+pub fn proof(facts: &Facts<'_>) -> Proof<Seconds> {
+    let job = facts.job;
+    let shortest = Seconds(facts.get(&MIN_LIMIT)).max(Seconds(1.0));
+    let limit_for = |elapsed: Seconds| round_up((elapsed * facts.get(&HEADROOM)).max(shortest));
+    let needs_more =
+        job.state == JobState::Timeout && facts.policy.is_on(RuleId::Timeout) && !symptoms::is_stuck(facts);
+    let had = job.time_limit();
+    Proof {
+        had,
+        // Slurm ends a job a little after its limit, and that overrun is not use.
+        seen: Some(had.map_or(job.elapsed, |limit| {
+            if job.state == JobState::Timeout { job.elapsed.min(limit) } else { job.elapsed }
+        })),
+        enough: (job.elapsed > Seconds::ZERO)
+            .then(|| Enough { amount: limit_for(job.elapsed), with_noise: limit_for(job.elapsed * NOISE) }),
+        must_keep: None,
+        instead: needs_more.then(|| round_up(had.unwrap_or(job.elapsed) * facts.get(&GROWTH))),
+    }
+}
+
+/// Rounds up to 5 minutes, and from an hour on to 15.
+pub fn round_up(time: Seconds) -> Seconds {
+    time.round_up_to(Seconds::minutes(if time <= Seconds::minutes(60.0) { 5.0 } else { 15.0 }))
+}

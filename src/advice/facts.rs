@@ -1,0 +1,111 @@
+//! One run's figures, in the forms that evidence, the request and the rules all need.
+
+use super::layout::{Layout, is_whole_node};
+use super::policy::Policy;
+use super::threshold::Threshold;
+use crate::model::{
+    Bytes, CpuTotal, GpuSharing, GpuUsage, Inventory, JobNode, MemoryTotal, Request, Run, Tie,
+};
+use crate::slurm::limits::Limits;
+
+pub struct Facts<'a> {
+    pub job: &'a Run,
+    pub inventory: &'a Inventory,
+    pub policy: &'a Policy,
+    pub limits: Limits,
+    pub layout: Option<Layout>,
+    pub cpu: Option<CpuTotal>,
+    pub memory: Option<MemoryTotal>,
+    /// These GPUs were used, and their figures are the job's alone.
+    pub used_gpus: Vec<(&'a JobNode, &'a GpuUsage)>,
+    /// The run is too short to be judged. A short run that is one of many is not.
+    pub is_too_short: bool,
+}
+
+impl<'a> Facts<'a> {
+    pub fn of(job: &'a Run, inventory: &'a Inventory, policy: &'a Policy) -> Self {
+        let limits = Limits::of(job, inventory);
+        let is_used = |gpu: &GpuUsage| gpu.sharing == GpuSharing::Exclusive && gpu.was_used() == Some(true);
+        Self {
+            job,
+            inventory,
+            policy,
+            layout: Layout::of(job, &limits),
+            limits,
+            cpu: job.cpu().value().copied(),
+            memory: job.memory().value().copied(),
+            used_gpus: job.gpus().filter(|(_, gpu)| is_used(gpu)).collect(),
+            is_too_short: job.elapsed < policy.min_runtime,
+        }
+    }
+
+    pub fn get(&self, threshold: &Threshold) -> f64 {
+        self.policy.get(threshold)
+    }
+
+    pub fn request(&self) -> Option<&'a Request> {
+        self.job.request()
+    }
+
+    pub fn ties(&self) -> impl Iterator<Item = &'a Tie> + use<'a> {
+        self.job.script.iter().flat_map(|script| &script.ties)
+    }
+
+    pub fn has_whole_nodes(&self) -> bool {
+        self.request().is_some_and(|request| is_whole_node(request, &self.limits))
+    }
+
+    pub fn has_default_memory(&self) -> bool {
+        self.request().is_some_and(|request| request.default_memory)
+    }
+
+    /// Returns the mean utilisation of the used GPUs, if it is known for each.
+    pub fn gpu_utilization(&self) -> Option<f64> {
+        if self.used_gpus.is_empty() || self.used_gpus.iter().any(|(_, gpu)| gpu.interrupted.is_some()) {
+            return None;
+        }
+        let sum: f64 = self.used_gpus.iter().map(|(_, gpu)| gpu.busy()).sum::<Option<f64>>()?;
+        Some(sum / self.used_gpus.len() as f64)
+    }
+
+    pub fn gpus_per_node(&self) -> Option<u32> {
+        Some(self.job.allocation.gpus?.div_ceil(self.job.node_count()))
+    }
+
+    /// Returns the share of the cores asked for that was busy. A core's second thread is not counted as idle.
+    pub fn core_efficiency(&self) -> Option<f64> {
+        let cpu = self.cpu.filter(|cpu| cpu.complete)?;
+        Some(cpu.cores / f64::from(self.physical_cores()?))
+    }
+
+    pub fn physical_cores(&self) -> Option<u32> {
+        let allocated = self.job.allocation.cpus?;
+        let cores = allocated.div_ceil(self.limits.threads_per_core);
+        // Without an inventory, twice the request is how hardware threads show.
+        match self.request().and_then(|request| request.cpus) {
+            Some(asked) if allocated <= asked.saturating_mul(2) && !self.has_whole_nodes() => {
+                Some(asked.min(cores).max(1))
+            }
+            _ => Some(cores.max(1)),
+        }
+    }
+
+    /// Returns how many of the CPUs that the job's options count make one core.
+    pub fn cpus_per_core(&self) -> u32 {
+        let chosen = self.request().and_then(|request| request.threads_per_core);
+        chosen.unwrap_or(u32::MAX).clamp(1, self.limits.threads_per_core)
+    }
+
+    /// Returns the memory that the job had on the node where it had most.
+    pub fn memory_allocated(&self) -> Option<Bytes> {
+        self.job.nodes.iter().filter_map(|node| self.job.memory_on(node)).max()
+    }
+
+    /// Returns the most memory that the cluster would give the job on a node.
+    pub fn most_memory(&self) -> Option<Bytes> {
+        // Beyond the limit per core Slurm adds cores, for as long as the node has any.
+        let by_cores =
+            self.limits.memory_per_cpu.zip(self.limits.cpus_per_node).map(|(each, cpus)| each.times(cpus));
+        self.limits.memory_per_node.into_iter().chain(by_cores).min()
+    }
+}

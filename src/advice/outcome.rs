@@ -1,0 +1,151 @@
+//! What advice consists of. It is data: `render` words all of it but the findings, which their rules word.
+
+use std::fmt;
+
+use super::request::{NewOption, typed};
+use crate::model::{Receipt, ReceiptFinding, Resource, RuleId, Tie};
+use crate::slurm::options::OptionName;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Advice {
+    pub basis: Basis,
+    /// The costliest come first.
+    pub findings: Vec<Finding>,
+    /// Only the options that change are listed.
+    pub next_request: Vec<NewOption>,
+    pub held_back: Vec<HeldBack>,
+    pub based_on_runs: u32,
+    /// For each resource that the job had, whether the figures show that it was a good fit.
+    pub fits: Vec<(Resource, bool)>,
+    pub freed_gpu_hours: f64,
+    pub freed_core_hours: f64,
+    /// The site's own page for the run.
+    pub portal_url: Option<String>,
+}
+
+impl Advice {
+    /// Returns the next request as it is typed.
+    pub fn options(&self) -> Vec<String> {
+        typed(&self.next_request)
+    }
+
+    /// Returns what the store keeps of the advice.
+    pub fn receipt(&self) -> Receipt {
+        let finding = |finding: &Finding| ReceiptFinding {
+            rule: finding.rule.to_string(),
+            severity: finding.severity.to_string(),
+            message: finding.message.clone(),
+        };
+        let basis = match self.basis {
+            Basis::Whole => "whole",
+            Basis::TooShort => "too_short",
+            Basis::Unfinished => "unfinished",
+            Basis::PartlyMeasured => "partly_measured",
+        };
+        Receipt {
+            basis: basis.into(),
+            findings: self.findings.iter().map(finding).collect(),
+            next_request: self.options(),
+            freed_gpu_hours: self.freed_gpu_hours,
+            freed_core_hours: self.freed_core_hours,
+            portal_url: self.portal_url.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Tip,
+    Waste,
+    Problem,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Tip => "tip",
+            Self::Waste => "waste",
+            Self::Problem => "problem",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub rule: RuleId,
+    pub severity: Severity,
+    pub message: String,
+}
+
+/// How far a run could be judged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Basis {
+    /// It completed, and was watched throughout.
+    Whole,
+    TooShort,
+    Unfinished,
+    #[default]
+    PartlyMeasured,
+}
+
+/// A change that the figures suggest, and that was not made or was made only in part.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeldBack {
+    pub resource: Resource,
+    pub reason: Hold,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hold {
+    /// The runs do not prove that less would do.
+    Doubt(Doubt),
+    /// A line of the script depends on the present size.
+    Line(Tie),
+    /// Another option depends on the present size, and cannot be changed with it.
+    Option(OptionName),
+    /// Slurm may place the tasks differently next time, and they cannot be pinned.
+    LooseLayout,
+    LimitsUnread,
+    /// The cluster would refuse the request, or would undo it.
+    ClusterLimit,
+    /// The options would leave the job less than it was seen to need.
+    BelowNeed,
+    /// The job nearly ran out of time, so it cannot afford to be a little slower.
+    CloseToTimeLimit,
+}
+
+/// Why a run does not show all that its work needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    TooShort,
+    Failed,
+    /// The script completed, but a step or a task in it did not.
+    StepFailed,
+    OutOfMemory,
+    /// It was cancelled, preempted or timed out.
+    Stopped,
+    Running,
+    /// Some of the array's tasks have not run to their end.
+    UnfinishedTasks,
+    /// It carried on from an earlier run.
+    Resumed,
+    Resized,
+    PartlyWatched,
+    RowsMissing,
+    /// It left all its GPUs unused and did little else, so the program probably did not do its work.
+    DidNothing,
+    /// It ran another script, or on another number of nodes, tasks or cores, than the request is for.
+    OtherJob,
+    NotMeasured,
+    /// Its work was over before Slurm polled its memory.
+    Unpolled,
+    HugePages,
+    /// The site holds jobs to a memory figure other than the one that is measured.
+    OtherMemoryLimit,
+    /// It read much from the node's cache, from files that were not seen.
+    UntracedReads,
+    /// It used the GPU with this number, although some before it were idle.
+    UsedGpu(u32),
+    /// It ran this many workers that mostly waited, and their number may follow the cores.
+    WaitingWorkers(u32),
+}

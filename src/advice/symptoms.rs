@@ -1,0 +1,194 @@
+//! Patterns in a run's figures that both size the request and bring a finding, so that the two always agree.
+
+use super::facts::Facts;
+use super::threshold::{cores, memory, spinning, starved, time};
+use crate::model::{
+    Bytes, Certainty, Exit, GpuSharing, GpuUsage, JobNode, JobState, MemoryRequest, NodeUsage, Seconds,
+    Series, Source, Spread,
+};
+
+/// Below this many busy cores, or this GPU utilisation, nothing is happening.
+const IDLE: f64 = 0.02;
+/// A run with fewer busy cores than this mostly waited.
+pub const WORKING_CORES: f64 = 0.3;
+/// A run is brief if it is shorter than this many times `min_runtime`.
+const BRIEF: f64 = 10.0;
+/// From this share of its memory up, a process that was killed was very likely killed for memory.
+const AT_LIMIT: f64 = 0.9;
+/// A kill with the job's peak below this share of its memory was not the job's own limit at work.
+const FAR_FROM_LIMIT: f64 = 0.7;
+
+pub fn is_unused(node: &JobNode, gpu: &GpuUsage) -> bool {
+    gpu.sharing != GpuSharing::Unconfirmed && gpu.was_used() == Some(false) && node.sampled(gpu)
+}
+
+pub fn is_brief(facts: &Facts<'_>) -> bool {
+    facts.job.elapsed < facts.policy.min_runtime * BRIEF
+}
+
+/// Whether the run used none of its GPUs and was brief or idle too, as is true of a program that crashed.
+pub fn did_nothing(facts: &Facts<'_>) -> bool {
+    let mut gpus = facts.job.gpus().peekable();
+    let asked_for_gpus = facts.request().is_some_and(|request| request.gpus.is_some());
+    let is_idle = facts.cpu.is_none_or(|cpu| cpu.cores < WORKING_CORES);
+    asked_for_gpus
+        && gpus.peek().is_some()
+        && gpus.all(|(node, gpu)| is_unused(node, gpu))
+        && (is_brief(facts) || is_idle)
+}
+
+/// Whether the run or a step of it was killed with its memory full, although Slurm did not say why.
+pub fn was_probably_killed_for_memory(facts: &Facts<'_>) -> bool {
+    let job = facts.job;
+    let steps = job.accounting().into_iter().flat_map(|rows| &rows.steps);
+    let failed_steps = steps.filter(|step| step.state == Some(JobState::Failed));
+    let was_killed = match job.state {
+        JobState::Failed if job.exit.is_some_and(Exit::was_killed) => true,
+        JobState::Failed | JobState::Completed => {
+            failed_steps.filter_map(|step| step.exit).any(Exit::was_killed)
+        }
+        _ => false,
+    };
+    was_killed && facts.memory.and_then(|memory| memory.share()) >= Some(AT_LIMIT)
+}
+
+pub fn ran_out_of_memory(facts: &Facts<'_>) -> bool {
+    facts.job.ran_out_of_memory() || was_probably_killed_for_memory(facts)
+}
+
+/// Whether the job as a whole had memory to spare, so that what killed a process was a step's own limit.
+pub fn had_room(facts: &Facts<'_>) -> bool {
+    // With memory per core, a step's own limit grows with the job's.
+    let spelling = facts.request().and_then(|request| request.memory);
+    matches!(spelling, Some(MemoryRequest::PerNode(_) | MemoryRequest::WholeNode))
+        && facts.memory.is_some_and(|memory| {
+            let limit = facts.job.node_memories().filter_map(|node| node.limit).chain(memory.allocated).min();
+            memory.certainty == Certainty::Exact
+                && limit.is_some_and(|limit| memory.peak < limit * FAR_FROM_LIMIT)
+        })
+}
+
+/// Returns the share of its memory that the job held, if that was close to all of it.
+pub fn tight_share(facts: &Facts<'_>) -> Option<f64> {
+    // Slurm's own figure reaches the limit whenever file cache does.
+    let memory = facts.memory.filter(|memory| memory.source != Source::Accounting)?;
+    memory.share().filter(|&share| share > facts.get(&memory::TIGHT))
+}
+
+/// Returns how much the job had to read again, if it was so short of cache that it did so over and over.
+pub fn thrashed(facts: &Facts<'_>) -> Option<Bytes> {
+    let on_node = |(node, usage): (&JobNode, &NodeUsage)| {
+        let used = usage.memory.value()?;
+        let allocated = facts.job.memory_on(node)?;
+        let refaulted = used.refaulted?;
+        (used.cache_filled(Some(allocated)) && refaulted >= allocated * facts.get(&memory::REREAD))
+            .then_some(refaulted)
+    };
+    facts.job.sampled_nodes().filter_map(on_node).max()
+}
+
+/// Returns how long every node had been idle when the run ended, if that was long enough to be a hang.
+pub fn hung_for(facts: &Facts<'_>) -> Option<Seconds> {
+    let job = facts.job;
+    let gpus_are_known = job.gpus().count() as u32 >= job.allocation.gpus.unwrap_or(0);
+    if !gpus_are_known || !job.nodes.iter().all(JobNode::is_complete) {
+        return None;
+    }
+    let idle_tail = |series: &Series| {
+        // The last moments are the job being ended.
+        let idle = series.values().rev().skip(1).take_while(|value| value.is_some_and(|busy| busy < IDLE));
+        series.step() * idle.count() as f64
+    };
+    let cpus = job
+        .sampled_nodes()
+        .map(|(_, usage)| usage.cpu.value().map_or(Seconds::ZERO, |cpu| idle_tail(&cpu.series)));
+    let gpus = job.gpus().map(|(_, gpu)| idle_tail(&gpu.utilization_series));
+    cpus.chain(gpus).reduce(Seconds::min).filter(|&idle| idle >= job.elapsed * facts.get(&time::IDLE_TAIL))
+}
+
+/// Returns the share of the run in which a GPU looked busy and did no work, if that was a large share.
+pub fn spinning_share(facts: &Facts<'_>, gpu: &GpuUsage) -> Option<f64> {
+    let busy = facts.get(&spinning::BUSY);
+    let by_power = gpu.identity.power_limit_w.map(|limit| {
+        let steps = gpu.utilization_series.values();
+        let step = gpu.utilization_series.step();
+        let low = f64::from(limit) * facts.get(&spinning::POWER);
+        let was_ever_low = gpu.power_series.values().flatten().any(|watts| watts < low);
+        let is_spinning = |&(index, utilization): &(usize, Option<f64>)| {
+            let power = || gpu.power_series.mean_between(step * index as f64, step * (index + 1) as f64);
+            was_ever_low && utilization >= Some(busy) && power().is_some_and(|watts| watts < low)
+        };
+        let all = steps.len().max(1);
+        steps.enumerate().filter(is_spinning).count() as f64 / all as f64
+    });
+    if by_power >= Some(facts.get(&spinning::DURING)) {
+        return by_power;
+    }
+    let is_narrow =
+        gpu.sm_activity.is_some_and(|active| f64::from(active) < facts.get(&spinning::SM_ACTIVITY));
+    gpu.busy().filter(|&share| is_narrow && share >= busy)
+}
+
+pub fn is_stuck(facts: &Facts<'_>) -> bool {
+    hung_for(facts).is_some() || facts.used_gpus.iter().any(|(_, gpu)| spinning_share(facts, gpu).is_some())
+}
+
+/// Returns the share of the run spent waiting for storage, if that is why the job's cores were idle.
+pub fn storage_wait(facts: &Facts<'_>) -> Option<f64> {
+    let waited = |usage: &NodeUsage| {
+        let threads = usage.cpu.value()?.threads.as_ref();
+        let by_threads = threads.and_then(|threads| threads.blocked.share_of(threads.watched()));
+        let by_kernel = usage.io.and_then(|io| io.stalled?.share_of(usage.watched));
+        by_threads.into_iter().chain(by_kernel).reduce(f64::max)
+    };
+    let stalled =
+        Spread::of(facts.job.sampled_nodes().filter_map(|(_, usage)| waited(usage)))?.median.min(1.0);
+    // A loader that waits while the GPU works is doing its job.
+    let gpus_are_busy = facts.gpu_utilization() >= Some(facts.policy.busy_gpu);
+    let cores_are_idle = facts.core_efficiency()? < facts.get(&cores::BELOW);
+    (stalled >= facts.get(&cores::STALLED) && cores_are_idle && !gpus_are_busy).then_some(stalled)
+}
+
+/// One long stretch in which all the used GPUs stood idle.
+pub struct IdlePhase {
+    /// Where it began and how long it lasted, as shares of the run.
+    pub start: f64,
+    pub share: f64,
+}
+
+pub fn idle_phase(facts: &Facts<'_>) -> Option<IdlePhase> {
+    const SLOTS: u32 = 128;
+    let busy = facts.gpu_utilization()?;
+    let run = facts.job.run_length();
+    let slot = run / f64::from(SLOTS);
+    let is_idle = |index: &u32| {
+        facts.used_gpus.iter().all(|&(node, gpu)| {
+            let offset = facts.job.start_of(node);
+            let from = slot * f64::from(*index) - offset;
+            let to = slot * f64::from(index + 1) - offset;
+            gpu.utilization_series.mean_between(from, to).is_some_and(|busy| busy < IDLE)
+        })
+    };
+    let idle: Vec<u32> = (0..SLOTS).filter(is_idle).collect();
+    let stretch = idle.chunk_by(|a, b| a + 1 == *b).max_by_key(|stretch| stretch.len())?;
+    let share = stretch.len() as f64 / f64::from(SLOTS);
+    let is_long = share > facts.get(&starved::IDLE_PHASE) && run * share >= facts.policy.min_runtime;
+    // If the GPUs hardly worked in the rest of the run either, the phase is not the cause.
+    let worked_otherwise = busy > 0.0 && busy >= facts.policy.busy_gpu * (1.0 - share);
+    let start = f64::from(*stretch.first()?) / f64::from(SLOTS);
+    (is_long && worked_otherwise).then_some(IdlePhase { start, share })
+}
+
+/// Whether the GPUs waited throughout for cores that all ran flat out.
+pub fn is_short_of_cores(facts: &Facts<'_>) -> bool {
+    facts.gpu_utilization().is_some_and(|busy| busy < facts.get(&starved::BELOW))
+        && facts.core_efficiency() >= Some(facts.get(&starved::FLAT_OUT))
+        && idle_phase(facts).is_none()
+}
+
+/// Whether a GPU's memory went straight to its peak and stayed there.
+pub fn has_flat_memory(gpu: &GpuUsage) -> bool {
+    let peak = gpu.memory_peak.value().map_or(0.0, |peak| peak.as_f64());
+    let held: Vec<f64> = gpu.memory_series.values().flatten().filter(|&used| used > peak * 0.1).collect();
+    !held.is_empty() && held.iter().filter(|&&used| used > peak * 0.98).count() * 10 >= held.len() * 9
+}

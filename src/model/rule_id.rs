@@ -1,0 +1,64 @@
+//! The rules' names, which appear in summaries, settings and JSON, and so never change.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RuleId {
+    ExcessCpus,
+    ExcessMemory,
+    ExcessTime,
+    GpuIdlePhase,
+    GpuMemoryTight,
+    GpuPreallocated,
+    GpuSpinning,
+    GpuStarved,
+    GpuUnhealthy,
+    GpuWaiting,
+    Imbalance,
+    IoBound,
+    MemoryThrashing,
+    MemoryTight,
+    OutOfMemory,
+    Oversubscribed,
+    SerialCode,
+    ShortTasks,
+    SmallerGpu,
+    Timeout,
+    UnusedGpu,
+    UnusedNodes,
+}
+
+impl RuleId {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::ExcessCpus => "excess-cpus",
+            Self::ExcessMemory => "excess-memory",
+            Self::ExcessTime => "excess-time",
+            Self::GpuIdlePhase => "gpu-idle-phase",
+            Self::GpuMemoryTight => "gpu-memory-tight",
+            Self::GpuPreallocated => "gpu-preallocated",
+            Self::GpuSpinning => "gpu-spinning",
+            Self::GpuStarved => "gpu-starved",
+            Self::GpuUnhealthy => "gpu-unhealthy",
+            Self::GpuWaiting => "gpu-waiting",
+            Self::Imbalance => "imbalance",
+            Self::IoBound => "io-bound",
+            Self::MemoryThrashing => "memory-thrashing",
+            Self::MemoryTight => "memory-tight",
+            Self::OutOfMemory => "out-of-memory",
+            Self::Oversubscribed => "oversubscribed",
+            Self::SerialCode => "serial-code",
+            Self::ShortTasks => "short-tasks",
+            Self::SmallerGpu => "smaller-gpu",
+            Self::Timeout => "timeout",
+            Self::UnusedGpu => "unused-gpu",
+            Self::UnusedNodes => "unused-nodes",
+        }
+    }
+}
+
+impl fmt::Display for RuleId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}

@@ -1,0 +1,63 @@
+//! What a job's script says that bears on its next request.
+
+use sha2::{Digest, Sha256};
+
+use super::Resource;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScriptFacts {
+    /// The SHA-256 of the script without its `#SBATCH` lines, in hexadecimal.
+    pub body_hash: String,
+
+    /// The program that the script starts, which tells one generated script from another.
+    pub program: Option<String>,
+    pub ties: Vec<Tie>,
+}
+
+/// A line that depends on how much of a resource the job is given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tie {
+    pub resource: Resource,
+    pub kind: TieKind,
+    /// How much the line takes for granted: a count of GPUs or cores, or bytes of memory.
+    pub amount: Option<u64>,
+    /// The file that the line is in, if that is one which the script names and not the script itself.
+    pub file: Option<String>,
+    /// The line's number, from 1.
+    pub line: u32,
+    /// The words that make the tie, such as `srun -c 8`.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TieKind {
+    /// A program is told to use `amount`: threads for each task, or memory or GPUs on each node.
+    Size,
+    /// A short option has the value `amount`. It is taken for a size only if the job's own figures agree.
+    PossibleSize,
+    /// `srun` or `mpirun` starts work on `amount` cores in all.
+    TotalCores,
+    /// `srun` gives a step its own share: `amount` for each task or node. Without an amount, the share is
+    /// not known or several steps run side by side.
+    StepShare,
+    /// Several steps run side by side on whatever cores the job has.
+    ConcurrentSteps,
+    /// The script computes with the size of the allocation, as in `SLURM_CPUS_PER_TASK - 1`.
+    Arithmetic,
+    /// As many workers are started as the job has cores, and they may spend their time waiting.
+    Workers,
+    /// A `#PBS` or `#BSUB` line sets the resource, and overrides any `#SBATCH` line.
+    ForeignDirective,
+    /// An `#SBATCH` line comes after the first command, where `sbatch` does not read it.
+    IgnoredDirective,
+    /// The script only feeds another script to `sbatch`, and that one sets the resource.
+    InnerScript,
+    /// A later release found a tie of a kind that this one does not know.
+    Unknown,
+}
+
+/// Returns the SHA-256 of `parts` put end to end, in hexadecimal.
+pub fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+    let digest = parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    digest.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
+}

@@ -1,0 +1,187 @@
+//! What is said around a request: what it rests on, what was held back, and what to say if there is none.
+
+use crate::advice::{Advice, Basis, Doubt, HeldBack, Hold, NewOption};
+use crate::model::{JobId, JobState, Resource, Run, Tie, TieKind};
+use crate::words::count;
+
+/// Returns the name that a resource has in JSON.
+pub fn key(resource: Resource) -> &'static str {
+    match resource {
+        Resource::Gpus => "gpus",
+        Resource::Cores => "cores",
+        Resource::Memory => "memory",
+        Resource::Time => "time",
+    }
+}
+
+fn names(resources: impl IntoIterator<Item = Resource>) -> String {
+    let names: Vec<&str> = resources
+        .into_iter()
+        .map(|resource| if resource == Resource::Gpus { "GPUs" } else { key(resource) })
+        .collect();
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+/// Returns a sentence for each reason that held a change back.
+pub fn held_back(advice: &Advice) -> Vec<String> {
+    let mut by_reason: Vec<(&Hold, Vec<Resource>)> = Vec::new();
+    for HeldBack { resource, reason } in &advice.held_back {
+        match by_reason.iter_mut().find(|(known, _)| *known == reason) {
+            Some((_, resources)) => resources.push(*resource),
+            None => by_reason.push((reason, vec![*resource])),
+        }
+    }
+    by_reason
+        .into_iter()
+        .map(|(hold, resources)| format!("Held back ({}): {}.", names(resources), reason(hold)))
+        .collect()
+}
+
+/// Returns the same, less what goes without saying beside one run's state, notes and findings.
+pub fn held_back_in_summary(advice: &Advice) -> Vec<String> {
+    use Doubt::{Failed, NotMeasured, OutOfMemory, PartlyWatched, Running, Stopped, TooShort};
+    let is_news = |held: &&HeldBack| {
+        !matches!(
+            held.reason,
+            Hold::Doubt(TooShort | Failed | OutOfMemory | Running | Stopped | PartlyWatched | NotMeasured)
+        )
+    };
+    held_back(&Advice {
+        held_back: advice.held_back.iter().filter(is_news).cloned().collect(),
+        ..Advice::default()
+    })
+}
+
+/// Returns a clause that says why a change was held back.
+pub fn reason(hold: &Hold) -> String {
+    match hold {
+        Hold::Doubt(doubt) => doubt_words(*doubt),
+        Hold::Line(tie) => line_words(tie),
+        Hold::Option(option) => format!("the job's {option} depends on the present size"),
+        Hold::LooseLayout => {
+            "Slurm may spread the tasks differently next time; --ntasks-per-node would fix them".into()
+        }
+        Hold::LimitsUnread => "the cluster's limits could not be read".into(),
+        Hold::ClusterLimit => "the cluster's limits do not allow the change".into(),
+        Hold::BelowNeed => "the change would leave the job less than it was seen to need".into(),
+        Hold::CloseToTimeLimit => "the job ran too close to its time limit to risk being slower".into(),
+    }
+}
+
+fn doubt_words(doubt: Doubt) -> String {
+    match doubt {
+        Doubt::TooShort => "the run was too short to show what the job needs",
+        Doubt::Failed => "a run that failed shows only part of what the job needs",
+        Doubt::StepFailed => "a step failed, so the job may not have done all its work",
+        Doubt::OutOfMemory => "a run was killed for memory before it showed what it needs",
+        Doubt::Stopped => "a run was stopped before it showed what it needs",
+        Doubt::Running => "a run is still going",
+        Doubt::UnfinishedTasks => "some of the array's tasks have not run to their end",
+        Doubt::Resumed => "the job may have carried on from an earlier run",
+        Doubt::Resized => "the job changed its size while it ran",
+        Doubt::PartlyWatched => "only part of a run was measured",
+        Doubt::RowsMissing => "accounting lacks the rows of some steps",
+        Doubt::DidNothing => "the program probably did not do its work",
+        Doubt::OtherJob => "the runs that completed were of another script or size",
+        Doubt::NotMeasured => "the figures do not show the most that was needed",
+        Doubt::Unpolled => "the work was over before Slurm polled its memory",
+        Doubt::HugePages => "the job used huge pages, which the memory figure leaves out",
+        Doubt::OtherMemoryLimit => "this cluster holds jobs to a memory figure that is not measured here",
+        Doubt::UntracedReads => "the job read much from the node's cache, and may need room for it",
+        Doubt::UsedGpu(number) => {
+            return format!("the program used GPU {number}, and may ask for it by that number");
+        }
+        Doubt::WaitingWorkers(workers) => {
+            return format!("{workers} workers mostly waited, and fewer cores may mean fewer workers");
+        }
+    }
+    .into()
+}
+
+fn line_words(tie: &Tie) -> String {
+    let effect = match tie.kind {
+        TieKind::Size | TieKind::PossibleSize | TieKind::TotalCores | TieKind::StepShare => {
+            "counts on that much; change it to go lower"
+        }
+        TieKind::ConcurrentSteps => "runs steps side by side, which would then queue",
+        TieKind::Arithmetic => "works from how much the job has",
+        TieKind::Workers => "starts a worker for each core, and they may be waiting on something else",
+        TieKind::ForeignDirective => "overrides any #SBATCH line; write it as one",
+        TieKind::IgnoredDirective => "comes after a command, so sbatch ignores it; move it to the top",
+        TieKind::InnerScript => "belongs to a script that this one submits; change it there",
+        TieKind::Unknown => "depends on the present size",
+    };
+    format!("line {} of {} ({}) {effect}", tie.line, tie.file.as_deref().unwrap_or("the script"), tie.text)
+}
+
+/// Returns the sentences that follow a request: what it rests on, and what else it replaces.
+pub fn grounds(job: &Run, advice: &Advice) -> Option<String> {
+    if advice.next_request.is_empty() {
+        return None;
+    }
+    let mut text = match advice.based_on_runs {
+        1 => "This rests on 1 run, and holds for the same input.".to_owned(),
+        runs => format!("This rests on {}.", count(runs, "run")),
+    };
+    if job.script.is_none() && !job.submission.interactive && job.id != JobId::NONE {
+        text.push_str(" The script was not read: check it for sizes of its own.");
+    }
+    Some(text)
+}
+
+/// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.
+pub fn memory_caveat(job: &Run, advice: &Advice) -> Option<&'static str> {
+    if job.request()?.memory.is_some() {
+        return None;
+    }
+    advice.next_request.iter().find_map(|option| match option {
+        NewOption::Mem(_) => Some("--mem also replaces any --mem-per-cpu or --mem-per-gpu."),
+        NewOption::MemPerCpu(_) => Some("--mem-per-cpu also replaces any --mem or --mem-per-gpu."),
+        _ => None,
+    })
+}
+
+/// Returns what is said of a run that has no findings.
+pub fn without_findings(job: &Run, advice: &Advice) -> String {
+    match (advice.basis, job.state) {
+        (Basis::Unfinished, JobState::Ended) => "No advice: how the run ended is not known.".into(),
+        (Basis::Unfinished, JobState::Completed) => {
+            "No advice: the script completed, but a part of it failed.".into()
+        }
+        (Basis::Whole, JobState::Running) => "No findings so far.".into(),
+        (Basis::Whole, _) if is_well_sized(advice) => "This job was well sized: nothing to change.".into(),
+        _ => without_request(advice),
+    }
+}
+
+pub fn is_well_sized(advice: &Advice) -> bool {
+    let all_fit = !advice.fits.is_empty() && advice.fits.iter().all(|&(_, fits)| fits);
+    advice.basis == Basis::Whole && all_fit && advice.next_request.is_empty() && advice.held_back.is_empty()
+}
+
+/// Returns what is said of a run or a group that has neither findings nor a request.
+pub fn without_request(advice: &Advice) -> String {
+    match advice.basis {
+        Basis::Whole if !advice.held_back.is_empty() => {
+            format!("No change can be promised.{}", what_was_checked(advice))
+        }
+        Basis::Whole => format!("Nothing to change in what was measured.{}", what_was_checked(advice)),
+        Basis::TooShort => "Too short a run to advise on.".into(),
+        Basis::Unfinished => "No advice: only a run that completes shows what the job needs.".into(),
+        Basis::PartlyMeasured => "No advice: too little of this run was measured.".into(),
+    }
+}
+
+fn what_was_checked(advice: &Advice) -> String {
+    let those = |wanted: bool| {
+        names(advice.fits.iter().filter(|&&(_, fits)| fits == wanted).map(|&(resource, _)| resource))
+    };
+    match (those(true), those(false)) {
+        (_, unknown) if unknown.is_empty() => String::new(),
+        (fitting, unknown) if fitting.is_empty() => format!(" Not shown to fit: {unknown}."),
+        (fitting, unknown) => format!(" Shown to fit: {fitting}. Not shown: {unknown}."),
+    }
+}
