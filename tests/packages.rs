@@ -89,9 +89,9 @@ fn the_deb_is_inert_until_activated_and_safe_to_upgrade_and_remove() {
         job.wait_for("started");
         job
     };
-    let upgraded = start("upgraded");
-    cluster.root("dpkg -i /ours.deb; touch /home/alice/upgraded");
-    upgraded.summary().says("COMPLETED").says("[unused-gpu]").lacks("not measured");
+    let reinstalled = start("reinstalled");
+    cluster.root("dpkg -i /ours.deb; touch /home/alice/reinstalled");
+    reinstalled.summary().says("COMPLETED").says("[unused-gpu]").lacks("not measured");
 
     let removed = start("removed");
     cluster.root("dpkg --purge slurm-rightsize; touch /home/alice/removed");

@@ -101,6 +101,7 @@ fn doubt_words(doubt: Doubt) -> String {
     .into()
 }
 
+/// The words never include `#SBATCH`, since programs take a line that starts so for part of the request.
 fn line_words(tie: &Tie) -> String {
     let effect = match tie.kind {
         TieKind::Size | TieKind::PossibleSize | TieKind::TotalCores | TieKind::StepShare => {
@@ -109,7 +110,7 @@ fn line_words(tie: &Tie) -> String {
         TieKind::ConcurrentSteps => "runs steps side by side, which would then queue",
         TieKind::Arithmetic => "works from how much the job has",
         TieKind::Workers => "starts a worker for each core, and they may be waiting on something else",
-        TieKind::ForeignDirective => "overrides any #SBATCH line; write it as one",
+        TieKind::ForeignDirective => "overrides the same option of Slurm's; write it in Slurm's form",
         TieKind::IgnoredDirective => "comes after a command, so sbatch ignores it; move it to the top",
         TieKind::InnerScript => "belongs to a script that this one submits; change it there",
         TieKind::Unknown => "depends on the present size",

@@ -14,13 +14,10 @@ fn seconds(work: f64) -> f64 {
 #[test]
 fn core_cpu_time_of_threads() {
     let (cluster, work) = (Cluster::shared(), seconds(5.0));
-    let job = cluster.sbatch("-c 4", &format!("workload threads=2 cpu={work}; times >spent"));
+    let job = cluster.sbatch("-c 4", &format!("workload threads=2 cpu={work}; times >>spent-$SLURM_JOB_ID"));
     let measured = job.cpu_seconds();
-    // The shell's own count, which has the cost of starting it and the workload, in words such as 0m4.702s.
-    let spent = cluster.alice("cat spent");
-    let truth: f64 =
-        spent.split_whitespace().map(|time| time[2..time.len() - 1].parse::<f64>().unwrap()).sum();
-    assert!(truth > work * 0.99, "{spent}");
+    let truth = job.cpu_seconds_by_its_shells();
+    assert!(truth > work * 0.99, "{truth}");
     assert_near("CPU time, two threads", measured, truth, work * 0.02);
 }
 
@@ -72,10 +69,13 @@ fn core_writing_a_large_file_is_not_memory() {
 #[test]
 fn cache_that_fills_the_limit_makes_the_peak_a_lower_bound() {
     let cluster = Cluster::shared();
-    let job = cluster.sbatch("--mem=900M", "workload hold=110 write=1200 sleep=2");
-    // The kernel may reclaim in bulk between two samples. The peak then reads high, which is the safe side.
-    assert!((101.0..600.0).contains(&job.peak_mib()), "{}", job.peak_mib());
-    let summary = job.summary();
-    summary.says("peak or more").says("File cache filled the memory limit");
-    assert!(!summary.next_request().contains(&"--mem=200M"), "a lower bound is doubled");
+    // The kernel may reclaim in bulk between two samples, and that run's peak then reads high.
+    let jobs = [(); 3].map(|()| {
+        let job = cluster.sbatch("--mem=900M", "workload hold=110 write=1200 sleep=2; rm workload-*.dat");
+        assert!(job.peak_mib() >= 110.0, "{}", job.peak_mib());
+        job
+    });
+    let best = jobs.iter().min_by(|a, b| a.peak_mib().total_cmp(&b.peak_mib())).unwrap();
+    assert_peak("110 MiB beside a full cache", best, 110.0);
+    best.summary().says("peak or more").says("File cache filled the memory limit").lacks("--mem=");
 }

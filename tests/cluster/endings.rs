@@ -63,10 +63,10 @@ fn a_timeout_doubles_the_limit_unless_the_job_hung_or_the_partition_forbids_it()
     let summary = busy.summary();
     assert_eq!(
         (summary.says("TIMEOUT after 0:01:").findings(), summary.next_request()),
-        (vec!["timeout"], vec!["--time=00:05:00"])
+        (vec!["timeout", "excess-memory"], vec!["--mem=100M", "--time=00:05:00"])
     );
     hung.summary().says("It had probably hung").lacks("Next time");
-    capped.summary().says("the longest allowed here").lacks("Next time");
+    capped.summary().says("the longest allowed here").says("--mem=100M").lacks("--time=");
 }
 
 #[test]

@@ -4,9 +4,14 @@ use crate::harness::{Cluster, EPILOG, Job, SAMPLER, Summary};
 
 /// Starts a job on n1 that works until it is told to end.
 fn start<'a>(cluster: &'a Cluster, options: &str) -> Job<'a> {
+    start_to_end_with(cluster, options, 5)
+}
+
+fn start_to_end_with<'a>(cluster: &'a Cluster, options: &str, status: u8) -> Job<'a> {
     let script = "rm -f go; srun --overlap bash -c 'gpu-load 80 600 & workload hold=100 sleep=600 & sleep 3; [ $SLURM_PROCID != 0 ] || echo working
-        until [ -e go ]; do sleep 0.1; done; kill $(jobs -p)'; sleep 0.2; echo result; date +%s.%N >ended; exit 5";
-    let job = cluster.sbatch(&format!("-w n1 --gres=gpu:1 --mem=4G {options}"), script);
+        until [ -e go ]; do sleep 0.1; done; kill $(jobs -p)'; sleep 0.2; echo result; date +%s.%N >ended";
+    let job = cluster
+        .sbatch(&format!("-w n1 --gres=gpu:1 --mem=4G {options}"), &format!("{script}; exit {status}"));
     job.wait_for("working");
     job
 }
@@ -25,6 +30,14 @@ fn summary_after(cluster: &Cluster, fault: &str) -> Summary {
     let job = start(cluster, "");
     cluster.node("n1", fault);
     Summary::at_end_of(&finish(cluster, &job))
+}
+
+/// Shows that the job would be given a request if nothing failed.
+fn assert_advised_without_a_fault(cluster: &Cluster, options: &str) {
+    let job = start_to_end_with(cluster, options, 0);
+    cluster.alice("touch go");
+    job.summary().says("Next time");
+    cluster.alice("rm ended");
 }
 
 const THE_SAMPLER: &str = "$(pgrep -f '^[^ ]*rightsize-sampler job')";
@@ -139,9 +152,10 @@ fn slurmdbd_is_down_or_frozen() {
 #[test]
 fn slurmctld_is_down_or_frozen() {
     let cluster = Cluster::with_site("");
+    assert_advised_without_a_fault(&cluster, "");
     for (fault, recovery) in [("freeze", "thaw"), ("stop", "start")] {
         cluster.before_epilogue(&format!("daemon {fault} slurmctld; date +%s.%N >/home/alice/ended"));
-        let job = start(&cluster, "");
+        let job = start_to_end_with(&cluster, "", 0);
         cluster.alice("touch go");
         job.wait_for("end rightsize");
         cluster.wait_until("! pgrep -f '[s]lurmstepd spank epilog'");
@@ -159,7 +173,7 @@ fn slurmctld_is_down_or_frozen() {
                 .before,
             "working\nresult\n"
         );
-        assert_eq!(job.outcome(), "FAILED 5:0");
+        assert_eq!(job.outcome(), "COMPLETED 0:0");
     }
     cluster.complaints("n1");
 }
@@ -167,17 +181,18 @@ fn slurmctld_is_down_or_frozen() {
 #[test]
 fn the_other_nodes_slurmd_is_dead_or_frozen() {
     let cluster = Cluster::with_site("");
+    assert_advised_without_a_fault(&cluster, "-N2");
     // Sharing every 18 checkpoints, the second node has left its figures with the first by the time that it is cut off.
     for (checkpoint, fault, recovery, truth) in
         [("1h", "kill", "start", "1 of 2 nodes measured"), ("100ms", "freeze", "thaw", "was sampled on n2")]
     {
         cluster.settings(&format!("checkpoint = '{checkpoint}'"));
-        let job = start(&cluster, "-N2");
+        let job = start_to_end_with(&cluster, "-N2", 0);
         cluster.root(&format!("sleep 2; daemon {fault} n2; touch /home/alice/go"));
         job.assert_nodes_released_in_time("n1");
         cluster.root(&format!("daemon {recovery} n2"));
         assert_eq!(job.summary().says(truth).lacks("Next time").before, "working\nresult\n");
-        assert_eq!(job.outcome(), "FAILED 5:0");
+        assert_eq!(job.outcome(), "COMPLETED 0:0");
     }
     assert!(cluster.complaints("n2").contains("cannot send this node's figures to n1"));
 }
@@ -232,7 +247,7 @@ fn the_outputs_or_the_stores_file_system_hangs() {
 }
 
 #[test]
-fn the_program_is_upgraded_under_a_running_job() {
+fn the_programs_files_are_replaced_under_a_running_job() {
     let cluster = Cluster::with_site("");
     // As packaging/install does it. The job's GPU probe starts only afterwards.
     let job = cluster.sbatch(

@@ -50,7 +50,7 @@ fn the_request_keeps_the_users_spelling_and_is_accepted() {
     let cases = [
         ("--gpus=2", "gpu-load 80 4", "--gpus=1"),
         ("--gpus-per-node=a100:2", "gpu-load 80 4", "--gpus-per-node=a100:1"),
-        ("--gres=gpu:1", "sleep 4", "--gres=gpu:0"),
+        ("--gres=gpu:1", "workload spin=24 sleep=4", "--gres=gpu:0"),
         (
             "--gres=gpu:2 --mem-per-gpu=200M",
             "workload hold=210 sleep=4 & gpu-load 80 4",
@@ -61,7 +61,9 @@ fn the_request_keeps_the_users_spelling_and_is_accepted() {
     for (job, (_, script, expected)) in jobs.iter().zip(cases) {
         assert_eq!(job.summary().next_request().join(" "), expected);
         assert_eq!(
-            cluster.sbatch(expected, &script.replace(" 4", " 0.1").replace("=4", "=0.1")).outcome(),
+            cluster
+                .sbatch(expected, &script.replace(" 4", " 0.1").replace("=24", "=0.1").replace("=4", "=0.1"))
+                .outcome(),
             "COMPLETED 0:0"
         );
     }

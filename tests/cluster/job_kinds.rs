@@ -77,8 +77,15 @@ fn each_run_of_a_requeued_job_is_counted_alone() {
     let output = job.output();
     let (first, second) = output.split_at(output.rfind("==== rightsize").unwrap());
     Summary::at_end_of(first).says("REQUEUED after 0:00:").says("2 GiB 40").lacks("Next time");
-    Summary::at_end_of(second).says("COMPLETED after 0:00:").says("2 GiB 10").says("--mem=200M");
+    Summary::at_end_of(second)
+        .says("COMPLETED after 0:00:")
+        .says("2 GiB 10")
+        .says("carried on from an earlier run")
+        .lacks("Next time");
     job.records(2);
+    // With both legs at hand, the memory goes by the larger, and the time limit stays.
+    let both = cluster.json(&format!("rightsize --json {}", job.id));
+    assert_eq!(both["jobs"][1]["next_request"], serde_json::json!(["--mem=900M"]));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod admin_comment;
+mod advice;
 mod checkup;
 mod command;
 mod doctor;
@@ -26,4 +27,5 @@ mod queries;
 mod security;
 mod settings;
 mod sites;
+mod upgrade;
 mod watch;

@@ -2,7 +2,10 @@
 
 use crate::harness::{Cluster, Summary};
 
-const COUNT_SACCT: &str = r#"mv /usr/bin/sacct /usr/bin/sacct.real; printf '#!/bin/sh\necho >>/home/sacct-calls\nexec /usr/bin/sacct.real "$@"' >/usr/bin/sacct; chmod +x /usr/bin/sacct"#;
+const COUNT_SACCT: &str = r#"for name in sacct sacctmgr; do mv /usr/bin/$name /usr/bin/$name.real
+    printf '#!/bin/sh\necho ${0##*/} >>/home/sacct-calls\nexec $0.real "$@"' >/usr/bin/$name; chmod +x /usr/bin/$name; done"#;
+/// Slurm's own daemons send these, and `sdiag` the last.
+const NOT_OURS: &str = "COMPLETE|REGISTRATION|ACCOUNTING_|PING|STATS_INFO";
 const RUN_IN_JOB: &str = "sed -i s/^PrologFlags=Contain/PrologFlags=RunInJob/ slurm.conf";
 
 /// The summary of a job whose end cost one query to the controller and one to accounting.
@@ -16,16 +19,21 @@ fn summary_for_one_query(cluster: &Cluster, options: &str, script: &str) -> Summ
     cluster.wait_until("test -e /home/alice/done");
     cluster.root("sdiag --reset; : >/home/sacct-calls; touch /home/alice/go");
     job.wait_for("end rightsize");
-    let queries = cluster.root(
-        "sdiag | sed -n 's/.*REQUEST_JOB_INFO_SINGLE.* count:\\([0-9]*\\).*/\\1/p'; wc -l </home/sacct-calls",
-    );
-    assert_eq!(queries, "1\n1\n");
+    let queries = cluster.root(&format!(
+        "sdiag | sed -n '/by message type/,/by user/s/^\\s*\\([A-Z_]*\\) .* count:\\([1-9][0-9]*\\).*/\\1 \\2/p' | grep -vE '{NOT_OURS}'; cat /home/sacct-calls"
+    ));
+    assert_eq!(queries, "REQUEST_JOB_INFO_SINGLE 1\nsacct\n");
     job.summary()
 }
 
 fn four_nodes(site: &str) -> Cluster {
     let add = "for n in 3 4; do echo NodeName=n$n Port=1700$n CPUs=16 RealMemory=64000 Gres=gpu:a100:4 Features=first; done >>slurm.conf";
-    Cluster::with_site(&format!("{add}\n{COUNT_SACCT}\n{site}"))
+    let cluster = Cluster::with_site(&format!("{add}\n{COUNT_SACCT}\n{site}"));
+    // A node's first job also fetches the cluster's inventory, which the node then keeps.
+    for job in ["n1", "n2", "n3", "n4"].map(|node| cluster.sbatch(&format!("-w {node}"), "sleep 3")) {
+        job.wait();
+    }
+    cluster
 }
 
 fn check_one_query_wherever_steps_run(cluster: &Cluster) {

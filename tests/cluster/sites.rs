@@ -4,13 +4,20 @@ use crate::harness::{Cluster, EPILOG, Summary, assert_near, is_emulated, release
 
 /// Two nodes, steps with gaps between them, and a GPU.
 fn check_a_job(cluster: &Cluster) -> Summary {
-    let script = "srun workload hold=200 until=1.5; sleep 1; srun bash -c 'workload hold=100 until=1.5 sleep=2 & gpu-load 90 3; wait'";
+    let script = "srun bash -c 'workload hold=200 until=1.5; times >>spent-$SLURM_JOB_ID'; sleep 1
+        srun bash -c 'workload hold=100 until=1.5 sleep=2 & gpu-load 90 3; wait; times >>spent-$SLURM_JOB_ID'
+        times >>spent-$SLURM_JOB_ID";
     let job = cluster.sbatch("-N2 --gres=gpu:2 --mem=4G", script);
     let summary = job.summary();
     assert_eq!(summary.says("COMPLETED").says("--gres=gpu:1").lacks("not measured").before, "");
     assert_near("peak", job.peak_mib(), 200.0, 20.0);
-    // srun itself, and giving the memory back, are on top of the work.
-    assert_near("CPU time", job.cpu_seconds(), 6.0, if is_emulated() { 8.0 } else { 0.4 });
+    // Either tolerance is less than one task's 1.5 s, so no step on any node can go uncounted.
+    assert_near(
+        "CPU time",
+        job.cpu_seconds(),
+        job.cpu_seconds_by_its_shells(),
+        if is_emulated() { 1.2 } else { 0.3 },
+    );
     summary
 }
 
@@ -58,9 +65,16 @@ fn with_a_private_tmp_for_each_job() {
     check_a_job(&cluster);
     // Whether the job's /tmp/out is the node's own depends on the release. The summary must go where the job wrote.
     cluster.node("n1", "echo precious >/tmp/out; chmod 666 /tmp/out");
-    assert_eq!(cluster.sbatch("-w n1 -o /tmp/out", "echo hello").outcome(), "COMPLETED 0:0");
-    let nodes_file = cluster.node("n1", "cat /tmp/out");
-    assert!(nodes_file == "precious\n" || Summary::at_end_of(&nodes_file).before == "hello\n");
+    let job = cluster
+        .sbatch("-w n1 -o /tmp/out", "echo hello; echo $$ >shell; until [ -e go ]; do sleep 0.1; done");
+    cluster.wait_until("test -s /home/alice/shell");
+    // A private file is gone after the job, so it is held open from before.
+    let jobs_file = cluster.root("exec 3</proc/$(cat /home/alice/shell)/fd/1; touch /home/alice/go; while squeue -h | grep -q .; do sleep 0.2; done; cat <&3");
+    assert_eq!(
+        (job.outcome().as_str(), Summary::at_end_of(&jobs_file).before.as_str()),
+        ("COMPLETED 0:0", "hello\n")
+    );
+    assert!([jobs_file.as_str(), "precious\n"].contains(&cluster.node("n1", "cat /tmp/out").as_str()));
     cluster.complaints("n1");
 }
 

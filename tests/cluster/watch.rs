@@ -56,7 +56,7 @@ fn core_watching_is_not_counted_and_takes_nothing_from_the_job() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch(
         "-N2 --gres=gpu:1 --mem=500M",
-        "workload hold=50 until=1; echo started; read <go; srun -N1 -n1 --immediate=20 -w n2 true",
+        "workload hold=50 until=1; echo started; read <go; srun -N1 -n1 --immediate=20 -w n2 bash -c 'times >>spent-$SLURM_JOB_ID'; times >>spent-$SLURM_JOB_ID",
     );
     cluster.alice("mkfifo go");
     job.wait_for("started");
@@ -66,7 +66,12 @@ fn core_watching_is_not_counted_and_takes_nothing_from_the_job() {
     cluster.alice("rightsize watch >frames 2>&1 & until [ -s frames ]; do sleep 0.2; done; echo >go; wait");
     assert_eq!(job.outcome(), "COMPLETED 0:0");
     assert_near("peak", job.peak_mib(), 50.0, 10.0);
-    assert_near("CPU time", job.cpu_seconds(), 1.0, if crate::harness::is_emulated() { 4.0 } else { 0.1 });
+    assert_near(
+        "CPU time",
+        job.cpu_seconds(),
+        job.cpu_seconds_by_its_shells(),
+        if crate::harness::is_emulated() { 0.6 } else { 0.1 },
+    );
     assert_eq!(job.usage().iter().map(|node| node["steps"].as_u64().unwrap()).sum::<u64>(), 2);
     cluster.settle();
     assert!(!cluster.json("rightsize --json")["jobs"][0]["steps"].to_string().contains("\"id\":\"0\""));

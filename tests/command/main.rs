@@ -1,6 +1,7 @@
 //! The `rightsize` command on saved files and on a workstation. `tests/cluster/command.rs` has the rest.
 
 mod accounting_cases;
+mod advice;
 mod fix;
 mod gpu_logs;
 mod history;

@@ -101,15 +101,15 @@ fn a_name_stays_text_in_a_terminal() {
 
 #[test]
 fn a_long_file_reads_the_same_wherever_its_odd_rows_fall() {
-    // Rows are read in batches of 4,096.
-    for odd in [1, 4095, 4096, 4097, 8999] {
+    // Rows are read in batches of 16,384 lines.
+    for odd in [1, 16_383, 16_384, 16_385, 19_999] {
         let row = |id| {
             if id == odd { format!("{id}|two\nlines|COMPLETED\n") } else { format!("{id}|x|COMPLETED\n") }
         };
-        let rows = "JobID|JobName|State\n".to_owned() + &(1..=9000).map(row).collect::<String>();
+        let rows = "JobID|JobName|State\n".to_owned() + &(1..=20_000).map(row).collect::<String>();
         let printed = sacct(&rows, &[]).ok();
         let ids = printed.lines().filter_map(|line| line.split(' ').next()?.parse::<u32>().ok());
-        assert!(ids.eq(1..=9000) && printed.contains("two?lines"));
-        sacct(rows + "9001|x|SLEEPY\n", &[]).refuses("line 9003: State is \"SLEEPY\"");
+        assert!(ids.eq(1..=20_000) && printed.contains("two?lines"));
+        sacct(rows + "20001|x|SLEEPY\n", &[]).refuses("line 20003: State is \"SLEEPY\"");
     }
 }

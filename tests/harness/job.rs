@@ -1,5 +1,6 @@
 //! A submitted batch job.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
@@ -94,6 +95,15 @@ impl Job<'_> {
         self.usage().iter().filter_map(|node| node["cpu"]["value"]["time"].as_f64()).sum()
     }
 
+    /// Returns the CPU time that the job's own shells counted, each by ending with `times >>spent-$SLURM_JOB_ID`.
+    pub fn cpu_seconds_by_its_shells(&self) -> f64 {
+        let seconds = |time: &str| {
+            let (minutes, seconds) = time.trim_end_matches('s').split_once('m').unwrap();
+            minutes.parse::<f64>().unwrap() * 60.0 + seconds.parse::<f64>().unwrap()
+        };
+        self.file(&format!("spent-{}", self.id)).split_whitespace().map(seconds).sum()
+    }
+
     pub fn peak_mib(&self) -> f64 {
         self.usage()
             .iter()
@@ -109,13 +119,34 @@ impl Job<'_> {
             .collect()
     }
 
-    /// The first promise. The job must end with `date +%s.%N >ended`, and be waited for from before then.
+    /// Checks the first promise. The job must end with `date +%s.%N >ended`, and be waited for from before then.
     pub fn assert_nodes_released_in_time(&self, nodes: &str) {
-        self.cluster.wait_until(&format!("test -s /home/alice/ended && ! squeue -h -w {nodes} | grep ."));
+        // Slurm takes a moment to start the process that runs our hook, and longer to end the job around it.
+        const HOOK_START: f64 = 0.25;
+        const SLURMS_OWN: f64 = 2.0;
+        let sightings = self.cluster.root(&format!(
+            "(while sleep 0.05; do echo $EPOCHREALTIME $(pgrep -f '[s]lurmstepd spank epilog'); done) &
+            until test -s /home/alice/ended && ! squeue -h -w {nodes} | grep -q .; do sleep 0.1; done; kill $!"
+        ));
         let released = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-        let held = released
-            - self.cluster.root("cat /home/alice/ended; rm /home/alice/ended").trim().parse::<f64>().unwrap();
-        eprintln!("the node was held for {held:.1} s");
-        assert!(held <= deadline() + 2.0, "the node was held for {held:.1} s");
+        let ended: f64 =
+            self.cluster.root("cat /home/alice/ended; rm /home/alice/ended").trim().parse().unwrap();
+        let in_hook = longest_life(&sightings);
+        eprintln!("our hook ran for {in_hook:.2} s, and the node was held for {:.1} s", released - ended);
+        assert!(in_hook <= deadline() + HOOK_START && released - ended <= deadline() + SLURMS_OWN);
     }
+}
+
+/// Each line of `sightings` is a time and the processes that were alive then.
+fn longest_life(sightings: &str) -> f64 {
+    let mut first_seen = HashMap::new();
+    let mut longest: f64 = 0.0;
+    for line in sightings.lines() {
+        let mut words = line.split(' ');
+        let now: f64 = words.next().unwrap().parse().unwrap();
+        for process in words {
+            longest = longest.max(now - *first_seen.entry(process).or_insert(now));
+        }
+    }
+    longest
 }

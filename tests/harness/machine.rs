@@ -14,10 +14,12 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn boot(site: &str) -> Self {
+    /// `options` are more of `ci/cluster`'s own.
+    pub fn boot(options: &[&str], site: &str) -> Self {
         let mut script = tempfile::NamedTempFile::new().unwrap();
         writeln!(script, "cd /etc/slurm\n{site}").unwrap();
         let mut process = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/ci/cluster"))
+            .args(options)
             .args(["--slurm", &release(), "--site"])
             .arg(script.path())
             .args(["sh", "-c", "echo ready; exec timeout 7200 cat >/dev/null 2>&1"])

@@ -87,7 +87,7 @@ impl Cluster {
     pub fn shared() -> Self {
         let spare = SPARE.lock().unwrap().pop();
         let cluster = Self {
-            machine: Some(spare.unwrap_or_else(|| Machine::boot(""))),
+            machine: Some(spare.unwrap_or_else(|| Machine::boot(&[], ""))),
             is_shared: true,
             expects_complaints: Cell::new(false),
         };
@@ -98,18 +98,28 @@ impl Cluster {
 
     /// A cluster to change or break. `site` runs in `/etc/slurm` before the daemons start.
     pub fn with_site(site: &str) -> Self {
-        let cluster = Self {
-            machine: Some(Machine::boot(site)),
-            is_shared: false,
-            expects_complaints: Cell::new(false),
-        };
+        Self::of_its_own(Machine::boot(&[], site))
+    }
+
+    /// The same, with the real programs of `ci/programs` installed.
+    pub fn with_programs(site: &str) -> Self {
+        Self::of_its_own(Machine::boot(&["--programs"], site))
+    }
+
+    fn of_its_own(machine: Machine) -> Self {
+        let cluster = Self { machine: Some(machine), is_shared: false, expects_complaints: Cell::new(false) };
         cluster.settings("");
         cluster
     }
 
-    /// Replaces the settings. Unless they say otherwise, two seconds are long enough for advice.
+    /// Replaces the settings. Unless they say otherwise, two seconds are long enough for advice, and
+    /// memory is cut to as little as 100M, so that the tests' jobs can be small.
     pub fn settings(&self, lines: &str) {
-        let defaults = [("min_runtime", 2.0), ("deadline", deadline())];
+        let defaults = [
+            ("min_runtime", "2".into()),
+            ("min_memory", "'100M'".into()),
+            ("deadline", deadline().to_string()),
+        ];
         let defaults = defaults
             .iter()
             .filter(|(key, _)| !lines.contains(key))

@@ -52,14 +52,7 @@ fn of_late_directive(line: &Line, kind: TieKind) -> Vec<Tie> {
     let options =
         Directives::of_script(line.text.as_bytes()).into_iter().flat_map(|component| component.options);
     options
-        .filter_map(|option| {
-            Some(line.tie(
-                option.name.resource()?,
-                kind,
-                None,
-                &format!("#SBATCH {}", line.text.get(option.span)?),
-            ))
-        })
+        .filter_map(|option| Some(line.tie(option.name.resource()?, kind, None, line.text.get(option.span)?)))
         .collect()
 }
 

@@ -1,24 +1,10 @@
 //! What must stop a rule, and what keeps a request consistent as a whole.
 
-use super::{advise, rules};
+use super::{advise, request, request_on, rules, wasteful};
 use crate::advice::{Basis, Policy};
 use crate::model::fixtures::{HOUR, Spec, inventory, known};
-use crate::model::{Bytes, Caps, GpuScope, Inventory, JobState, Measured, MemoryRequest, Qos, Run, Seconds};
+use crate::model::{Bytes, Caps, GpuScope, Inventory, JobState, Measured, MemoryRequest, Qos, Seconds};
 use crate::settings::Setting;
-
-fn wasteful() -> Spec {
-    Spec { cpus_per_task: 16, peak: Bytes::gib(1), time_limit: HOUR * 24.0, ..Spec::new() }
-}
-
-fn request_on(job: &Run, change: impl FnOnce(&mut Inventory)) -> String {
-    let mut inventory = inventory();
-    change(&mut inventory);
-    crate::advice::advise(job, &inventory, &Policy::default()).options().join(" ")
-}
-
-fn request(job: &Run) -> String {
-    request_on(job, |_| ())
-}
 
 #[test]
 fn well_sized_runs_get_nothing() {

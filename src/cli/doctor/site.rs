@@ -54,7 +54,7 @@ pub fn accounting(site: Option<&Site>) -> Check {
     };
     match sacct::query(&selection, LONGEST_WAIT, drop) {
         Err(error) => Check::broken(
-            format!("It cannot be read: {error}"),
+            format!("It cannot be read: {}", sacct::reason(&error)),
             "Summaries come without step details until sacct works on this host.",
         ),
         Ok(_) if site.is_some_and(lacks_gpus) => Check::Note(

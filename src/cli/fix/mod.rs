@@ -61,13 +61,10 @@ pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
     let script =
         Script::of(&old, ran_in.or_else(|| path.parent().map(Path::to_owned)), Deadline::after(READING_TIME));
     let yardstick = Yardstick::of(&script, options.sacct.is_none().then_some(modified_at), &runs);
-    let standing =
-        finished.iter().filter(|&&entry| yardstick.differences(&catalog.job(entry)).is_empty()).count();
+    let standing = finished.iter().filter(|&&entry| yardstick.stands(&catalog.job(entry))).count();
     // If no run stands they are all taken, to see whether there would be anything to change.
     let takes_all = are_named || standing == 0;
-    let groups = advise(&catalog, &runs, &script, &settings.policy, |job| {
-        takes_all || yardstick.differences(job).is_empty()
-    });
+    let groups = advise(&catalog, &runs, &script, &settings.policy, |job| takes_all || yardstick.stands(job));
 
     let changes: Vec<_> = script
         .components
@@ -91,9 +88,12 @@ pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
         warn(format_args!("nothing to change in {name}, going by {grounds}"));
         return Ok(());
     }
-    if takes_all {
-        for difference in yardstick.differences(&catalog.job(last)) {
-            warn(format_args!("job {} {difference}", last.id()));
+    let differences_of = |&entry: &Entry<'_>| (entry.id(), yardstick.differences(&catalog.job(entry)));
+    if let Some((id, differences)) =
+        finished.iter().rev().map(differences_of).find(|(_, differences)| !differences.is_empty())
+    {
+        for difference in differences {
+            warn(format_args!("job {id} {difference}"));
         }
     }
     if standing == 0 && !are_named {

@@ -19,6 +19,8 @@ pub enum Difference {
     Pilot,
     /// The command line set this size.
     Overridden(&'static str),
+    /// The command line set this size to what the script has too.
+    Repeated(&'static str),
     OtherSize(&'static str),
 }
 
@@ -30,7 +32,7 @@ impl fmt::Display for Difference {
                 write!(out, "ran before the script was last saved, and its record does not say what it held")
             }
             Self::Pilot => write!(out, "ran only some of the tasks of the script's --array"),
-            Self::Overridden(size) => write!(
+            Self::Overridden(size) | Self::Repeated(size) => write!(
                 out,
                 "did not run with the script's {size}: its command line overrode it, and would override a change too"
             ),
@@ -65,6 +67,10 @@ impl<'a> Yardstick<'a> {
         Self { script, modified_at, has_untried_tasks: lacks_a_task && !are_all_accounted_for }
     }
 
+    pub fn stands(&self, job: &Run) -> bool {
+        self.differences(job).iter().all(|difference| matches!(difference, Difference::Repeated(_)))
+    }
+
     /// `job` must be as its record has it, with nothing filled in from the script.
     pub fn differences(&self, job: &Run) -> Vec<Difference> {
         let ran = job.script.as_ref().map(|script| &script.body_hash).filter(|hash| !hash.is_empty());
@@ -88,12 +94,13 @@ fn other_sizes(script: &Directives, job: &Run) -> Vec<Difference> {
     }
     let Some(request) = job.request() else { return Vec::new() };
     let typed = Directives::of_command_line(job.submission.command_line.as_deref().unwrap_or_default());
-    let was_typed = |name| typed.value(name).is_some() && typed.value(name) != script.value(name);
     let size = |label, names: &[OptionName], differs: bool| {
-        if names.iter().any(|&name| was_typed(name)) {
-            Some(Difference::Overridden(label))
-        } else {
-            differs.then_some(Difference::OtherSize(label))
+        let mut given = names.iter().filter(|&&name| typed.value(name).is_some()).peekable();
+        match (given.peek().is_some(), differs || given.any(|&name| script.value(name).is_none())) {
+            (true, true) => Some(Difference::Overridden(label)),
+            (true, false) => Some(Difference::Repeated(label)),
+            (false, true) => Some(Difference::OtherSize(label)),
+            (false, false) => None,
         }
     };
 

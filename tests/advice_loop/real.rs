@@ -1,0 +1,35 @@
+//! Software that we did not write, as `ci/programs` installs it. Each prints a result that every run must repeat.
+
+use crate::workload::{Workload, job};
+
+const ARRAY: &str = "[ -e array.npy ] || python3 make_data.py array";
+const TEXT: &str = "[ -e words.txt ] || python3 make_data.py words";
+
+#[rustfmt::skip]
+pub const REAL: &[Workload] = &[
+    job("numpy-map-cold", "--mem=16G --time=10", "python3 numpy_map.py").after(ARRAY).cold("array.npy").changes("--mem"),
+    job("numpy-map-warm", "--mem=16G --time=10", "python3 numpy_map.py").after(ARRAY).warm("array.npy").changes("--mem").quick(),
+    job("lmdb", "--cpus-per-task=4 --mem=16G --time=10", "python3 lmdb_lookups.py").after("python3 make_data.py lmdb").warm("table.lmdb").changes("--cpus-per-task --mem"),
+    job("sqlite", "--mem=8G --time=10", "for k in $(seq 25); do sqlite3 rows.db \"select count(*), sum(length(b)) from t where a % 25 = $k\"; done | md5sum").after("python3 make_data.py sqlite").warm("rows.db").changes("--mem"),
+    job("grep-again", "--mem=8G --time=10", "for k in $(seq 100 160); do grep -c \"^$k\" words.txt; done | md5sum").after(TEXT).warm("words.txt").changes("--mem"),
+    job("sort", "--mem=16G --time=10", "sort words.txt | md5sum").after(TEXT).changes("--mem"),
+    job("sort-buffer", "--mem=16G --time=10", "sort -S 2G words.txt | md5sum").after(TEXT).changes("--mem").holds_back("memory"),
+    job("zstd", "--cpus-per-task=8 --mem=4G --time=10", "head -c 12M words.txt | zstd -17 --single-thread | md5sum").after(TEXT).changes("--cpus-per-task --mem"),
+    job("pool", "--cpus-per-task=2 --mem=8G --time=10", "python3 pool.py").changes("--mem"),
+    job("pool-less-one", "--cpus-per-task=16 --mem=8G --time=10", "python3 pool_less_one.py").changes("--mem").holds_back("cores").quick(),
+    job("forked-workers", "--mem=16G --time=10", "python3 many_workers.py processes").changes("--mem"),
+    job("many-threads", "--mem=16G --time=10", "python3 many_workers.py threads").changes("--mem"),
+    job("xargs-waiting", "--cpus-per-task=8 --mem=4G --time=10", "seq 32 | xargs -P $SLURM_CPUS_PER_TASK -I{} sh -c 'sleep 1.5; echo {}' | sort | md5sum").changes("--mem").holds_back("cores"),
+    job("gnu-parallel", "--cpus-per-task=8 --mem=4G --time=10", "seq 24 | parallel --will-cite -k -j $SLURM_CPUS_PER_TASK 'sleep 2; echo {}' | md5sum").changes("--mem").holds_back("cores"),
+    job("pandas", "--cpus-per-task=8 --mem=32G --time=10", "export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK\npython3 pandas_groups.py").changes("--cpus-per-task --mem"),
+    job("pandas-omp", "--cpus-per-task=12 --mem=32G --time=10", "export OMP_NUM_THREADS=6\npython3 pandas_groups.py").changes("--cpus-per-task --mem").holds_back("cores"),
+    job("duckdb", "--cpus-per-task=2 --mem=32G --time=10", "python3 duckdb_query.py").changes("--mem"),
+    job("r-bootstrap", "--cpus-per-task=4 --mem-per-cpu=4G --time=10", "Rscript bootstrap.R").changes("--cpus-per-task --mem-per-cpu"),
+    job("lammps-mpi", "--nodes=1 --ntasks=2 --mem-per-cpu=4G --time=10", "mpirun --bind-to none -np $SLURM_NTASKS lmp -in melt.lammps -log none | grep '^result'").changes("--mem-per-cpu"),
+    job("bwa-samtools", "--cpus-per-task=2 --mem=16G --time=10", "bwa mem -t $SLURM_CPUS_PER_TASK -K 10000000 genome.fa reads.fq 2>/dev/null | samtools sort | samtools view | md5sum").after("python3 make_data.py reads; bwa index genome.fa 2>/dev/null").changes("--mem"),
+    job("java-xmx", "--mem=16G --time=10", "java -Xmx2g Heap").after("javac Heap.java").changes("--mem").holds_back("memory"),
+    job("java-default-heap", "--mem=8G --time=4:00:00", "java Heap").after("javac Heap.java").changes("--time").holds_back("memory"),
+    job("one-thread-a-core", "--partition=threads --cpus-per-task=4 --threads-per-core=1 --mem-per-cpu=4G --time=10", "python3 pandas_groups.py").changes("--cpus-per-task --mem-per-cpu").quick(),
+    job("no-multithread", "--partition=threads --ntasks=4 --hint=nomultithread --mem-per-cpu=4G --time=10", "python3 pandas_groups.py").changes("--mem-per-cpu"),
+    job("two-threads-a-core", "--partition=threads --cpus-per-task=8 --mem-per-cpu=2G --time=10", "Rscript bootstrap.R").changes("--cpus-per-task --mem-per-cpu"),
+];
