@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-/// Neither "0%" for something nor "100%" for nearly all.
+/// Writes a share as a percentage, which is neither "0%" for something nor "100%" for nearly all.
 pub fn percent(share: f64) -> String {
     match (share * 100.0).round() {
         0.0 if share > 0.0 => "<1%".into(),
@@ -35,7 +35,7 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
-/// Sorted indices as `--array` takes them: `1-3,7`.
+/// Writes sorted indices as `--array` takes them: `1-3,7`.
 pub fn index_ranges(indices: &[u32]) -> String {
     let range = |run: &[u32]| match run {
         [first, .., last] => format!("{first}-{last}"),

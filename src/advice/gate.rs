@@ -152,7 +152,7 @@ impl Candidate<'_> {
     }
 
     fn is_above_limits(&self, resource: Resource) -> bool {
-        fn exceeds<T: PartialOrd>(amount: Option<T>, limit: Option<T>) -> bool {
+        fn exceeds<T: Copy + PartialOrd>(amount: Option<T>, limit: Option<T>) -> bool {
             limit.is_some() && amount > limit
         }
         let limits = &self.facts.limits;

@@ -52,7 +52,8 @@ pub fn run(options: &arguments::Checkup, settings: &Settings, out: &mut Output) 
 }
 
 fn paths(options: &arguments::Checkup, settings: &Settings) -> Vec<PathBuf> {
-    match Account::current().filter(|_| options.paths.is_empty()) {
+    let account = if options.paths.is_empty() { Account::current() } else { None };
+    match account {
         Some(account) => settings
             .scratch
             .iter()

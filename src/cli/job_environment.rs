@@ -18,7 +18,7 @@ fn number<T: std::str::FromStr>(variable: &str) -> Option<T> {
 
 /// The job that this runs in. A login shell under `salloc` has the id too, but is not on the job's node.
 pub fn job() -> Option<u32> {
-    number("SLURM_JOB_ID").filter(|_| env::var_os("SLURMD_NODENAME").is_some())
+    env::var_os("SLURMD_NODENAME").and(number("SLURM_JOB_ID"))
 }
 
 pub fn gpus_in_job() -> GpuAccess {

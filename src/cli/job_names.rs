@@ -47,7 +47,7 @@ fn id_or_step(text: &str) -> Option<JobId> {
     crate::model::StepId::parse(step).and(JobId::parse(job))
 }
 
-/// By the last summary in it; else by the last number in its name, as in `slurm-123_7.out`.
+/// Returns the job of the file's last summary, or else the last number in its name, as in `slurm-123_7.out`.
 fn of_output_file(path: &OsStr) -> Option<JobId> {
     let by_summary = || {
         let size = Path::new(path).metadata().ok().filter(std::fs::Metadata::is_file)?.len();
@@ -74,7 +74,7 @@ fn of_output_file(path: &OsStr) -> Option<JobId> {
             .split(|c: char| !c.is_ascii_digit() && c != '_')
             .filter_map(|part| JobId::parse(part.trim_matches('_')));
         // Where a name has several numbers, such as a node's, the job's is the largest.
-        numbers.max_by_key(|id| id.submitted()).filter(|_| is_output)
+        if is_output { numbers.max_by_key(|id| id.submitted()) } else { None }
     };
     by_summary().or_else(by_name)
 }

@@ -156,7 +156,7 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    /// `Some` if the entries are several tasks of an array.
+    /// Returns the entries as a group if they are several tasks of an array.
     fn array(&self, unit: &[Entry<'_>]) -> Option<crate::history::Group> {
         let first = unit.first()?.id();
         let is_array =

@@ -11,6 +11,7 @@ use std::{io, thread};
 use walkdir::WalkDir;
 
 use super::progress::Progress;
+use crate::model;
 use crate::model::{Bytes, FileUsage, Seconds, StaleFile, UnixTime};
 use crate::sys::clock::{self, Deadline};
 
@@ -87,7 +88,7 @@ impl Tally {
         let modified = UnixTime(status.mtime() as f64);
         usage.size = usage.size + size;
         if size >= FileUsage::LARGE && now.since(modified).0 > f64::from(FileUsage::OLD_DAYS) * 86_400.0 {
-            usage.stale_count = usage.stale_count + 1;
+            usage.stale_count += 1;
             usage.stale_size = usage.stale_size + size;
             usage.stale.push(StaleFile { path: path.display().to_string(), size, modified });
             usage.stale.sort_by_key(|file| std::cmp::Reverse(file.size));
@@ -98,8 +99,8 @@ impl Tally {
 
 /// The one job that ran when the file was last written; among several, the one whose id or working directory is in its path.
 fn writer(path: &Path, modified: i64, spans: &[Span]) -> Option<u32> {
-    fn only<'a>(mut spans: impl Iterator<Item = &'a Span>) -> Option<u32> {
-        spans.next().filter(|_| spans.next().is_none()).map(|span| span.job)
+    fn only<'a>(spans: impl Iterator<Item = &'a Span>) -> Option<u32> {
+        model::only(spans).map(|span| span.job)
     }
     let running = || spans.iter().filter(|span| span.seconds.contains(&modified));
     let is_named = |span: &&Span| {

@@ -46,7 +46,7 @@ frozen_struct!(QosForm for Qos {
     "min_cpus" min_cpus: Option<u32>,
     "min_memory" min_memory: Option<Bytes>,
     "min_gpus" min_gpus: Option<u32>,
-    "overrides_partition_qos" overrides_partition_qos: bool,
+    "overrides_partition_qos" is_above_partitions: bool,
     "overrides_partition_time" overrides_partition_time: bool,
 });
 

@@ -76,7 +76,7 @@ pub fn findings(comment: &str) -> Option<Vec<String>> {
     Some(decode(comment.strip_prefix("JS1:")?).ok()?.rightsize?.findings)
 }
 
-/// `None` if no node was measured throughout. The form cannot say that a figure covers only a part of the run.
+/// Returns `None` if no node was measured throughout, since the form cannot say that a figure is partial.
 pub fn export(job: &Run, findings: &[&str]) -> io::Result<Option<String>> {
     let nodes: serde_json::Map<_, _> =
         job.nodes.iter().filter_map(|node| Some((node.name.clone(), exported(job, node)?))).collect();

@@ -10,7 +10,7 @@ use crate::model::{Bytes, GpuSharing, MemoryTotal, Run};
 pub struct Held {
     pub hours: f64,
     pub measured: f64,
-    /// Of `measured`.
+    /// This is the part of `measured` that was used.
     pub used: f64,
 }
 
@@ -64,10 +64,11 @@ impl Tally {
         let mut listed = 0;
         let mut known = 0;
         for (node, gpu) in own {
-            let busy = gpu.busy().filter(|_| node.sampled(gpu) && gpu.sharing == GpuSharing::Exclusive);
+            let busy =
+                if node.sampled(gpu) && gpu.sharing == GpuSharing::Exclusive { gpu.busy() } else { None };
             gpus.add(Held::of(hours, busy));
-            listed = listed + 1;
-            known = known + u32::from(busy.is_some());
+            listed += 1;
+            known += u32::from(busy.is_some());
         }
         let held = job.allocation.gpus.unwrap_or(0).max(listed);
         gpus.add(Held::of(hours * f64::from(held - listed), None));
@@ -88,8 +89,8 @@ impl Tally {
     }
 
     fn add(&mut self, other: &Self) {
-        self.jobs = self.jobs + other.jobs;
-        self.measured_jobs = self.measured_jobs + other.measured_jobs;
+        self.jobs += other.jobs;
+        self.measured_jobs += other.measured_jobs;
         self.gpus.add(other.gpus);
         self.cores.add(other.cores);
         self.memory.add(other.memory);
@@ -122,7 +123,7 @@ impl Tally {
 pub struct Fleet {
     pub total: Tally,
     rows: BTreeMap<String, Tally>,
-    /// By user, then by script or name.
+    /// The key is the user, and then the script or the name.
     workloads: BTreeMap<(String, String), Tally>,
 }
 

@@ -58,7 +58,10 @@ pub fn measure(
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        sampled.set_interval(gpus.map(|&(_, interval)| interval).filter(|_| clock.is_running()), clock.now());
+        sampled.set_interval(
+            if clock.is_running() { gpus.map(|&(_, interval)| interval) } else { None },
+            clock.now(),
+        );
         sampled.sample_if_due(clock.now());
         host.helper = sampled.probe_pid();
         let sources = [Some(signals.as_fd()), sampled.answers()];

@@ -50,7 +50,7 @@ impl StepRecord {
         self.tasks.or_else(|| self.step.is_script().then_some(1))
     }
 
-    /// Zero is what Slurm records when it never polled the step.
+    /// Returns what the step's tasks held together. Slurm records zero when it never polled the step.
     pub fn memory(&self) -> Option<Bytes> {
         let estimate = || Some(self.largest_task?.times(self.task_count().unwrap_or(1)));
         self.all_tasks.or_else(estimate).filter(|&memory| memory > Bytes::ZERO)

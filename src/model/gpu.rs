@@ -53,7 +53,7 @@ pub struct GpuUsage {
 }
 
 impl GpuUsage {
-    /// With nothing measured, for other sources to fill in.
+    /// Returns a GPU of which nothing is measured yet, for other sources to fill in.
     pub fn blank(identity: GpuIdentity, reason: Reason) -> Self {
         Self {
             identity,
@@ -124,7 +124,7 @@ impl GpuHealth {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepGpuUsage {
     pub step: StepId,
-    /// `None` if the step turned sampling off.
+    /// It is `None` if the step turned sampling off.
     pub interval: Option<Seconds>,
     pub elapsed: Seconds,
     pub gpus: u32,

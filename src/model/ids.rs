@@ -12,12 +12,12 @@ pub struct JobId {
 }
 
 impl JobId {
-    /// Of something that was not a Slurm job.
+    /// This stands for the id of something that was not a Slurm job.
     pub const NONE: Self = Self { raw: 0, array: None, het: None };
 
     /// Reads `123`, `123_7` or `123+1`. An array task's raw id cannot be told, and is left at the array's.
     pub fn parse(text: &str) -> Option<Self> {
-        let number = |digits: &str| digits.parse::<u32>().ok().filter(|_| !digits.starts_with('+'));
+        let number = |digits: &str| if digits.starts_with('+') { None } else { digits.parse::<u32>().ok() };
         let (id, part) = text.split_at(text.find(['_', '+']).unwrap_or(text.len()));
         let id = number(id).filter(|&id| id > 0)?;
         Some(match part.split_at_checked(1) {

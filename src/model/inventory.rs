@@ -60,7 +60,7 @@ pub struct Qos {
     pub min_memory: Option<Bytes>,
     pub min_gpus: Option<u32>,
     /// `OverPartQOS`: this QOS comes before the partition's.
-    pub overrides_partition_qos: bool,
+    pub is_above_partitions: bool,
     /// `PartitionTimeLimit`: the partition's own time limit does not apply.
     pub overrides_partition_time: bool,
 }

@@ -14,7 +14,7 @@ pub struct Moment {
     pub cores: Option<f64>,
     /// File cache left out.
     pub memory: Option<Bytes>,
-    /// In the order of the node's GPUs.
+    /// They are in the order of the node's GPUs.
     pub gpus: Vec<GpuMoment>,
 }
 

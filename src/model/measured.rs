@@ -39,7 +39,7 @@ impl<T> From<Result<T, String>> for Measured<T> {
     }
 }
 
-/// In order of falling trust.
+/// Where a figure comes from. The most trusted source is first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Cgroup,

@@ -28,10 +28,10 @@ pub enum Message {
     StepStarted(Box<StepStart>),
     TasksEnded(TasksEnd),
     StepEnded(StepEnd),
-    /// With the socket for its frames.
+    /// The socket for the watcher's frames comes with it.
     WatchStarted(Box<WatchStart>),
     WatchEnded(WatchEnd),
-    /// From the epilogue. The reply is one byte with the descriptors, then a [`Handover`] and a newline.
+    /// The epilogue sends this. The reply is one byte with the descriptors, then a [`Handover`] and a newline.
     /// The connection closes when the sampler has let go of the GPUs.
     Finish,
 }
@@ -52,7 +52,7 @@ pub struct StepStart {
     pub placement: Placement,
     pub origin: Origin,
     pub gpus: GpuAccess,
-    /// `None` is off.
+    /// It is `None` if the step's GPUs are not to be sampled.
     pub gpu_interval: Option<Duration>,
     /// Whether that came from an option of the step's own, and not from the job's.
     pub own_interval: bool,
@@ -197,7 +197,7 @@ pub struct Handover {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
-    /// Also tells the runs of a requeued job apart.
+    /// The time of the figures also tells the runs of a requeued job apart.
     pub as_of: UnixTime,
     /// Whether the node's epilogue sent it, so that no later one will come.
     pub last: bool,

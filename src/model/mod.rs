@@ -50,3 +50,9 @@ pub use spread::Spread;
 pub use state::{Exit, JobState};
 pub use totals::{CpuTotal, MemoryTotal};
 pub use units::{Bytes, Seconds, UnixTime};
+
+/// Returns the one item of `items`, unless there are none or several.
+pub fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    let first = items.next()?;
+    items.next().is_none().then_some(first)
+}

@@ -75,7 +75,7 @@ impl CpuUsage {
         Self { source, time, peak_cores: 0.0, levels: Vec::new(), threads: None, series: Series::default() }
     }
 
-    /// `None` if only the total is known.
+    /// Returns the most cores that were busy at once, unless only the total time is known.
     pub fn peak(&self) -> Option<f64> {
         (self.source != Source::Imported).then_some(self.peak_cores.into())
     }

@@ -29,15 +29,19 @@ impl FromStr for PortalUrl {
 }
 
 impl PortalUrl {
-    /// `None` for what was not a Slurm job, or has not run.
+    /// Returns the run's link, unless it was not a Slurm job or has not run.
     pub fn of(&self, job: &Run) -> Option<String> {
-        let node = job.nodes.first().filter(|_| job.id != JobId::NONE)?;
+        if job.id == JobId::NONE {
+            return None;
+        }
+        let node = job.nodes.first()?;
         let encoded = |byte: u8| match byte {
             b'-' | b'.' | b'_' => char::from(byte).to_string(),
             _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
             _ => format!("%{byte:02X}"),
         };
-        let node: String = node.name.bytes().filter(|_| node.is_named()).map(encoded).collect();
+        let node: String =
+            if node.is_named() { node.name.bytes().map(encoded).collect() } else { String::new() };
         let start = job.started_at.0.floor();
         let end = job.ended_at().0.ceil();
         let times = [start, end, start * 1000.0, end * 1000.0].map(|time| format!("{time:.0}"));

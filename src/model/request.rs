@@ -7,7 +7,7 @@ pub struct Request {
     pub time_limit: Option<Seconds>,
     /// Tells a job with no time limit from one whose limit is unknown.
     pub unlimited: bool,
-    /// In the whole job. Slurm may allocate more: whole cores, or whole nodes.
+    /// This counts the whole job's CPUs. Slurm may allocate more: whole cores, or whole nodes.
     pub cpus: Option<u32>,
     pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,

@@ -25,7 +25,7 @@ pub struct Run {
     pub request: Measured<Request>,
     pub allocation: Allocation,
     pub nodes: Vec<JobNode>,
-    /// `None` if it was not asked for.
+    /// It is `None` if accounting was not asked.
     pub accounting: Option<Measured<Accounting>>,
     /// How often the job had been requeued before this run, where that is known.
     pub restarts: Option<u32>,
@@ -72,7 +72,10 @@ impl Submission {
 
     /// The script's path, made absolute and without `.` where the working directory is known.
     pub fn script_path(&self) -> Option<String> {
-        let script = self.script.as_deref().filter(|_| !self.interactive)?;
+        if self.interactive {
+            return None;
+        }
+        let script = self.script.as_deref()?;
         let path: std::path::PathBuf = std::path::Path::new(self.work_dir.as_deref().unwrap_or_default())
             .join(script)
             .components()

@@ -75,7 +75,7 @@ impl Timeline {
     }
 }
 
-/// At most 128 equal steps from the start of a node's sampling, suspended time left out.
+/// A figure over at most 128 equal steps from the start of a node's sampling. Suspended time is left out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Series {
     pub step: Seconds,

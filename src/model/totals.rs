@@ -176,7 +176,9 @@ impl Run {
     pub fn cpu(&self) -> Measured<CpuTotal> {
         let (found, complete) = self.collect(|usage| &usage.cpu);
         let accounted = self.accounting().filter(|rows| rows.settled).and_then(|rows| rows.cpu_time);
-        if let Some(time) = accounted.filter(|_| !complete || found.is_empty()) {
+        if let Some(time) = accounted
+            && (!complete || found.is_empty())
+        {
             let cores = time.share_of(self.elapsed).unwrap_or(0.0);
             let efficiency =
                 self.allocation.cpus.filter(|&cpus| cpus > 0).map(|cpus| cores / f64::from(cpus));

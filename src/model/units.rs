@@ -63,7 +63,7 @@ impl fmt::Display for Bytes {
         let mut value = self.as_f64() / f64::from(1 << 20);
         let mut units = ["MiB", "GiB", "TiB", "PiB", "EiB"].as_slice();
         while value >= 1023.5 && units.len() > 1 {
-            value = value / 1024.0;
+            value /= 1024.0;
             units = &units[1..];
         }
         // In whole numbers, which print many times faster than floats.
@@ -84,7 +84,7 @@ impl Add for Bytes {
     }
 }
 
-/// Stops at zero.
+/// A difference of sizes stops at zero.
 impl Sub for Bytes {
     type Output = Self;
     fn sub(self, other: Self) -> Self {
@@ -132,8 +132,8 @@ impl Seconds {
     }
 
     pub fn parse_between(text: &str, low: &str, high: &str) -> Result<Self, String> {
-        let time = Self::parse(text);
-        time.filter(|_| Self::parse(low) <= time && time <= Self::parse(high))
+        Self::parse(text)
+            .filter(|&time| (Self::parse(low)..=Self::parse(high)).contains(&Some(time)))
             .ok_or_else(|| format!("{text:?} is not a time from {low} to {high}"))
     }
 
@@ -200,7 +200,7 @@ impl AddAssign for Seconds {
     }
 }
 
-/// Stops at zero.
+/// A difference of times stops at zero.
 impl Sub for Seconds {
     type Output = Self;
     fn sub(self, other: Self) -> Self {
@@ -233,7 +233,7 @@ impl Sum for Seconds {
 pub struct UnixTime(pub f64);
 
 impl UnixTime {
-    /// Zero if `earlier` is later.
+    /// Returns the time that has passed, or zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Seconds {
         Seconds(self.0) - Seconds(earlier.0)
     }

@@ -110,7 +110,7 @@ impl JobDirectory {
         rustix::process::fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok()??.pid
     }
 
-    /// `None` if another epilogue is already at work on this job.
+    /// Returns `None` if another epilogue is already at work on this job.
     pub fn lock_as_epilogue(&self) -> Option<File> {
         let directory = File::open(&self.0).ok()?;
         directory.try_lock().ok().map(|()| directory)

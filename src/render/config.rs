@@ -72,7 +72,7 @@ pub fn snakemake(groups: &[Group]) -> String {
     sections.map(|(key, body)| format!("{key}:\n{body}")).collect::<Vec<_>>().concat()
 }
 
-/// For `nextflow.config`.
+/// Returns the settings for a `nextflow.config`.
 pub fn nextflow(groups: &[Group]) -> String {
     let mut text = String::new();
     for (name, shape) in shapes(groups, GroupKind::NextflowProcess) {

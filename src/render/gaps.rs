@@ -45,12 +45,11 @@ pub fn gaps(job: &Run) -> Vec<String> {
         }
         _ => {}
     }
-    notes.extend(
-        job.request
-            .reason()
-            .filter(|_| job.id != crate::model::JobId::NONE)
-            .map(|reason| format!("The request is unknown: {reason}.")),
-    );
+    if let Some(reason) = job.request.reason()
+        && job.id != crate::model::JobId::NONE
+    {
+        notes.push(format!("The request is unknown: {reason}."));
+    }
     notes.extend(
         job.accounting
             .as_ref()

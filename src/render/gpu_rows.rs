@@ -95,11 +95,7 @@ fn used(node: &JobNode, gpu: &GpuUsage) -> String {
     match gpu.was_used() {
         Some(false) if node.watched(gpu) => "never used".into(),
         Some(false) => "idle when sampled".into(),
-        _ => figures(
-            gpu.busy(),
-            gpu.memory_peak.value().copied(),
-            gpu.power_w.filter(|_| gpu.busy().is_some()),
-        ),
+        _ => figures(gpu.busy(), gpu.memory_peak.value().copied(), gpu.busy().and(gpu.power_w)),
     }
 }
 

@@ -15,11 +15,10 @@ pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same op
 
 impl Group {
     pub fn title(&self) -> String {
-        let name = self
-            .latest
-            .as_ref()
-            .and_then(|job| job.submission.name.as_ref())
-            .filter(|_| self.kind == GroupKind::Array);
+        let name = match (&self.latest, self.kind) {
+            (Some(job), GroupKind::Array) => job.submission.name.as_ref(),
+            _ => None,
+        };
         format!(
             "{} {}{}",
             self.kind.name(),

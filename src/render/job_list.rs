@@ -25,7 +25,7 @@ pub fn job_lines_header() -> String {
 
 pub fn job_line(job: &Run, findings: &[Finding]) -> String {
     let [time, cpu, memory, gpu] = [
-        job.time_limit().and_then(|limit| job.elapsed.share_of(limit)).filter(|_| job.has_run()),
+        if job.has_run() { job.time_limit().and_then(|limit| job.elapsed.share_of(limit)) } else { None },
         job.cpu().value().and_then(|cpu| cpu.efficiency),
         job.memory().value().filter(|memory| memory.is_known()).and_then(MemoryTotal::share),
         Spread::of(job.gpus().filter_map(|(_, gpu)| gpu.busy())).map(|spread| spread.mean),

@@ -66,7 +66,7 @@ pub fn job(job: &Run, advice: &Advice) -> Value {
     let request = if job.id.array.is_some() { &no_request } else { advice };
     json!({
         "id": is_job.then(|| job.id.to_string()),
-        "name": job.submission.name.as_ref().filter(|_| !is_log),
+        "name": (!is_log).then_some(&job.submission.name),
         "user": job.submission.user,
         "cluster": job.submission.cluster,
         "state": (!is_log).then(|| job.state.to_string()),

@@ -55,7 +55,7 @@ pub fn frame(parts: &[Running]) -> String {
 }
 
 fn write_node(job: &Run, node: &JobNode, moment: Option<&Moment>, page: &mut Page) {
-    let (Some(usage), Some(now)) = (node.usage().filter(|_| !node.ran_no_step()), moment) else {
+    let (false, Some(usage), Some(now)) = (node.ran_no_step(), node.usage(), moment) else {
         return page.line(format!(
             "Node {}: {}",
             node.name,

@@ -24,7 +24,7 @@ pub fn rule_list(policy: &Policy) -> String {
     page.finish()
 }
 
-/// With the site's own thresholds and note.
+/// Describes a rule, with the site's own thresholds and note.
 pub fn explain(rule: &Rule, policy: &Policy) -> String {
     let mut page = Page::default();
     page.line(format!("{}{}", rule.id, if policy.is_on(rule.id) { "" } else { " (off at this site)" }));

@@ -15,7 +15,7 @@ const MAX_FINDINGS: usize = 5;
 /// Findings give way to the table's detail only down to this many.
 const MIN_FINDINGS: usize = 3;
 
-/// At most 40 lines for each of the job's components.
+/// Returns the summary, in at most 40 lines for each of the job's components.
 pub fn summary(parts: &[Assessment]) -> String {
     framed(parts, |part| {
         let rows = part.job.nodes.len() + part.job.gpus().count();
@@ -39,7 +39,7 @@ pub fn summary(parts: &[Assessment]) -> String {
     })
 }
 
-/// For `rightsize run`, which sees one command and leaves no record.
+/// Returns the summary of `rightsize run`, which sees one command and leaves no record.
 pub fn command_summary(part: Assessment) -> String {
     framed(&[part], |part| {
         let mut page = figures(&part.job, Detail::EachGpu);

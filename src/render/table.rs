@@ -10,7 +10,7 @@ use crate::words::{count, percent};
 /// Less than this is not worth a row.
 const NOTABLE: Bytes = Bytes::mib(50);
 
-/// From the most rows to the fewest.
+/// How much a table shows. The case with the most rows is first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detail {
     EachGpu,
@@ -121,7 +121,7 @@ fn memory_rows(job: &Run) -> Vec<Row> {
         Certainty::Rough => format!("{} (Slurm's figure)", memory.peak),
     };
     let over_time = memory_over_time(job, job.nodes.iter());
-    let share = memory.share().filter(|_| memory.is_known());
+    let share = if memory.is_known() { memory.share() } else { None };
     let row = Row { share, over_time, ..Row::new("Memory", memory.allocated.map(per_node), used) };
     let most = |figure: fn(&MemoryUsage) -> Option<Bytes>| {
         job.node_memories().filter_map(figure).max().unwrap_or_default()

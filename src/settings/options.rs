@@ -8,7 +8,7 @@ use crate::model::Seconds;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GpuSample {
     Off,
-    /// At the site's interval.
+    /// The GPUs are sampled at the site's interval.
     On,
     Every(Duration),
 }

@@ -110,7 +110,7 @@ impl<'a> JobRecord<'a> {
 
     /// The node with the output file. In a heterogeneous job only the first component's is real.
     pub fn batch_host(self) -> Option<&'a str> {
-        self.text(Field::BatchHost).filter(|_| self.is_batch())
+        if self.is_batch() { self.text(Field::BatchHost) } else { None }
     }
 
     pub fn is_batch(self) -> bool {

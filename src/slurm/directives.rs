@@ -97,8 +97,8 @@ impl Directives {
             }) {
                 components.push(Self::default());
             }
-            if let Some(component) =
-                components.last_mut().filter(|_| words.is_some() || text.starts_with(b"#!") && start == 0)
+            if let Some(component) = components.last_mut()
+                && (words.is_some() || (start == 0 && text.starts_with(b"#!")))
             {
                 component.read(script, &words.unwrap_or_default(), false);
                 component.end = end;
@@ -249,7 +249,9 @@ impl Directives {
             .tasks
             .or_else(|| self.count(OptionName::Tasks))
             .or_else(|| request.tasks_per_node?.checked_mul(nodes))
-            .or_else(|| request.tasks_per_gpu?.checked_mul(self.gpus().filter(|_| nodes == 1)?.count))
+            .or_else(
+                || if nodes == 1 { request.tasks_per_gpu?.checked_mul(self.gpus()?.count) } else { None },
+            )
             .or_else(|| request.cpus?.checked_div(request.cpus_per_task?));
         request.exclusive |= self.exclusive;
         if request.gpus.is_none() {

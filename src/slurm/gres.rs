@@ -8,7 +8,7 @@ pub struct Gres<'a> {
     pub name: &'a str,
     pub kind: Option<&'a str>,
     pub count: u64,
-    /// As `--gres` takes it.
+    /// This is the entry as `--gres` takes it.
     pub text: String,
 }
 
@@ -31,7 +31,8 @@ fn parse_item(item: &str) -> Option<Gres<'_>> {
         .chain(item.split([':', '=']))
         .filter(|&part| !matches!(part, "" | "no_consume"))
         .collect();
-    let count = parts.last().and_then(|last| values::size(last, Bytes(1))).filter(|_| parts.len() > 1);
+    let count =
+        if parts.len() > 1 { parts.last().and_then(|last| values::size(last, Bytes(1))) } else { None };
     parts.truncate(parts.len() - usize::from(count.is_some()));
     let name = parts.first().filter(|name| !name.is_empty())?;
     Some(Gres {

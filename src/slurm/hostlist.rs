@@ -4,7 +4,7 @@
 const MAX_NODES: usize = 1 << 16;
 const MAX_NAME_BYTES: usize = 255;
 
-/// `None` if the list is malformed or too long.
+/// Returns the names in a list, unless it is malformed or too long.
 pub fn expand(list: &str) -> Option<Vec<String>> {
     first(list, MAX_NODES + 1).filter(|nodes| nodes.len() <= MAX_NODES)
 }

@@ -215,7 +215,7 @@ fn parse_qos(line: &str) -> Option<Qos> {
         min_cpus: Tres(least).count("cpu"),
         min_memory: Tres(least).memory(),
         min_gpus: Tres(least).gpus(),
-        overrides_partition_qos: has_flag("OverPartQOS"),
+        is_above_partitions: has_flag("OverPartQOS"),
         overrides_partition_time: has_flag("PartitionTimeLimit"),
     })
 }
@@ -295,7 +295,7 @@ mod tests {
             (qos.caps.memory, qos.caps.shared_cpus, qos.min_gpus),
             (Some(Bytes::gib(1)), Some(6), Some(1))
         );
-        assert!(qos.overrides_partition_qos && !qos.overrides_partition_time);
+        assert!(qos.is_above_partitions && !qos.overrides_partition_time);
 
         let line = "ClusterName=c Account=lab UserName=ana(2001) Partition= GrpTRES=cpu=N(0),mem=2048(7) MaxWallPJ=180 MaxTRESPJ=cpu=8 MaxTRESPN=";
         let Association { user, caps, .. } = parse_association(line).unwrap();

@@ -90,7 +90,7 @@ impl Limits {
 /// For each limit, Slurm takes the first that is set: the partition's QOS, the job's QOS, then the association.
 /// The flag `OverPartQOS` puts the job's QOS first.
 fn in_order_of_precedence<'a>(partitions: Option<&'a Qos>, jobs: Option<&'a Qos>) -> Vec<&'a Qos> {
-    let is_jobs_first = jobs.is_some_and(|qos| qos.overrides_partition_qos);
+    let is_jobs_first = jobs.is_some_and(|qos| qos.is_above_partitions);
     let order = if is_jobs_first { [jobs, partitions] } else { [partitions, jobs] };
     order.into_iter().flatten().collect()
 }

@@ -13,7 +13,7 @@ use crate::sys::clock::Deadline;
 pub struct Release(u32, u32);
 
 impl Release {
-    /// From `SLURM_VERSION_NUMBER`.
+    /// Reads a release from its `SLURM_VERSION_NUMBER`.
     pub fn of_number(number: u32) -> Self {
         Self(number >> 16, (number >> 8) & 0xff)
     }

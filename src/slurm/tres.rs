@@ -1,7 +1,7 @@
 //! Lists of trackable resources, such as `cpu=4,mem=64G,gres/gpu:a100=2`.
 
 use super::values;
-use crate::model::{Allocation, Bytes};
+use crate::model::{Allocation, Bytes, only};
 
 #[derive(Clone, Copy)]
 pub struct Tres<'a>(pub &'a str);
@@ -42,12 +42,12 @@ impl<'a> Tres<'a> {
     }
 
     pub fn allocation(self) -> Allocation {
-        let mut kinds = self.typed_gpus().map(|(kind, _)| kind);
+        let kinds = self.typed_gpus().map(|(kind, _)| kind);
         Allocation {
             cpus: self.count("cpu"),
             memory: self.memory(),
             gpus: self.gpus(),
-            gpu_kind: kinds.next().filter(|_| kinds.next().is_none()).map(str::to_owned),
+            gpu_kind: only(kinds).map(str::to_owned),
             shares_gpu: self
                 .items()
                 .any(|(key, _)| key.starts_with("gres/shard") || key.starts_with("gres/mps")),

@@ -17,7 +17,7 @@ pub fn size_or_marker(text: &str, bare: Bytes) -> Option<Option<Bytes>> {
     Some(Some(unit * decimal(number)?).filter(|&size| size < Bytes(1 << 58)))
 }
 
-/// As `--time` takes it: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`. Slurm rounds it up to minutes.
+/// Reads `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, and rounds up to minutes, as `--time` does.
 pub fn time_limit(text: &str) -> Option<Seconds> {
     let padding = match (text.contains('-'), text.matches(':').count()) {
         (true, 0) => ":0:0",
@@ -44,7 +44,7 @@ pub fn duration(text: &str) -> Option<Seconds> {
     let mut parts = 0;
     for part in clock.split([':']) {
         seconds = seconds * 60.0 + decimal(part)?;
-        parts = parts + 1;
+        parts += 1;
     }
     match (days, parts) {
         (None, 2 | 3) => Some(Seconds(seconds)),

@@ -90,7 +90,7 @@ impl<T: Send + 'static> Started<T> {
         Self(receiver)
     }
 
-    /// `None` if it is not done by then, or could not be started.
+    /// Returns the call's result, unless it is not done by the deadline or could not be started.
     pub fn wait(self, deadline: Deadline) -> Option<T> {
         self.0.recv_timeout(deadline.left()).ok()
     }

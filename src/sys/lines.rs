@@ -14,7 +14,7 @@ pub struct Lines<'a> {
     bytes: Vec<u8>,
     after_return: bool,
     was_unended: bool,
-    /// Of the line last read.
+    /// This is the number of the line that was last read.
     pub number: usize,
 }
 

@@ -132,7 +132,7 @@ impl<'a> Trial<'a> {
         ])
     }
 
-    pub fn faults_of_rerun(&self, first: &Outcome, form: Form, again: &Outcome) -> Vec<String> {
+    pub fn faults_of_rerun(first: &Outcome, form: Form, again: &Outcome) -> Vec<String> {
         // Every script prints the same each time, so any complaint or missing result shows.
         let expected = if first.is_whole() { first.summary.before.as_str() } else { "ended with status 0\n" };
         let has_result = again.summary.before == expected && expected.ends_with("ended with status 0\n");

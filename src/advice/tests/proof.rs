@@ -196,11 +196,11 @@ fn limits_follow_slurms_precedence_and_never_clamp_below_use() {
         caps: Caps { memory: Some(Bytes::gib(gib)), ..Caps::default() },
         ..Qos::default()
     };
-    let site = |overrides_partition_qos| {
+    let site = |is_above_partitions| {
         move |inventory: &mut Inventory| {
             inventory.partitions[0].qos = Some("part".into());
             inventory.qos =
-                Some(vec![capped("part", 128), Qos { overrides_partition_qos, ..capped("big", 450) }]);
+                Some(vec![capped("part", 128), Qos { is_above_partitions, ..capped("big", 450) }]);
         }
     };
     let in_big = |mut run: Run| {

@@ -34,7 +34,7 @@ struct StoredFile {
 }
 
 impl Store {
-    /// `None` if the site stores nothing.
+    /// Returns the user's store, unless the site stores nothing.
     pub fn of(account: &Account, settings: &StoreSettings) -> Option<Self> {
         Some(Self {
             directory: directory_of(settings.directory.as_ref()?, &account.name, &account.home),
@@ -100,7 +100,7 @@ impl Store {
         }
     }
 
-    /// Oldest first.
+    /// Returns the store's files, the oldest first.
     fn files(&self) -> io::Result<Vec<StoredFile>> {
         let entries = match self.check_owner().and_then(|()| fs::read_dir(&self.directory)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),

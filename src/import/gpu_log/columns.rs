@@ -26,7 +26,7 @@ pub enum Column {
 pub const COUNT: usize = Column::Temperature as usize + 1;
 
 impl Column {
-    /// With or without its unit, in any letter case, and with any punctuation between its words.
+    /// Finds a column by its name, whatever its unit, its letter case, and the punctuation between its words.
     pub fn named(name: &str) -> Option<Self> {
         let bare = name.split(['[', '(']).next()?;
         Some(

@@ -40,14 +40,20 @@ pub fn read(input: impl Read, columns: Option<&str>) -> Result<GpuLog> {
         let starts_with_digit = line.trim_start_matches([' ', '"']).starts_with(|c: char| c.is_ascii_digit());
         let header = (!starts_with_digit && !line.starts_with('#')).then(|| Header::parse(&line)).flatten();
         if header.is_some() || line.starts_with('#') {
-            reader.log.warnings.extend(unreadable.take().filter(|_| has_samples).map(left_out));
+            if let Some(row) = unreadable.take()
+                && has_samples
+            {
+                reader.log.warnings.push(left_out(row));
+            }
             // A line of prose can pass for a header of one column.
             let is_kept = has_samples
                 || reader.header.as_ref().is_some_and(|header| header.columns.iter().flatten().count() > 1)
                 || columns.is_some();
             has_samples = has_samples && header.is_none();
             is_other_text = header.is_none();
-            reader.header = header.or(reader.header.take().filter(|_| is_kept));
+            if header.is_some() || !is_kept {
+                reader.header = header;
+            }
             continue;
         }
         if reader.header.is_none() || !line.contains(char::is_alphanumeric) {

@@ -137,7 +137,11 @@ fn summarise(identity: &GpuIdentity, samples: &[Sample], start: Option<UnixTime>
             ABSENT,
         ),
         power_w: mean(|sample| sample.power_w),
-        energy_j: integral(|sample| sample.power_w).filter(|_| samples.len() > 1 && samples[0].at.is_some()),
+        energy_j: if samples.len() > 1 && samples[0].at.is_some() {
+            integral(|sample| sample.power_w)
+        } else {
+            None
+        },
         utilization_series: series(|sample| sample.utilization, Timeline::of_means(), 1.0),
         memory_series: series(|sample| sample.memory_mib, Timeline::of_peaks(), Bytes::mib(1).as_f64()),
         power_series: series(|sample| sample.power_w, Timeline::of_means(), 1.0),

@@ -6,7 +6,7 @@ use std::ops::Range;
 pub struct Spans(Vec<Range<usize>>);
 
 impl Spans {
-    /// `None` unless the line is a rule with that many parts.
+    /// Returns `None` unless the line is a row of dashes in that many parts.
     pub fn of_rule(line: &str, columns: usize) -> Option<Self> {
         let mut start = 0;
         let mut spans = Vec::new();

@@ -17,7 +17,7 @@ pub enum Start {
 pub struct Header {
     pub line: String,
     pub columns: Vec<Option<Column>>,
-    /// `None` if only spaces separate the names.
+    /// It is `None` if only spaces separate the names.
     pub dialect: Option<Dialect>,
 }
 

@@ -58,7 +58,8 @@ impl<'de> Visitor<'de> for Jobs<'_> {
 
 /// `90`, or `{"set": true, "infinite": false, "number": 90}`.
 fn number(value: &Value) -> Option<u64> {
-    let wrapped = || value["number"].as_u64().filter(|_| value["set"] != false && value["infinite"] != true);
+    let wrapped =
+        || if value["set"] != false && value["infinite"] != true { value["number"].as_u64() } else { None };
     value
         .as_u64()
         .or_else(wrapped)

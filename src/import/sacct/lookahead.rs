@@ -14,7 +14,7 @@ pub struct Lookahead<'l, 'a> {
     text: String,
     spans: Vec<Range<usize>>,
     taken: usize,
-    /// Of the line last taken.
+    /// This is the number of the line that was last taken.
     pub number: usize,
 }
 

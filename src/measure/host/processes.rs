@@ -20,7 +20,7 @@ const CENSUS_LIMIT: usize = 2048;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Census {
     pub runnable: u32,
-    /// In uninterruptible sleep, which nearly always means waiting for storage.
+    /// These threads are in uninterruptible sleep, which nearly always means waiting for storage.
     pub blocked: u32,
 }
 

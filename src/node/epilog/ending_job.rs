@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::node::POSITION_VARIABLE;
 use crate::slurm::hostlist;
 
-/// From an Epilog's environment. Under `PrologFlags=RunInJob` only the first five fields are known.
+/// The job as an Epilog's environment has it. Under `PrologFlags=RunInJob` only five fields are known.
 pub struct EndingJob {
     pub job: u32,
     pub uid: u32,

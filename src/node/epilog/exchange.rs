@@ -117,7 +117,7 @@ impl<'a> Exchange<'a> {
         self.collect(&awaited, &answer, self.schedule.relay);
         self.reports.gathered.push(job);
         // A later component can end long before the first, whose record would be stale by then.
-        self.reports.controller = answer.value().filter(|_| leader == job).cloned();
+        self.reports.controller = if leader == job { answer.value().cloned() } else { None };
         self.send(leader, &lead).map(|()| None)
     }
 
@@ -127,7 +127,8 @@ impl<'a> Exchange<'a> {
         let is_told = het_job.is_some_and(|leader| leader != *job)
             || position.is_some_and(|position| position > 0)
             || (nodes.is_none() && origin.is_some_and(|origin| origin.in_later_component));
-        // With neither slurmd's word nor a step's, this may yet be a later component of a heterogeneous job.
+        // If neither slurmd nor a step named the job's nodes, this node may be in a later component of a
+        // heterogeneous job without knowing it.
         let may_be_told = nodes.is_none() && origin.is_none_or(|origin| origin.first_node.is_none());
         is_told
             .then_some(self.schedule.expected_answer)
@@ -164,7 +165,9 @@ impl<'a> Exchange<'a> {
     }
 
     fn nodes_of(&self, job: u32, answer: &Measured<Fields>) -> Vec<String> {
-        if let Some(nodes) = self.ending.nodes.as_ref().filter(|_| job == self.ending.job) {
+        if let Some(nodes) = self.ending.nodes.as_ref()
+            && job == self.ending.job
+        {
             return nodes.clone();
         }
         // The controller lists only the nodes that are still completing; the others have reported by then.
@@ -204,7 +207,8 @@ impl<'a> Exchange<'a> {
     /// where to send theirs, so the silent ones are given the controller's answer.
     fn collect(&mut self, nodes: &[String], answer: &Measured<Fields>, deadline: Deadline) {
         let job = self.ending.job;
-        for share in REMIND_AFTER.into_iter().filter(|_| self.ending.nodes.is_none()) {
+        let reminders = if self.ending.nodes.is_none() { REMIND_AFTER.as_slice() } else { &[] };
+        for &share in reminders {
             self.wait_for_nodes(nodes, Deadline::after(deadline.left().mul_f64(share)));
             let silent: Vec<_> =
                 nodes.iter().filter(|node| !self.reports.has_last(job, node)).cloned().collect();
@@ -217,7 +221,10 @@ impl<'a> Exchange<'a> {
     }
 
     fn answer_for(&self, job: u32, nodes: &[String], answer: &Measured<Fields>) -> Option<OutgoingMessage> {
-        let fields = answer.value().filter(|_| !nodes.is_empty())?.clone();
+        if nodes.is_empty() {
+            return None;
+        }
+        let fields = answer.value()?.clone();
         let mut reports = Reports { controller: Some(fields), ..Reports::default() };
         Some(OutgoingMessage::new(self.slurm, job, nodes.join(","), &mut reports))
     }

@@ -25,7 +25,7 @@ pub struct Sources<'a> {
 impl Sources<'_> {
     pub fn merge(&self, component: Component, mut reports: BTreeMap<String, Report>) -> Run {
         let record = record(self.controller, component.job);
-        let cpus = self.ending.cpus_per_node.as_ref().filter(|_| component.job == self.ending.job);
+        let cpus = if component.job == self.ending.job { self.ending.cpus_per_node.as_ref() } else { None };
         let node = |(index, name): (usize, String)| JobNode {
             cpus: cpus.and_then(|cpus| cpus.get(index).copied()),
             report: reports

@@ -67,7 +67,7 @@ pub fn main(slurm: &'static dyn Libslurm) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// As an `Epilog=` program. Usually the plugin's hook has run already and left nothing to do.
+/// Runs as an `Epilog=` program. Usually the plugin's hook has run already and left nothing to do.
 fn as_site_epilog() -> Result<()> {
     if env::var_os("SLURM_SCRIPT_CONTEXT").is_none() {
         bail!(

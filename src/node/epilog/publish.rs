@@ -1,4 +1,4 @@
-//! `admin_comment`: leaves each run's summary in slurmdbd. That needs root and may need wait_limit, so it is a
+//! `admin_comment`: leaves each run's summary in slurmdbd. That needs root and may need `wait_limit`, so it is a
 //! process of its own, which the node does not wait for.
 
 use std::io::{self, Read};

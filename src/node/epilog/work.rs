@@ -153,7 +153,7 @@ fn release_node() -> io::Result<()> {
     Ok(rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?)
 }
 
-/// `None` on every node but the lead.
+/// Returns the merged job on the lead node, and `None` on every other.
 fn merge_on_lead(
     slurm: &'static dyn Libslurm,
     ending: &EndingJob,

@@ -160,7 +160,10 @@ impl Spank {
                     size.try_into().ok()?,
                 )
             };
-            let value = CStr::from_bytes_until_nul(&value).ok().filter(|_| status == raw::ESPANK_SUCCESS)?;
+            if status != raw::ESPANK_SUCCESS {
+                return None;
+            }
+            let value = CStr::from_bytes_until_nul(&value).ok()?;
             Some(value.to_string_lossy().into_owned())
         })
     }

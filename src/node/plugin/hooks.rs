@@ -74,7 +74,8 @@ hooks! {
 unsafe extern "C" fn option_given(index: c_int, value: *const c_char, remote: c_int) -> c_int {
     let refused = guarded(|plugin| {
         // SAFETY: Slurm passes a string, or null for a bare option.
-        let problem = plugin.options.set(index, &unsafe { ffi::text(value) }).err().filter(|_| remote == 0);
+        let problem = plugin.options.set(index, &unsafe { ffi::text(value) }).err();
+        let problem = if remote == 0 { problem } else { None };
         problem.inspect(|problem| ffi::error(problem)).is_some()
     });
     if refused == Some(true) { -1 } else { 0 }
@@ -123,10 +124,14 @@ impl Plugin {
     }
 
     fn in_task(&mut self, spank: &Spank) {
-        if let Some(step) = self.step.as_ref().filter(|_| spank.task_index() == Some(0)) {
+        if let Some(step) = self.step.as_ref()
+            && spank.task_index() == Some(0)
+        {
             step.files.send(spank);
         }
-        if let Some(watch) = self.watch.as_ref().filter(|_| spank.task_index() == Some(0)) {
+        if let Some(watch) = self.watch.as_ref()
+            && spank.task_index() == Some(0)
+        {
             watch.pass_on_frames();
         }
     }

@@ -44,7 +44,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// `None` if the job is not measured.
+    /// Returns `None` if the job is not to be measured.
     pub fn prepare(spank: &Spank, options: &Options) -> Option<Self> {
         let job = spank.job_id()?;
         let id = StepId(spank.step_id()?);
@@ -125,7 +125,7 @@ impl Step {
         if self.cgroups.is_some() {
             return;
         }
-        let first_task = spank.task_pid().filter(|_| self.id != StepId::EXTERN);
+        let first_task = if self.id == StepId::EXTERN { None } else { spank.task_pid() };
         let cgroups = Membership::of(first_task.unwrap_or(self.stepd)).step();
         let start = StepStart {
             step: self.id,
@@ -153,7 +153,9 @@ impl Step {
         self.task_failed |=
             self.id < StepId::INTERACTIVE && spank.task_exit().is_some_and(Exit::is_failure_of_its_own);
         self.tasks_left = self.tasks_left.saturating_sub(1);
-        if let Some(cgroups) = self.cgroups.as_ref().filter(|_| self.tasks_left == 0) {
+        if let Some(cgroups) = self.cgroups.as_ref()
+            && self.tasks_left == 0
+        {
             let end = TasksEnd {
                 step: self.id,
                 reading: Counters::open(cgroups).read(),

@@ -33,7 +33,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// `None` for any other step.
+    /// Returns `None` unless the step is one that `rightsize watch` started.
     pub fn prepare(spank: &Spank) -> Option<Self> {
         let step = StepId(spank.step_id()?);
         if step >= StepId::INTERACTIVE || !spank.command_is(&frames::COMMAND) {

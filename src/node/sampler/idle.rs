@@ -24,7 +24,7 @@ const WRITE_TIME: Duration = Duration::from_secs(30);
 /// How many GPUs the job has on this node, if every one has been idle for `limit`.
 pub fn idle_gpus(live: &LiveNode, limit: Seconds) -> Option<u32> {
     let is_idle = live.now.gpus.iter().all(|gpu| gpu.idle_for.is_some_and(|idle| idle >= limit));
-    live.usage.gpus.value().filter(|_| is_idle).map(|gpus| gpus.len() as u32)
+    is_idle.then_some(live.usage.gpus.value()?.len() as u32)
 }
 
 /// The job's idle GPUs, if this node and all of the `others` have none that is not.
@@ -58,7 +58,10 @@ impl Warner {
     /// `warning` is `None` while some GPU works. `output` is the socket in which the job's output waits.
     pub fn update(&mut self, warning: Option<&Warning>, output: &OwnedFd) {
         self.writer.take_if(|writer| !matches!(writer.try_wait(), Ok(None)));
-        if let Some(warning) = warning.filter(|_| !self.has_warned && self.writer.is_none()) {
+        if let Some(warning) = warning
+            && !self.has_warned
+            && self.writer.is_none()
+        {
             let start = || {
                 crate::sys::own_program::in_role("warn")
                     .arg(serde_json::to_string(warning)?)

@@ -147,7 +147,7 @@ impl Sampler {
                 || self.setup.prometheus_dir.is_some();
             self.gpus.set_slack(if is_followed { Seconds::ZERO } else { self.setup.checkpoint.into() });
             self.gpus.set_interval(
-                self.steps.gpu_interval().filter(|_| self.clock.is_running()),
+                if self.clock.is_running() { self.steps.gpu_interval() } else { None },
                 self.clock.now(),
             );
             self.gpus.sample_if_due(self.clock.now());

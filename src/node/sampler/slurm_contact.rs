@@ -12,7 +12,7 @@ use crate::model::{NodeReport, NodeUsage};
 use crate::node::{EPILOG, JOB_IS_GONE};
 use crate::sys::{clock, files};
 
-/// In checkpoints: 3 and 10 minutes by default.
+/// These two count checkpoints, which makes them 3 and 10 minutes by default.
 const SHARE_EVERY: u32 = 18;
 const ASK_EVERY: u32 = 60;
 

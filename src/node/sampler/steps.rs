@@ -17,7 +17,7 @@ pub struct Steps {
     pub first_at: Option<Seconds>,
     /// What holds between steps: the interval of the last step that had none of its own.
     jobs_interval: Option<Duration>,
-    /// Of the step that was last asked about, kept open.
+    /// The freezer of the step that was last asked about is kept open.
     freezer: Option<(StepId, Option<Freezer>)>,
 }
 

@@ -61,7 +61,7 @@ pub fn figure(title: &str, scale: &str, width: usize, shapes: &Markup, axis: &Ma
     }
 }
 
-/// From zero to `most`.
+/// Draws an axis from zero to `most`.
 pub fn axis(most: f64, label: impl Fn(f64) -> String) -> Markup {
     html! { div.axis { span { "0" } span { (label(most / 2.0)) } span { (label(most)) } } }
 }

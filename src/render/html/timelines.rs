@@ -89,8 +89,8 @@ fn gpu_shapes(job: &Run, node: &JobNode, gpu: &GpuUsage) -> Markup {
 
 /// The charts leave suspended time out and accounting does not, so a suspended job's steps cannot be placed.
 fn spans(job: &Run) -> Vec<Span> {
-    let steps =
-        job.accounting().filter(|_| job.suspended() < Seconds(1.0)).into_iter().flat_map(|rows| &rows.steps);
+    let rows = if job.suspended() < Seconds(1.0) { job.accounting() } else { None };
+    let steps = rows.into_iter().flat_map(|rows| &rows.steps);
     let share = |time: Seconds| time.share_of(job.run_length()).map(|share| share.min(1.0));
     let span = |step: &crate::model::StepRecord| {
         let start = step.started_at?.since(job.started_at);

@@ -76,7 +76,7 @@ impl Texts {
         Self { joined: parts.concat().into(), ends }
     }
 
-    /// `None` if it is empty.
+    /// Returns a column's text, unless it is empty.
     pub fn get(&self, column: Column) -> Option<&str> {
         let index = TEXTS.iter().position(|&kept| kept == column)?;
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);

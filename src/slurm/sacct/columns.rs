@@ -1,5 +1,6 @@
 //! The columns of `sacct` that we read. Any others are passed over.
 
+use crate::model::only;
 macro_rules! columns {
     ($($column:ident $(= $alias:literal)*,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ columns! {
 }
 
 impl Column {
-    /// In any letter case and spacing. Fixed-width output may cut a name short, ending it with `+`.
+    /// Finds a column by its name, in any case and spacing. Fixed width may cut a name short and end it with `+`.
     pub fn named(name: &str) -> Option<Self> {
         let name: String = name.chars().filter(|c| !c.is_whitespace() && !"_-".contains(*c)).collect();
         let Some(start) = name.strip_suffix('+') else {
@@ -31,9 +32,9 @@ impl Column {
         // The TRESUsage columns that we do not read begin like those that we do.
         let is_cut_from =
             |known: &str| known.len() > start.len() + 1 && known[..start.len()].eq_ignore_ascii_case(start);
-        let mut candidates =
+        let candidates =
             NAMES.iter().filter(|(_, known)| is_cut_from(known) && !known.starts_with("TRESUsage"));
-        candidates.next().filter(|_| candidates.next().is_none()).map(|&(column, _)| column)
+        only(candidates).map(|&(column, _)| column)
     }
 
     /// Whether a user chooses its content, so that it may hold the delimiter or a line break.

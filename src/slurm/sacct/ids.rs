@@ -22,8 +22,9 @@ pub fn identify(cells: &Cells<'_>) -> Result<(JobId, u32, Option<StepId>), Strin
     };
     let by_raw = read(raw);
     let by_name = if named == raw { by_raw } else { read(named) };
-    let (mut id, waiting, step) =
-        by_name.or(by_raw.filter(|_| named.is_empty() || named.ends_with('+'))).ok_or_else(|| {
+    let (mut id, waiting, step) = by_name
+        .or(if named.is_empty() || named.ends_with('+') { by_raw } else { None })
+        .ok_or_else(|| {
             let text = if named.is_empty() { raw } else { named };
             if text.ends_with('+') {
                 format!("sacct cut the JobID {text:?} short; use sacct -P")
@@ -36,7 +37,7 @@ pub fn identify(cells: &Cells<'_>) -> Result<(JobId, u32, Option<StepId>), Strin
 }
 
 fn step_named(name: &str, may_be_cut: bool) -> Option<StepId> {
-    match name.strip_suffix('+').filter(|_| may_be_cut) {
+    match if may_be_cut { name.strip_suffix('+') } else { None } {
         Some(start) => [StepId::BATCH, StepId::EXTERN, StepId::INTERACTIVE]
             .into_iter()
             .find(|step| !start.is_empty() && step.to_string().starts_with(start)),

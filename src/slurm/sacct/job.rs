@@ -5,7 +5,7 @@ use super::columns::Column;
 use crate::format::jobstats;
 use crate::model::{
     Accounting, Allocation, Inventory, JobNode, JobState, Measured, MemoryRequest, NodeReport, Request, Run,
-    Seconds, StepId, Submission,
+    Seconds, StepId, Submission, UnixTime,
 };
 use crate::slurm::command_line::script_and_arguments;
 use crate::slurm::directives::Directives;
@@ -80,7 +80,7 @@ impl AccountedRun {
         jobstats::findings(self.texts.get(Column::AdminComment)?)
     }
 
-    /// Also says what in a `JS1:` comment could not be read.
+    /// Returns the run, and a warning if it has a `JS1:` comment that could not be read.
     pub fn job(&self, inventory: &Inventory) -> (Run, Option<String>) {
         let text = |column| self.texts.get(column);
         let submission = self.submission();
@@ -118,7 +118,7 @@ impl AccountedRun {
             submission,
             state: self.state.unwrap_or(JobState::Ended),
             exit: self.exit,
-            started_at: self.started_at.filter(|_| !never_ran).unwrap_or_default(),
+            started_at: if never_ran { UnixTime::default() } else { self.started_at.unwrap_or_default() },
             elapsed: self.elapsed.unwrap_or_default(),
             request: Measured::Value(request),
             allocation: Allocation {

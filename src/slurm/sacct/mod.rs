@@ -40,7 +40,7 @@ pub fn query(selection: &[String], wait_limit: Duration, watch: impl FnMut(usize
     ask(selection, &format!("{FIGURES},{TRES},{DESCRIPTION}"), WaitLimit::Between(wait_limit), watch)
 }
 
-/// Only what accounting adds to a whole stored record. Leaving out TRES and QOS saves two of sacct's three round trips.
+/// Fetches only what accounting adds to a stored record, which takes one round trip in place of three.
 pub fn supplement(job: JobId, deadline: Deadline) -> io::Result<Runs> {
     let format = format!("{FIGURES},Comment,Timelimit");
     ask(&["--jobs", &job.to_string()], &format, WaitLimit::Until(deadline), |_| ())

@@ -44,7 +44,10 @@ impl Runs {
     }
 
     fn latest_of(&mut self, id: JobId) -> Option<usize> {
-        let last = self.runs.len().checked_sub(1).filter(|_| id <= self.highest)?;
+        if id > self.highest {
+            return None;
+        }
+        let last = self.runs.len().checked_sub(1)?;
         if self.runs[last].id == id {
             return Some(last);
         }

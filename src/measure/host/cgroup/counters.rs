@@ -145,7 +145,8 @@ impl Counters {
         let limit = number(self.limit.as_ref(), &mut self.buffer).filter(|&limit| limit < NO_LIMIT);
         let stat = text(self.stat.as_ref(), &mut self.buffer)?;
         // Of v1's two halves, only the second counts the steps below.
-        let stat = &stat[stat.find("total_").filter(|_| !self.unified).unwrap_or(0)..];
+        let start = if self.unified { 0 } else { stat.find("total_").unwrap_or(0) };
+        let stat = &stat[start..];
         let field = |v1, v2| Bytes(keyed(stat, if self.unified { v2 } else { v1 }).unwrap_or(0));
         let shared = field("total_shmem", "shmem");
         let active_cache = field("total_active_file", "active_file");

@@ -57,7 +57,10 @@ impl Membership {
             mounts.iter().rev().find_map(|&(root, mount, unified, options)| {
                 let holds_it =
                     if first.is_empty() { unified } else { options.split(',').any(|option| option == first) };
-                let path = Path::new(path).strip_prefix(root).ok().filter(|_| holds_it)?;
+                if !holds_it {
+                    return None;
+                }
+                let path = Path::new(path).strip_prefix(root).ok()?;
                 Some(Hierarchy { controllers: controllers.into(), mount: mount.into(), path: path.into() })
             })
         });
@@ -136,7 +139,7 @@ impl StepCgroups {
         Some(lists.lines().filter_map(|id| id.parse().ok()).collect())
     }
 
-    /// `None` if Slurm does not suspend the step through these cgroups.
+    /// Returns `None` if Slurm does not suspend the step through these cgroups.
     pub fn freezer(&self) -> Option<Freezer> {
         let path = match self {
             Self::V1 { freezer, .. } => freezer.as_ref()?.join("freezer.state"),
