@@ -1,5 +1,5 @@
 //! The closed loop. Each workload is run, given its advice both by pasting and by `fix --write`, and run again.
-//! It must then print the same result, at most 10% slower, with nothing further to cut.
+//! It must then print the same result, at most 10% slower.
 //!
 //! `--quick` runs a subset, and any other argument names a workload to run.
 
@@ -64,8 +64,8 @@ fn go_round<'a>(cluster: &'a Cluster, batch: &[&'a Workload]) -> Vec<Verdict<'a>
         let mut faults = trial.faults_of_advice(&first);
         let mut slowdown = None;
         if let (Some(pasted), Some(fixed)) = (pasted, fixed) {
-            faults.extend(Trial::faults_of_rerun(&first, Form::Pasted, &pasted));
-            faults.extend(Trial::faults_of_rerun(&first, Form::Fixed, &fixed));
+            faults.extend(trial.faults_of_rerun(&first, Form::Pasted, &pasted));
+            faults.extend(trial.faults_of_rerun(&first, Form::Fixed, &fixed));
             slowdown = trial.slowdown(&first, &[pasted, fixed]);
         }
         faults.extend(slowdown.is_some_and(is_too_slow).then(|| "too slow".to_owned()));

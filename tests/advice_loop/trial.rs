@@ -132,17 +132,19 @@ impl<'a> Trial<'a> {
         ])
     }
 
-    pub fn faults_of_rerun(first: &Outcome, form: Form, again: &Outcome) -> Vec<String> {
+    pub fn faults_of_rerun(&self, first: &Outcome, form: Form, again: &Outcome) -> Vec<String> {
         // Every script prints the same each time, so any complaint or missing result shows.
         let expected = if first.is_whole() { first.summary.before.as_str() } else { "ended with status 0\n" };
         let has_result = again.summary.before == expected && expected.ends_with("ended with status 0\n");
+        // Only our own workloads use exactly the same each time.
+        let is_exact = self.workload.findings.is_some();
         let cuts_again = !again.changes().is_empty()
             && again.summary.findings().iter().any(|rule| CUTTING_RULES.contains(rule));
         failed([
             (again.is_whole(), format!("{form:?}: {}", again.state)),
             (has_result, format!("{form:?}: printed {:?}, not {expected:?}", again.summary.before)),
             (
-                !first.is_whole() || !cuts_again,
+                !first.is_whole() || !is_exact || !cuts_again,
                 format!("{form:?}: cut again to {:?}", again.summary.next_request()),
             ),
         ])

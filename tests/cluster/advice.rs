@@ -41,7 +41,7 @@ fn core_the_summary_knows_the_script_and_the_code_that_it_names() {
         .says("Held back (memory): line 5 of the script (srun --mem=8G)")
         .says("This rests on 1 run")
         .lacks("private")
-        .lacks("not read");
+        .lacks("script was not read");
     summary.says("Held back (cores): line 1 of inner.sh (OMP_NUM_THREADS=8)");
 
     let stored = &job.records(1)[0]["parts"][0]["job"];

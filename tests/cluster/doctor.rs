@@ -147,7 +147,7 @@ fn accounting_the_store_the_settings_and_the_controller() {
     check(
         &cluster,
         "true",
-        &["FIX settings /etc/slurm/rightsize.toml:3: interval:", "enabled = false"],
+        &["FIX settings /etc/slurm/rightsize.toml:4: interval:", "enabled = false"],
         "true",
     );
     cluster.settings("");

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use once_cell::sync::Lazy;
+
 use super::keyed;
 use crate::model::counters::{CpuReading, MemoryReading, Reading, StepCgroups};
 use crate::model::{Bytes, IoUsage, Seconds};
@@ -11,8 +13,13 @@ use crate::sys::clock;
 
 /// How often a breakdown of memory is taken as unchanged before it is read anyway.
 const MAX_REPEATS: u32 = 4;
-/// On v1, a cgroup without a limit has one that is larger than this.
-const NO_LIMIT: Bytes = Bytes(1 << 60);
+/// A limit from here up is the node's own size, at which Slurm caps every job, or v1's way to say that there
+/// is none. Neither tells what share of a request the site enforces.
+static NO_LIMIT: Lazy<Bytes> = Lazy::new(|| {
+    const MOST_OF_THE_NODE: f64 = 0.9;
+    let node = rustix::system::sysinfo();
+    Bytes(node.totalram).times(node.mem_unit) * MOST_OF_THE_NODE
+});
 
 /// The open files of one incarnation.
 pub struct Counters {
@@ -142,7 +149,7 @@ impl Counters {
 
     fn breakdown(&mut self, usage: Bytes) -> Option<MemoryReading> {
         let extra = number(self.extra.as_ref(), &mut self.buffer).unwrap_or_default();
-        let limit = number(self.limit.as_ref(), &mut self.buffer).filter(|&limit| limit < NO_LIMIT);
+        let limit = number(self.limit.as_ref(), &mut self.buffer).filter(|&limit| limit < *NO_LIMIT);
         let stat = text(self.stat.as_ref(), &mut self.buffer)?;
         // Of v1's two halves, only the second counts the steps below.
         let start = if self.unified { 0 } else { stat.find("total_").unwrap_or(0) };
