@@ -46,6 +46,15 @@ impl Case<'_> {
         if share < self.get(threshold) { Severity::Waste } else { Severity::Tip }
     }
 
+    /// Returns the job's cores in words. The table counts hardware threads, so any difference is explained.
+    pub fn cores_in_words(&self) -> Option<String> {
+        let cores = self.physical_cores()?;
+        Some(match self.job.allocation.cpus {
+            Some(threads) if threads > cores => format!("{cores} cores ({threads} threads)"),
+            _ => format!("{cores} cores"),
+        })
+    }
+
     pub fn has_idle_cores(&self) -> bool {
         self.is_telling && cores::are_idle(self)
     }

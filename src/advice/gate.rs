@@ -6,8 +6,9 @@
 
 use super::facts::Facts;
 use super::need::Needs;
+use super::option::NewOption;
 use super::outcome::{HeldBack, Hold};
-use super::request::{Bounds, Grant, NewOption, Proposal, granted, is_layout_loose, spell};
+use super::request::{Bounds, Grant, Proposal, granted, is_layout_loose, spell};
 use super::sizes::Sizes;
 use crate::model::Resource;
 use crate::slurm::limits::Knowledge;

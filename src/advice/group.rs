@@ -8,9 +8,9 @@ use super::facts::Facts;
 use super::figures::{self, Figure, Figures};
 use super::findings::{self, Tally};
 use super::need::Needs;
+use super::option::NewOption;
 use super::outcome::{Advice, Basis, Doubt, Finding};
 use super::policy::Policy;
-use super::request::NewOption;
 use super::witness::{Company, Witness};
 use crate::model::{Inventory, JobId, JobState, Resource, Run, Spread};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::request::{NewOption, typed};
+use super::option::{NewOption, typed};
 use crate::model::{Receipt, ReceiptFinding, Resource, RuleId, Tie};
 use crate::slurm::options::OptionName;
 

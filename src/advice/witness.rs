@@ -36,7 +36,7 @@ pub struct Witness {
 /// What tells one piece of work from another, as hashes.
 #[derive(Clone, Copy)]
 struct Work {
-    /// This covers the job's name and comment, its arguments and its place in an array.
+    /// This covers the job's name and comment, its arguments, what it exports and its place in an array.
     input: u64,
     /// This covers the script's body, where that is known.
     body: Option<u64>,
@@ -91,6 +91,10 @@ impl Work {
         let wrapped = submission.command_line.as_deref().filter(|line| line.contains("--wrap"));
         let wrapped = wrapped.and_then(|line| line.get(Directives::of_command_line(line).wrap_start?..));
         let arguments = submission.arguments.as_deref();
+        let words = submission.command_line.as_deref().unwrap_or_default();
+        let exported = words
+            .split_once(" --export")
+            .and_then(|(_, rest)| rest.trim_start_matches([' ', '=']).split(' ').next());
         let task = job.id.array.map(|(_, index)| index);
         let body = job.script.as_ref().map(|script| &script.body_hash).filter(|body| !body.is_empty());
         Self {
@@ -98,6 +102,7 @@ impl Work {
                 &submission.name,
                 &submission.comment,
                 arguments.unwrap_or_default(),
+                exported,
                 wrapped,
                 task,
             )),

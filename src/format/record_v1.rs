@@ -263,6 +263,7 @@ frozen_struct!(ScriptForm for ScriptFacts {
 
     "program" program: Option<String>,
     "ties" ties: Vec<Tie>,
+    "array" array: Option<String>,
 });
 
 frozen_struct!(TieForm for Tie {

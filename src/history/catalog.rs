@@ -1,14 +1,17 @@
 //! The runs that a command is about, each from the best source that has it.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Observer;
 use super::script::OwnScripts;
 use crate::advice::{self, Advice, Member, Policy, Unstarted, advise_group, latest_of};
 use crate::history::{Group, GroupKind};
 use crate::model::{Inventory, JobId, JobState, Measured, Run, ScriptFacts, Seconds, Submission, UnixTime};
+use crate::slurm::directives::Directives;
+use crate::slurm::options::OptionName;
 use crate::slurm::sacct::AccountedRun;
+use crate::slurm::values::array_indices;
 
 /// A node's idea of when a run began is this close to the controller's, or else later, but within the run.
 const CLOCK_SKEW: Seconds = Seconds(5.0);
@@ -237,7 +240,17 @@ impl Catalog {
 
     /// Returns the group of `entries`, all of which stand for the request.
     pub fn group(&self, kind: GroupKind, name: String, entries: &[Entry<'_>], policy: &Policy) -> Group {
-        self.group_with(kind, name, entries, policy, |_, run| Member { run, stands: true })
+        let edited_since = |run: &Run| {
+            if kind == GroupKind::Script { self.own_scripts.as_ref()?.edited_since(run) } else { None }
+        };
+        let group = self.group_with(kind, name, entries, policy, |_, mut run| {
+            // The request will be pasted into the script as it is now.
+            if let Some(saved) = edited_since(&run) {
+                saved.script.lend_ties_to(run.to_mut());
+            }
+            Member { run, stands: true }
+        });
+        Group { was_edited: group.latest.as_ref().and_then(edited_since).is_some(), ..group }
     }
 
     /// `member` may fill in more of each run before it is judged, and says whether the run stands.
@@ -259,13 +272,13 @@ impl Catalog {
         started.sort_by_key(|entry| entry.started_at().0 as i64);
         let members = started.iter().map(|&entry| member(entry, self.job(entry)));
         let latest = latest_of(&members).map(|(_, member)| member.run.into_owned());
-        let advice = advise_group(members, unstarted(entries), &self.inventory, policy);
-        Group { kind, name, folder: None, program: None, states, latest, advice }
+        let advice = advise_group(members, unstarted(entries, latest.as_ref()), &self.inventory, policy);
+        Group { kind, name, folder: None, program: None, was_edited: false, states, latest, advice }
     }
 }
 
 /// An array that was cancelled before it was through counts only until the workload is submitted again.
-fn unstarted(entries: &[Entry<'_>]) -> Unstarted {
+fn unstarted(entries: &[Entry<'_>], latest: Option<&Run>) -> Unstarted {
     let latest_submission = entries.iter().map(|entry| entry.id().submitted()).max();
     let is_missing = |entry: &Entry<'_>| {
         let is_task =
@@ -274,5 +287,23 @@ fn unstarted(entries: &[Entry<'_>]) -> Unstarted {
             && !entry.has_started()
             && (!entry.state().has_ended() || Some(entry.id().submitted()) == latest_submission)
     };
-    if entries.iter().any(is_missing) { Unstarted::SomeTasks } else { Unstarted::None }
+    let lacks_tasks =
+        entries.iter().any(is_missing) || latest.is_some_and(|latest| names_untried_tasks(latest, entries));
+    if lacks_tasks { Unstarted::SomeTasks } else { Unstarted::None }
+}
+
+/// Accounting may have no row for a task that was cancelled while it waited, and a pilot leaves tasks out.
+fn names_untried_tasks(latest: &Run, entries: &[Entry<'_>]) -> bool {
+    if latest.id.array.is_none() {
+        return false;
+    }
+    let started = entries.iter().filter(|entry| entry.has_started());
+    let tried: HashSet<u32> = started.filter_map(|entry| Some(entry.id().array?.1)).collect();
+    let typed = Directives::of_command_line(latest.submission.command_line.as_deref().unwrap_or_default());
+    let in_script = latest.script.as_ref().and_then(|script| script.array.as_deref());
+    [typed.value(OptionName::Array), in_script]
+        .into_iter()
+        .flatten()
+        .flat_map(array_indices)
+        .any(|index| !tried.contains(&index))
 }

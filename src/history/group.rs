@@ -32,6 +32,8 @@ pub struct Group {
     /// These two tell apart workloads of one name.
     pub folder: Option<String>,
     pub program: Option<String>,
+    /// The script's body has changed since the latest run.
+    pub was_edited: bool,
     /// How many runs are in each state, those that have not ended included.
     pub states: BTreeMap<JobState, u32>,
     /// The last run that ended, whose request the advice starts from.

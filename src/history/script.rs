@@ -57,7 +57,9 @@ impl Script {
 
     /// Tells `job` that its next request is for this script, which may not be the one that it ran.
     pub fn lend_ties_to(&self, job: &mut Run) {
-        job.script.get_or_insert_default().ties.clone_from(&self.facts.ties);
+        let facts = job.script.get_or_insert_default();
+        facts.ties.clone_from(&self.facts.ties);
+        facts.array.clone_from(&self.facts.array);
         if let Some(directives) = self.directives_of(job)
             && let Measured::Value(request) = &mut job.request
         {
@@ -121,8 +123,8 @@ pub struct OwnScripts {
     by_path: Mutex<HashMap<String, Option<Arc<SavedScript>>>>,
 }
 
-struct SavedScript {
-    script: Script,
+pub struct SavedScript {
+    pub script: Script,
     modified_at: UnixTime,
 }
 
@@ -132,9 +134,18 @@ impl OwnScripts {
     }
 
     pub fn has_more_on(&self, job: &Run) -> bool {
-        job.script.is_none()
-            && job.submission.user.as_ref() == Some(&self.user)
-            && job.submission.script.is_some()
+        job.script.is_none() && self.is_own(job)
+    }
+
+    fn is_own(&self, job: &Run) -> bool {
+        job.submission.user.as_ref() == Some(&self.user) && job.submission.script.is_some()
+    }
+
+    /// Returns the script as it is now, if its body is not the one that `job` is known to have run.
+    pub fn edited_since(&self, job: &Run) -> Option<Arc<SavedScript>> {
+        let ran = &job.script.as_ref()?.body_hash;
+        let saved = if self.is_own(job) { self.read(job) } else { None };
+        saved.filter(|saved| !ran.is_empty() && *ran != saved.script.facts.body_hash)
     }
 
     pub fn fill_in(&self, job: &mut Run) {

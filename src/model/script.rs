@@ -11,6 +11,8 @@ pub struct ScriptFacts {
 
     /// The program that the script starts, which tells one generated script from another.
     pub program: Option<String>,
+    /// The value of the script's own `--array`, which a command line can override.
+    pub array: Option<String>,
     pub ties: Vec<Tie>,
 }
 

@@ -251,7 +251,7 @@ impl Run {
             peak: rows.node_memory?,
             allocated: self.allocation.memory.map(|memory| memory.split(self.node_count())),
             all_nodes: rows.memory?,
-            certainty: if tasks_known { Certainty::Rough } else { Certainty::AtLeast },
+            certainty: if tasks_known && !rows.lacks_steps { Certainty::Rough } else { Certainty::AtLeast },
             source: Source::Accounting,
             complete: rows.settled && tasks_known && !rows.lacks_steps,
             cache: None,

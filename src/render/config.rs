@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::group::EDITED;
 use super::page::clean;
 use super::verdict::held_back;
 use crate::advice::Shape;
@@ -17,7 +18,10 @@ pub fn sbatch(groups: &[Group]) -> String {
     let block = |group: &Group| {
         let advice = &group.advice.advice;
         let options = advice.options();
-        let notes = held_back(advice).into_iter().map(|note| format!("# {}\n", clean(note)));
+        let notes = held_back(advice)
+            .into_iter()
+            .chain(group.was_edited.then(|| EDITED.into()))
+            .map(|note| format!("# {}\n", clean(note)));
         let lines: Vec<String> =
             options.iter().map(|option| format!("#SBATCH {}\n", clean(option))).chain(notes).collect();
         let verdict = if options.is_empty() { ": nothing to change" } else { "" };

@@ -13,6 +13,8 @@ use crate::words::{count, index_ranges, list, percent};
 
 pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
 
+pub const EDITED: &str = "The script has been edited since these runs, and may now need more.";
+
 impl Group {
     pub fn title(&self) -> String {
         let name = match (&self.latest, self.kind) {
@@ -170,6 +172,9 @@ pub fn exceptions(group: &Group) -> Vec<String> {
                 shorten(group.members(ids), 300)
             ));
         }
+    }
+    if group.was_edited {
+        notes.push(EDITED.into());
     }
     if latest_is_accounted(group) {
         notes.push(POLLED_MEMORY.into());

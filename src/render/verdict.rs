@@ -62,7 +62,7 @@ pub fn reason(hold: &Hold) -> String {
         Hold::Line(tie) => line_words(tie),
         Hold::Option(option) => format!("the job's {option} depends on the present size"),
         Hold::LooseLayout => {
-            "Slurm may spread the tasks differently next time; --ntasks-per-node would fix them".into()
+            "Slurm may spread the tasks differently next time; --ntasks-per-node would pin them".into()
         }
         Hold::LimitsUnread => "the cluster's limits could not be read".into(),
         Hold::ClusterLimit => "the cluster's limits do not allow the change".into(),
@@ -104,11 +104,12 @@ fn doubt_words(doubt: Doubt) -> String {
 /// The words never include `#SBATCH`, since programs take a line that starts so for part of the request.
 fn line_words(tie: &Tie) -> String {
     let effect = match tie.kind {
+        TieKind::StepShare if tie.amount.is_none() => "gives a step a share of its own, which must still fit",
         TieKind::Size | TieKind::PossibleSize | TieKind::TotalCores | TieKind::StepShare => {
             "counts on that much; change it to go lower"
         }
         TieKind::ConcurrentSteps => "runs steps side by side, which would then queue",
-        TieKind::Arithmetic => "works from how much the job has",
+        TieKind::Arithmetic => "depends on how much the job is given",
         TieKind::Workers => "starts a worker for each core, and they may be waiting on something else",
         TieKind::ForeignDirective => "overrides the same option of Slurm's; write it in Slurm's form",
         TieKind::IgnoredDirective => "comes after a command, so sbatch ignores it; move it to the top",

@@ -200,20 +200,6 @@ impl Directives {
         self.value(name)?.parse().ok().filter(|&count| count > 0)
     }
 
-    /// Returns the indices that `--array` names, as in `0-9:3,20%2`.
-    pub fn array_indices(&self) -> impl Iterator<Item = u32> {
-        let ranges =
-            self.value(OptionName::Array).and_then(|array| array.split('%').next()).unwrap_or_default();
-        let indices = |range: &str| {
-            let (range, step) = range.split_once(':').unwrap_or((range, "1"));
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            Some(
-                (first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step.parse::<usize>().ok()?.max(1)),
-            )
-        };
-        ranges.split(',').filter_map(indices).flatten()
-    }
-
     /// Whether one of these options sets the size of `resource`.
     pub fn sets(&self, resource: Resource) -> bool {
         self.options.iter().any(|option| option.name.resource() == Some(resource))
@@ -228,9 +214,12 @@ impl Directives {
         let hinted_threads = (self.value(OptionName::Hint) == Some("nomultithread")).then_some(1);
         let gpu_options = [OptionName::GpuBind, OptionName::GpuFreq, OptionName::GresFlags];
 
-        request.signal_lead = request.signal_lead.or(signal_lead);
-        request.time_min = request.time_min.or_else(|| values::time_limit(self.value(OptionName::TimeMin)?));
-        request.min_cpus_per_node = request.min_cpus_per_node.or_else(|| self.count(OptionName::MinCpus));
+        // Where the run and these options differ, the larger figure is the one that a new request must allow for.
+        let longer = |a: Option<Seconds>, b| a.into_iter().chain(b).reduce(Seconds::max);
+        request.signal_lead = longer(request.signal_lead, signal_lead);
+        request.time_min =
+            longer(request.time_min, self.value(OptionName::TimeMin).and_then(values::time_limit));
+        request.min_cpus_per_node = request.min_cpus_per_node.max(self.count(OptionName::MinCpus));
         request.tasks_per_gpu = request.tasks_per_gpu.or_else(|| self.count(OptionName::TasksPerGpu));
         request.threads_per_core =
             request.threads_per_core.or(self.count(OptionName::ThreadsPerCore)).or(hinted_threads);

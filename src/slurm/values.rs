@@ -64,6 +64,16 @@ pub fn decimal(text: &str) -> Option<f64> {
         .filter(|&number| number < 1e30)
 }
 
+/// Returns the indices that a value of `--array` names, as in `0-9:3,20%2`.
+pub fn array_indices(array: &str) -> impl Iterator<Item = u32> {
+    let indices = |range: &str| {
+        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step.parse::<usize>().ok()?.max(1)))
+    };
+    array.split('%').next().unwrap_or_default().split(',').filter_map(indices).flatten()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

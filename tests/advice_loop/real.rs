@@ -25,7 +25,7 @@ pub const REAL: &[Workload] = &[
     job("pandas-omp", "--cpus-per-task=12 --mem=32G --time=10", "export OMP_NUM_THREADS=6\npython3 pandas_groups.py").changes("--cpus-per-task --mem").holds_back("cores"),
     job("duckdb", "--cpus-per-task=2 --mem=32G --time=10", "python3 duckdb_query.py").changes("--mem"),
     job("r-bootstrap", "--cpus-per-task=4 --mem-per-cpu=4G --time=10", "Rscript bootstrap.R").changes("--cpus-per-task --mem-per-cpu"),
-    job("lammps-mpi", "--nodes=1 --ntasks=2 --mem-per-cpu=4G --time=10", "mpirun --bind-to none -np $SLURM_NTASKS lmp -in melt.lammps -log none | grep '^result'").changes("--mem-per-cpu"),
+    job("lammps-mpi", "--nodes=1 --ntasks=2 --mem-per-cpu=4G --time=10", "mpirun --mca if_base_retain_loopback 1 --mca oob_tcp_if_include lo --bind-to none -np $SLURM_NTASKS lmp -in melt.lammps -log none | grep '^result'").changes("--mem-per-cpu"),
     job("bwa-samtools", "--cpus-per-task=2 --mem=16G --time=10", "bwa mem -t $SLURM_CPUS_PER_TASK -K 10000000 genome.fa reads.fq 2>/dev/null | samtools sort | samtools view | md5sum").after("python3 make_data.py reads; bwa index genome.fa 2>/dev/null").changes("--mem"),
     job("java-xmx", "--mem=16G --time=10", "java -Xmx2g Heap").after("javac Heap.java").changes("--mem").holds_back("memory"),
     job("java-default-heap", "--mem=8G --time=4:00:00", "java Heap").after("javac Heap.java").changes("--time").holds_back("memory"),

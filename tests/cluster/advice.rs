@@ -143,6 +143,10 @@ fn fix_says_why_a_run_does_not_stand_and_writes_only_if_it_is_named() {
     });
     cluster.alice("echo 'workload hold=5000' >>edited.sh");
     cluster.settle();
+    jobs[0].records(2);
+    jobs[2].records(1);
+    assert_eq!(group_named(&cluster, "/home/alice/pilot.sh")["next_request"], json!([]));
+    assert!(cluster.alice("rightsize history").contains("The script has been edited since"));
     for (job, (file, _, _, runs, why)) in jobs.iter().zip(cases) {
         job.records(runs);
         let refused = cluster.user("alice", &format!("rightsize fix --write {file}"));

@@ -95,6 +95,15 @@ fn an_array_with_running_or_waiting_tasks_is_not_cut() {
 }
 
 #[test]
+fn a_task_that_left_no_row_is_still_missed() {
+    let request = |submit_line| {
+        let tasks = ["5_1", "5_3"].map(|id| Ran { id, submit_line, ..RAN });
+        groups(&table(&tasks))[0]["next_request"].as_array().unwrap().len()
+    };
+    assert_eq!(["sbatch --array=1-5:2%2 a.sh", "sbatch --array=1-3:2 a.sh"].map(request), [0, 2]);
+}
+
+#[test]
 fn a_small_input_does_not_settle_a_large_ones_kill_in_any_export() {
     let killed =
         Ran { name: "nf-SORT_(large)", state: "OUT_OF_MEMORY", elapsed: "05:00:00", peak: "64G", ..RAN };
@@ -198,6 +207,15 @@ fn well_sized_is_not_said_of_what_accounting_cannot_show() {
         report.contains("Shown to fit: time. Not shown: cores and memory.") && !report.contains("well sized"),
         "{report}"
     );
+}
+
+#[test]
+fn fix_allows_for_a_tie_that_has_grown_since_the_run() {
+    let script = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&script, "#!/bin/bash\n#SBATCH --time=1-00:00:00 --time-min=5:00:00\nwork\n").unwrap();
+    let rows = table(&[Ran { submit_line: "sbatch --time-min=5 a.sh", ..RAN }]);
+    let diff = feed(rightsize(&["fix", script.path().to_str().unwrap(), "1", "--sacct", "-"]), rows).ok();
+    assert!(diff.contains("+#SBATCH --time=00:30:00 --time-min=00:30:00"), "{diff}");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! What Slurm would give the job for a set of new options, with all its other options as they were.
 
-use super::NewOption;
-use super::memory::cpus_with_memory;
 use crate::advice::facts::Facts;
+use crate::advice::option::NewOption;
 use crate::advice::sizes::Sizes;
 use crate::model::{Bytes, MemoryRequest, Request};
+use crate::slurm::limits::Knowledge;
 
 #[derive(Clone, Debug)]
 pub struct Grant {
@@ -98,4 +98,24 @@ fn memory_per_node(
         MemoryRequest::WholeNode if request.default_memory => None,
         MemoryRequest::WholeNode => facts.memory_allocated(),
     }
+}
+
+/// Returns how many times a node gets `--mem-per-cpu` while the job's cores stay as they are.
+///
+/// That is not always the number of CPUs allocated: with one thread a core, Slurm counts both of a core's
+/// threads and gives memory for one.
+fn cpus_with_memory(facts: &Facts<'_>) -> Option<u32> {
+    let request = facts.request()?;
+    let nodes_are_alike = facts.limits.has_uniform_threads || facts.limits.knowledge == Knowledge::NoCluster;
+    if let (Some(MemoryRequest::PerCpu(each)), Some(all)) = (request.memory, facts.memory_allocated())
+        && nodes_are_alike
+        && each > Bytes::ZERO
+        && all.0.is_multiple_of(each.0)
+    {
+        return u32::try_from(all.0 / each.0).ok();
+    }
+    let asked =
+        facts.layout.map(|layout| layout.cpus_per_task.saturating_mul(layout.tasks())).or(request.cpus);
+    let cpus = asked.into_iter().chain(facts.job.allocation.cpus).min()?;
+    Some(cpus / facts.job.node_count())
 }

@@ -1,10 +1,9 @@
 //! Writes an amount of memory for each node as one of Slurm's three options.
 
-use super::NewOption;
 use super::grant::granted;
 use crate::advice::facts::Facts;
+use crate::advice::option::NewOption;
 use crate::model::{Bytes, MemoryRequest, Resource, TieKind};
-use crate::slurm::limits::Knowledge;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rounding {
@@ -53,26 +52,6 @@ fn spelling(facts: &Facts<'_>) -> Option<fn(Bytes) -> NewOption> {
         None if facts.job.node_count() > 1 && facts.layout.is_none() => NewOption::MemPerCpu,
         _ => NewOption::Mem,
     })
-}
-
-/// Returns how many times a node gets `--mem-per-cpu` while the job's cores stay as they are.
-///
-/// That is not always the number of CPUs allocated: with one thread a core, Slurm counts both of a core's
-/// threads and gives memory for one.
-pub fn cpus_with_memory(facts: &Facts<'_>) -> Option<u32> {
-    let request = facts.request()?;
-    let nodes_are_alike = facts.limits.has_uniform_threads || facts.limits.knowledge == Knowledge::NoCluster;
-    if let (Some(MemoryRequest::PerCpu(each)), Some(all)) = (request.memory, facts.memory_allocated())
-        && nodes_are_alike
-        && each > Bytes::ZERO
-        && all.0.is_multiple_of(each.0)
-    {
-        return u32::try_from(all.0 / each.0).ok();
-    }
-    let asked =
-        facts.layout.map(|layout| layout.cpus_per_task.saturating_mul(layout.tasks())).or(request.cpus);
-    let cpus = asked.into_iter().chain(facts.job.allocation.cpus).min()?;
-    Some(cpus / facts.job.node_count())
 }
 
 /// Rounds up to 100 MiB, and from 2 GiB on to a whole GiB.

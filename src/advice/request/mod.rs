@@ -5,13 +5,11 @@
 
 mod grant;
 mod memory;
-mod option;
 mod proposal;
 mod spelling;
 mod ties;
 
 pub(super) use grant::{Grant, granted};
-pub use option::{NewOption, typed};
 pub(super) use proposal::Proposal;
 pub(super) use spelling::{is_layout_loose, spell};
 pub(super) use ties::Bounds;

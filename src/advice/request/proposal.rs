@@ -1,12 +1,12 @@
 //! Chooses the sizes that should change: those far from the need, as far as the ties let them move.
 
-use super::Bounds;
 use super::memory::{self, Rounding};
 use super::spelling::{count_in_scope, gpus_and_cores};
+use super::ties::Bounds;
 use crate::advice::evidence::time::round_up;
 use crate::advice::facts::Facts;
 use crate::advice::need::{Need, Needs, larger};
-use crate::advice::outcome::{HeldBack, Hold};
+use crate::advice::outcome::{Doubt, HeldBack, Hold};
 use crate::advice::sizes::Sizes;
 use crate::advice::threshold;
 use crate::model::{Bytes, Resource, RuleId, Seconds};
@@ -187,8 +187,16 @@ impl Proposal {
                 Choice { wish: Some(more), plan: None, hold: Some(Hold::ClusterLimit) }
             });
         }
-        if !facts.policy.is_on(RuleId::ExcessTime) || need.seen? >= now * facts.get(&threshold::time::BELOW) {
+        if !facts.policy.is_on(RuleId::ExcessTime) {
             return None;
+        }
+        let far_below = now * facts.get(&threshold::time::BELOW);
+        if need.seen? >= far_below {
+            // A short last leg looks like waste, so the reason that it is not is given.
+            let is_last_leg =
+                matches!(need.must_keep, Some((_, Doubt::Resumed))) && facts.job.elapsed < far_below;
+            return is_last_leg
+                .then(|| Choice { hold: Some(Hold::Doubt(Doubt::Resumed)), ..Choice::default() });
         }
         let is_worthwhile = |time: Seconds| facts.policy.is_worthwhile_cut(now.0, time.0);
         let choice = cut(need, Seconds::ZERO, None, is_worthwhile)?;

@@ -1,10 +1,10 @@
 //! Writes a plan as options in the user's own spelling, together with the options that must change with them.
 
-use super::NewOption;
 use super::grant::granted;
 use super::memory::{self, Rounding};
 use crate::advice::facts::Facts;
 use crate::advice::layout::Layout;
+use crate::advice::option::NewOption;
 use crate::advice::sizes::Sizes;
 use crate::model::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request};
 

@@ -55,8 +55,10 @@ impl Bounds {
             TieKind::ForeignDirective | TieKind::IgnoredDirective | TieKind::InnerScript => true,
             // The step would keep its own limit, however much the job had.
             TieKind::StepShare => resource == Resource::Memory && is_raise && takes_all_memory(tie),
-            // The variable that the script reads would change, or vanish with another spelling.
-            TieKind::Arithmetic => resource == Resource::Memory && !is_raise,
+            // What the script reads would change, and a memory variable could vanish with another spelling.
+            TieKind::Arithmetic | TieKind::Unknown => {
+                matches!(resource, Resource::Memory | Resource::Time) && !is_raise
+            }
             _ => false,
         })
     }

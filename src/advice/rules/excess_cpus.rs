@@ -20,11 +20,12 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     }
     let cpu = case.cpu?;
     let cores = case.physical_cores()?;
+    let had = case.cores_in_words()?;
     let used = match cpu.peak_cores.map(|peak| (peak - 0.1).ceil().max(1.0)) {
         Some(peak) if peak <= f64::from(cores) / 2.0 => {
-            format!("The job kept at most {peak} of its {cores} cores busy.")
+            format!("The job kept at most {peak} of its {had} busy.")
         }
-        _ => format!("The job kept {:.1} of its {cores} cores busy on average.", cpu.cores),
+        _ => format!("The job kept {:.1} of its {had} busy on average.", cpu.cores),
     };
     let advice = match case.layout {
         _ if case.request_covers_cores() => "",

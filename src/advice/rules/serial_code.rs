@@ -21,15 +21,15 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     {
         return None;
     }
-    let cores = case.physical_cores()?;
+    let cores = case.cores_in_words()?;
     let advice = match case.layout {
         Some(layout) if layout.tasks() > 1 => {
             "To run several tasks, start the program with srun; if it is not made for that, ask for one."
         }
-        _ if !case.request_covers_cores() => "Try it without --exclusive, or turn on the program's threads.",
+        _ if case.has_whole_nodes() => "Try it without --exclusive, or turn on the program's threads.",
         _ => "Ask for fewer, or turn on the program's threads.",
     };
     let severity = case.waste_if(case.core_efficiency()?, &WASTE_BELOW);
-    let message = format!("Only one of your {cores} cores was ever busy. {advice}");
+    let message = format!("Only one of your {cores} was ever busy. {advice}");
     Some(Verdict::new(severity, case.cost_of_idle_cores(), message))
 }

@@ -14,6 +14,12 @@ static SHRINKS_CORES: Pattern = Pattern::new(
         | \s+ (?: - | //? | %/?%? ) \s+ [\w$]+ )"#,
 );
 static IN_SHELL_ARITHMETIC: Pattern = Pattern::new(r"\(\( [^)]* \x01 [^\x02]* \x02 [^)]*? [-/%<>] [^)]* \)*");
+static IN_A_CALCULATOR: Pattern = Pattern::new(
+    r"\x01 [^\x02]* \x02 [^|;]* \| \s* (?:awk|bc) \b | \b awk \s+ -v \s* \w+= .? \x01 [^\x02]* \x02",
+);
+static READS_TIME_LIMIT: Pattern = Pattern::new(
+    r"\b SLURM_JOB_END_TIME \b | \b squeue \s [^|;]* (?: % \.? \d* [lLe] | (?i:TimeLeft|TimeLimit|EndTime) ) \b | \b scontrol \s .* \b (?:TimeLimit|EndTime) \b",
+);
 static WORKERS: Pattern = Pattern::new(
     r#"(?: \b xargs \s (?:[^|;]*?\s)? (?: -\w*P | --max-procs ) | \b ThreadPool \w* \( (?: \w+ \s* = )? [\w(.\["']* | \b aria2c \s [^|;]*? -[jx] )
     [=\s"']* \x01 [^\x02]* \x02
@@ -31,7 +37,11 @@ pub fn ties(lines: &[Line]) -> Vec<Tie> {
     let mut ties = Vec::new();
     for line in lines {
         let text = line.text.as_str();
-        if let Some(found) = SHRINKS_CORES.first(text).or_else(|| IN_SHELL_ARITHMETIC.first(text)) {
+        if let Some(found) = SHRINKS_CORES
+            .first(text)
+            .or_else(|| IN_SHELL_ARITHMETIC.first(text))
+            .or_else(|| IN_A_CALCULATOR.first(text))
+        {
             ties.push(line.tie(Resource::Cores, TieKind::Arithmetic, None, found.text()));
         }
         if let Some(found) = WORKERS.first(text)
@@ -46,6 +56,9 @@ pub fn ties(lines: &[Line]) -> Vec<Tie> {
         }
         if let Some(found) = READS_MEMORY.first(text) {
             ties.push(line.tie(Resource::Memory, TieKind::Arithmetic, None, found.text()));
+        }
+        if let Some(found) = READS_TIME_LIMIT.first(text) {
+            ties.push(line.tie(Resource::Time, TieKind::Arithmetic, None, found.text()));
         }
         if !has_fixed_heap && !text.trim_start().starts_with("module ") && JAVA.is_in(text) {
             ties.push(line.tie(Resource::Memory, TieKind::Arithmetic, None, "java without -Xmx"));

@@ -16,6 +16,9 @@ mod tests;
 pub use programs::program;
 
 use crate::model::{ScriptFacts, Tie, TieKind, script};
+use crate::slurm::directives::Directives;
+use crate::slurm::options::OptionName;
+use lines::{Arguments, CORES_BEGIN, Line};
 
 /// Enough ties are kept to find the one that binds, and few enough to keep a record small.
 const MAX_TIES: usize = 32;
@@ -28,26 +31,40 @@ pub struct NamedFile {
 
 /// Returns the paths of the programs and inputs that `text` names, as they would be opened from the job's folder.
 pub fn named_files(text: &[u8]) -> Vec<String> {
-    programs::named_files(&lines::of(text))
+    programs::named_files(&lines::of(text, Arguments::Unknown))
 }
 
 pub fn facts(text: &[u8], named: &[NamedFile]) -> ScriptFacts {
     let mut ties = directives::ties(text);
-    ties.extend(ties_in_code(text));
+    let script_lines = lines::of(text, Arguments::Unknown);
+    ties.extend(ties_in_code(&script_lines));
     for file in named {
+        let passes_cores = |line: &Line| {
+            line.text.split_once(&file.name).is_some_and(|(_, rest)| rest.contains(CORES_BEGIN))
+        };
+        let arguments =
+            if script_lines.iter().any(passes_cores) { Arguments::HoldCoreCount } else { Arguments::Unknown };
         ties.extend(
-            ties_in_code(&file.text).into_iter().map(|tie| Tie { file: Some(file.name.clone()), ..tie }),
+            ties_in_code(&lines::of(&file.text, arguments))
+                .into_iter()
+                .map(|tie| Tie { file: Some(file.name.clone()), ..tie }),
         );
     }
+    let header = Directives::of_script(text);
+    let array = header.first().and_then(|first| first.value(OptionName::Array)).map(str::to_owned);
     let body = text.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"#SBATCH"));
-    ScriptFacts { body_hash: script::hash(body), program: program(text), ties: strongest(ties) }
+    ScriptFacts {
+        body_hash: script::hash(body),
+        program: programs::program_in(&script_lines),
+        array,
+        ties: strongest(ties),
+    }
 }
 
-fn ties_in_code(text: &[u8]) -> Vec<Tie> {
-    let lines = lines::of(text);
-    let mut ties = steps::ties(&lines);
+fn ties_in_code(lines: &[Line]) -> Vec<Tie> {
+    let mut ties = steps::ties(lines);
     ties.extend(lines.iter().flat_map(sizes::ties));
-    ties.extend(allocation::ties(&lines));
+    ties.extend(allocation::ties(lines));
     ties.sort_by_key(|tie| tie.line);
     ties
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::lines::{self, Line};
+use super::lines::{self, Arguments, Line};
 use super::pattern::Pattern;
 use super::steps::without_srun_options;
 
@@ -53,13 +53,18 @@ static CHANGES_FOLDER: Pattern = Pattern::new(r#"^ \s* cd \s+ ["']? (?<folder>[^
 static CODE_FILE: Pattern = Pattern::new(
     r#"" (?<quoted> [^"]+ \.(?:py|sh|bash|[Rr]|jl|pl|m|gjf) ) " | (?<bare> [^\s"'=<>|;&()]+ \.(?:py|sh|bash|[Rr]|jl|pl|m|gjf) ) (?: [\s;|&)'"] | $ )"#,
 );
+static PYTHON_MODULE: Pattern = Pattern::new(r"\b python[\d.]* \s+ (?: -\w \s+ )* -m \s+ (?<module>[\w.]+)");
 static SUBMIT_FOLDER: Pattern = Pattern::new(r"^ \$ \{? (?:SLURM_SUBMIT_DIR|PWD) \}? /?");
 
 /// Returns the first program that does more than prepare, as its user would name it: `bwa`, `python train.py`.
 pub fn program(script: &[u8]) -> Option<String> {
+    program_in(&lines::of(script, Arguments::Unknown))
+}
+
+pub fn program_in(lines: &[Line]) -> Option<String> {
     let commands_of =
         |line: &Line| without_srun_options(&line.text).split([';', '&', '|']).find_map(program_of);
-    Some(lines::of(script).iter().find_map(commands_of)?.chars().take(MAX_NAME_CHARS).collect())
+    Some(lines.iter().find_map(commands_of)?.chars().take(MAX_NAME_CHARS).collect())
 }
 
 fn program_of(command: &str) -> Option<String> {
@@ -96,7 +101,12 @@ pub fn named_files(lines: &[Line]) -> Vec<String> {
             folder = resolve(&folder, next);
         }
         let paths = CODE_FILE.all(&line.text).filter_map(|found| found.part("quoted").or(found.part("bare")));
-        for path in paths.map(|path| resolve(&folder, path).to_string_lossy().into_owned()) {
+        let modules =
+            PYTHON_MODULE.all(&line.text).filter_map(|found| Some(found.part("module")?.replace('.', "/")));
+        let paths = paths
+            .map(str::to_owned)
+            .chain(modules.flat_map(|module| [format!("{module}.py"), format!("{module}/__main__.py")]));
+        for path in paths.map(|path| resolve(&folder, &path).to_string_lossy().into_owned()) {
             if !files.contains(&path) && files.len() < MAX_FILES {
                 files.push(path);
             }

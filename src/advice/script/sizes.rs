@@ -6,8 +6,8 @@ use super::steps::without_srun_options;
 use crate::model::{Bytes, Resource, Tie, TieKind};
 
 static THREADS: Pattern = Pattern::new(
-    r#"(?: \b (?: \w+_NUM_THREADS | \w+_MAX_THREADS | GOMAXPROCS ) \s* ["']? \]? \s* =
-        | (?:^|\s) --? (?i: (?: (?:n|num|max) [-_]? )? (?:threads?|cpus?|cores|jobs|workers|processes|procs?) | nt | ntomp | runThreadN | parallel ) [=\s]
+    r#"(?: \b (?: \w+_NUM_THREADS | \w+_MAX_THREADS | GOMAXPROCS | (?:SRUN|SLURM)_CPUS_PER_TASK \x02? ) \s* ["']? \]? \s* =
+        | (?:^|\s) --? (?i: (?: (?:n|num|max) [-_]? )? (?:threads?|cpus?|cores|jobs|workers|processes|procs?) | cpus-per-task | nt | ntomp | runThreadN | parallel ) [=\s]
         | \b (?: n_jobs | max_workers | num_workers | n_workers | processes | mc\.cores | n_?threads? | num_threads | (?i:nprocshared) ) \s* =
         | \b (?: Pool | \w+PoolExecutor | makeCluster | makeForkCluster | registerDoParallel | set_num_threads | setDTthreads | parpool ) \(
         | \b (?: xargs \s [^|;]*? -P | (?:parallel|make|ninja) \s [^|;]*? -j )

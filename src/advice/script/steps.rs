@@ -49,7 +49,7 @@ fn of_step(line: &Line, command: &str, side_by_side: bool) -> Vec<Tie> {
             let amount = if side_by_side { None } else { amount };
             ties.push(line.tie(resource, TieKind::StepShare, amount, &words(option)));
         }
-        if let (OptionName::Tasks, Some(tasks)) = (option.name, step.count(OptionName::Tasks)) {
+        if let (OptionName::Tasks, Some(tasks @ 2..)) = (option.name, step.count(OptionName::Tasks)) {
             let cores = u64::from(tasks) * u64::from(step.count(OptionName::CpusPerTask).unwrap_or(1));
             ties.push(line.tie(Resource::Cores, TieKind::TotalCores, Some(cores), &words(option)));
         }

@@ -48,6 +48,16 @@ fn steps_tie_what_they_name() {
         ("srun --mem=8G work", "Memory StepShare 8192"),
         ("srun --mem-per-cpu 2G work", "Memory StepShare"),
         ("srun --gres=gpu:2 work", "Gpus StepShare 2"),
+        ("export SRUN_CPUS_PER_TASK=4\nsrun work", "Cores Size 4"),
+        ("export SLURM_CPUS_PER_TASK=4\nsrun -c $SLURM_CPUS_PER_TASK work", "Cores Size 4"),
+        (
+            "OPTS=(-c 8 --mem=6G)\nsrun \"${OPTS[@]}\" work",
+            "Memory Size 6144, Cores StepShare 8, Memory StepShare 6144",
+        ),
+        (
+            "run([\"srun\", \"-n\", \"1\", \"-c\", \"4\", \"--mem\", \"3G\", \"work\"])",
+            "Cores StepShare 4, Memory StepShare 3072",
+        ),
         ("srun -n 4 work", "Cores TotalCores 4"),
         ("srun -c $WHATEVER work", "Cores StepShare"),
         ("srun --mem=1G a &\nsrun --mem=1G b &\nwait", "Memory StepShare, Cores ConcurrentSteps"),
@@ -67,6 +77,13 @@ fn computing_with_the_allocation_is_a_tie() {
         ("n <- as.integer(Sys.getenv(\"SLURM_CPUS_PER_TASK\"))\nmakeCluster(n - 1)", "Cores Arithmetic"),
         ("[ \"$SLURM_CPUS_PER_TASK\" -ge 8 ] || exit 1", "Cores Arithmetic"),
         ("xargs -n1 -P $SLURM_CPUS_PER_TASK wget < urls", "Cores Workers"),
+        ("python -c \"import os; n=int(os.environ['SLURM_CPUS_PER_TASK']); Pool(n-1)\"", "Cores Arithmetic"),
+        (
+            "Rscript -e 'n <- as.integer(Sys.getenv(\"SLURM_CPUS_PER_TASK\")); f(mc.cores = n - 1)'",
+            "Cores Arithmetic",
+        ),
+        ("HALF=$(echo \"$SLURM_CPUS_PER_TASK\" | awk '{print int($1/2)}')", "Cores Arithmetic"),
+        ("LEFT=$(squeue -h -j $SLURM_JOB_ID -o %L)", "Time Arithmetic"),
         ("cat urls | parallel curl -O", "Cores Workers"),
         ("tool --budget $((SLURM_MEM_PER_NODE - 2000))", "Memory Arithmetic"),
         ("java -jar tool.jar", "Memory Arithmetic"),
@@ -79,6 +96,7 @@ fn good_practice_comments_and_other_jobs_are_no_ties() {
         "export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK",
         "export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}\nsrun work",
         "export OMP_NUM_THREADS=1",
+        "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK",
         "srun -c $SLURM_CPUS_PER_TASK work 2>&1 && srun more",
         "bowtie2 -p $SLURM_CPUS_PER_TASK -1 a.fq -2 b.fq",
         "N=$SLURM_CPUS_PER_TASK\ntool --threads $N -n 5 --out runs/$N/result > log",
@@ -113,6 +131,17 @@ fn a_tie_names_its_file_and_line_and_quotes_nothing_else() {
     let found: Vec<_> =
         facts(script, &[named]).ties.into_iter().map(|tie| (tie.file, tie.line, tie.text)).collect();
     assert_eq!(found, [(None, 3, "--threads 4".into()), (Some("fit.py".into()), 3, "cuda:1".into())]);
+}
+
+#[test]
+fn a_programs_arguments_are_the_cores_only_if_the_script_passes_those() {
+    let quoted = |command: &str| {
+        let named = NamedFile { name: "a.py".into(), text: b"n = int(sys.argv[1])\nPool(n - 1)\n".into() };
+        facts(command.as_bytes(), &[named]).ties.into_iter().map(|tie| tie.text).collect::<Vec<_>>()
+    };
+    assert_eq!(quoted("python a.py $SLURM_CPUS_PER_TASK"), ["n - 1"]);
+    assert_eq!(quoted("OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK python a.py $SLURM_ARRAY_TASK_ID"), [""; 0]);
+    assert_eq!(named_files(b"python3 -u -m pkg.train"), ["pkg/train.py", "pkg/train/__main__.py"]);
 }
 
 #[test]

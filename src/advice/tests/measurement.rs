@@ -2,7 +2,7 @@
 
 use super::{advise, advise_on, hold, request, request_on, rules};
 use crate::advice::{Doubt, Hold};
-use crate::model::fixtures::{Spec, known};
+use crate::model::fixtures::{HOUR, Spec, known};
 use crate::model::{Bytes, FileNeed, Inventory, IoUsage, MemoryRequest, MemoryUsage, Resource, Run};
 
 fn holding(mib: u64) -> Spec {
@@ -88,7 +88,11 @@ fn memory_for_each_cpu_goes_by_the_threads_that_the_job_may_use() {
     let spec = Spec { memory: MemoryRequest::PerCpu(Bytes::gib(4)), peak: Bytes::mib(1536), ..Spec::new() };
     let mut job = spec.run();
     job.allocation.cpus = Some(8);
-    job.nodes[0].cpus = Some(8);
     known(&mut job.request).threads_per_core = Some(1);
     assert_eq!(request_on(&job, two_threads), "--mem-per-cpu=600M");
+
+    let mut on_gpus = Spec { work: vec![(HOUR, 0.9)], ..Spec::with_gpus(2, &[0.9]) }.run();
+    on_gpus.allocation.cpus = Some(8);
+    known(&mut on_gpus.request).threads_per_core = Some(1);
+    assert_eq!(request_on(&on_gpus, two_threads), "--gres=gpu:a100:1 --cpus-per-task=2");
 }

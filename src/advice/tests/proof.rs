@@ -85,6 +85,13 @@ fn only_the_same_work_shows_that_a_kill_is_over() {
     assert_eq!(rules(&after_kill(completed("50"))), ["out-of-memory"]);
     assert_eq!(after_kill(completed("1500")).options(), [""; 0]);
 
+    let exporting = |variable: &str, mut run: Run| {
+        run.submission.command_line = Some(format!("sbatch --export=ALL,{variable} a.sh"));
+        run
+    };
+    let by_environment = advise_all([exporting("MB=1500", killed_at(1)), exporting("MB=50", completed(""))]);
+    assert_eq!(by_environment.advice.options(), ["--mem=2G"]);
+
     let mut edited = completed("1500");
     edited.script.as_mut().unwrap().body_hash = "other".into();
     assert_eq!(after_kill(edited).options(), ["--mem=2G"]);
@@ -112,6 +119,7 @@ fn a_last_leg_keeps_the_earlier_legs_memory_and_the_time_limit() {
     let resumed =
         advise_after(&[leg(20.0, 50, JobState::Preempted)], &last, &inventory(), &Policy::default());
     assert_eq!(resumed.options(), ["--mem=100G"]);
+    assert_eq!(hold(&resumed, Resource::Time), Some(Hold::Doubt(Doubt::Resumed)));
     let after_brief_leg =
         advise_after(&[leg(0.5, 2, JobState::Requeued)], &last, &inventory(), &Policy::default());
     assert_eq!(hold(&after_brief_leg, Resource::Time), Some(Hold::Doubt(Doubt::Resumed)));

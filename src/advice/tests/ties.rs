@@ -112,6 +112,7 @@ fn the_body_holds_back_only_the_part_that_it_ties_and_the_line_is_named() {
         ("java -Xmx2g -jar a.jar", Resource::Memory, Some("--mem=3G")),
         ("torchrun --nproc_per_node=2 a.py", Resource::Gpus, Some("--gres=gpu:a100:2")),
         ("#PBS -l walltime=24:00:00", Resource::Time, None),
+        ("work --until $SLURM_JOB_END_TIME", Resource::Time, None),
         ("#SBATCH --mem=8G", Resource::Memory, None),
     ] {
         let advice = advise(&running(&spec, &format!("set -e\n{line}")));

@@ -145,6 +145,8 @@ fn advise<'a>(
             script.describe(run.to_mut());
         }
         script.lend_ties_to(run.to_mut());
+        // Whether a pilot may stand for the script's whole array has been settled by now.
+        run.to_mut().script.get_or_insert_default().array = None;
         Member { run, stands }
     };
     let of_component = |offset: u32| {

@@ -8,6 +8,7 @@ use crate::history::script::Script;
 use crate::model::{MemoryRequest, Run, UnixTime};
 use crate::slurm::directives::Directives;
 use crate::slurm::options::OptionName;
+use crate::slurm::values::array_indices;
 
 /// A way in which a run differs from the script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,9 +62,10 @@ impl<'a> Yardstick<'a> {
         let tried: HashSet<u32> =
             runs.iter().filter(is_of_this_body).filter_map(|entry| Some(entry.id().array?.1)).collect();
         let lacks_a_task = script
-            .components
-            .first()
-            .is_some_and(|directives| directives.array_indices().any(|index| !tried.contains(&index)));
+            .facts
+            .array
+            .as_deref()
+            .is_some_and(|array| array_indices(array).any(|index| !tried.contains(&index)));
         Self { script, modified_at, has_untried_tasks: lacks_a_task && !are_all_accounted_for }
     }
 
@@ -116,6 +118,9 @@ fn other_sizes(script: &Directives, job: &Run) -> Vec<Difference> {
         script.value(OptionName::TimeMin).is_none() && differ(script.time_limit(), request.time_limit);
     let gpus_differ =
         differ(script.gpus().map(|gpus| gpus.count), request.gpus.as_ref().map(|gpus| gpus.count));
+    let partitions = script.value(OptionName::Partition).zip(job.submission.partition.as_deref());
+    let partition_differs =
+        partitions.is_some_and(|(allowed, got)| allowed.split(',').all(|name| name != got));
     let gpu_options = [OptionName::Gres, OptionName::Gpus, OptionName::GpusPerNode, OptionName::GpusPerTask];
     [
         size("time limit", &[OptionName::Time], time_differs),
@@ -131,6 +136,7 @@ fn other_sizes(script: &Directives, job: &Run) -> Vec<Difference> {
             &[OptionName::Tasks, OptionName::TasksPerNode],
             differ(script.count(OptionName::Tasks), request.tasks),
         ),
+        partition_differs.then_some(Difference::OtherSize("partition")),
         size("nodes", &[OptionName::Nodes], differ(script.count(OptionName::Nodes), Some(job.node_count()))),
     ]
     .into_iter()

@@ -3,5 +3,4 @@
 import duckdb
 
 duckdb.sql("set enable_progress_bar = false")
-for _ in range(3):
-    print(duckdb.sql("select count(distinct hash(range) % 20000000) from range(30000000)").fetchone())
+print(duckdb.sql("select count(distinct hash(range) % 20000000) from range(30000000)").fetchone())

@@ -9,4 +9,4 @@ def work(seed):
 
 
 with Pool(int(os.environ["SLURM_CPUS_PER_TASK"])) as pool:
-    print(sum(pool.map(work, range(40), chunksize=1)))
+    print(sum(pool.map(work, range(30), chunksize=1)))
