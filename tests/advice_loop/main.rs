@@ -28,8 +28,8 @@ NodeName=n3 Port=17003 Sockets=1 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=64
 PartitionName=threads Nodes=n3 MaxTime=2-00:00:00
 TaskProlog=/etc/slurm/confine
 END
-cat >confine <<'END'
-#!/bin/bash
+echo '#!/bin/bash' >confine
+cat >>confine <<'END'
 allowed=$(for range in $(sed -n 's/^Cpus_allowed_list://p' /proc/self/status | tr , ' '); do seq ${range%-*} ${range#*-}; done)
 taskset -pc "$(tail -n "${SLURM_JOB_CPUS_PER_NODE%%[^0-9]*}" <<<"$allowed" | paste -sd,)" "$SLURM_TASK_PID" >/dev/null
 END
