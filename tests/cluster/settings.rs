@@ -8,8 +8,8 @@ fn a_wrong_setting_is_logged_and_the_default_applies() {
     cluster.settings("output = 'everywhere'\ninterval = 1s");
     assert_eq!(cluster.sbatch("-w n1", "echo hello").summary().before, "hello\n");
     let log = cluster.complaints("n1");
-    assert!(log.contains("/etc/slurm/rightsize.toml:3: output: \"everywhere\" is not stdout, stderr or off; the default applies"), "{log}");
-    assert!(log.contains("/etc/slurm/rightsize.toml:4: interval: "), "{log}");
+    assert!(log.contains("/etc/slurm/rightsize.toml:4: output: \"everywhere\" is not stdout, stderr or off; the default applies"), "{log}");
+    assert!(log.contains("/etc/slurm/rightsize.toml:5: interval: "), "{log}");
 }
 
 #[test]
