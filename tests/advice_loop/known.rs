@@ -14,11 +14,11 @@ pub const KNOWN: &[Workload] = &[
     job("killed-child", "--mem=300M --time=10", "workload hold=400; sleep 35").finds("out-of-memory").changes("--mem").compared(300.0),
     job("gpus-unused", "--gres=gpu:2 --mem=200M --time=10", "workload hold=100 sleep=35").finds("unused-gpu").changes("--gres").holds_back("gpus").compared(101.0),
 
-    job("spiky", "--mem=16G --time=10", "workload hold=50 sleep=3 spike=500 sleep=3 spike=700 sleep=6").finds("excess-memory").changes("--mem").peak(750.0).quick().computes(),
+    job("spiky", "--mem=16G --time=10", "workload hold=50 sleep=3 spike=500 sleep=3 spike=700 sleep=6").finds("excess-memory").changes("--mem").peak(750.0).computes(),
     job("growing", "--mem=8G --time=4:00:00", "workload hold=100 sleep=4 hold=200 sleep=4 hold=300 sleep=6").finds("excess-memory excess-time").changes("--mem --time").peak(600.0),
     job("nearly-full", "--mem=400M --time=10", "workload hold=375 sleep=12").finds("memory-tight").changes("--mem").peak(376.0).quick(),
     job("cache-heavy", "--mem=8G --time=10", "head -c 600M /dev/zero >cached; for i in $(seq 10); do cat cached >/dev/null; sleep 1; done").finds("excess-memory").changes("--mem").computes(),
-    job("mem-per-cpu", "--cpus-per-task=8 --mem-per-cpu=100M --time=10", "workload hold=500 until=8").finds("serial-code").changes("--cpus-per-task --mem-per-cpu").peak(501.0).computes().quick(),
+    job("mem-per-cpu", "--cpus-per-task=8 --mem-per-cpu=100M --time=10", "workload hold=500 until=8").finds("serial-code").changes("--cpus-per-task --mem-per-cpu").peak(501.0).computes(),
     job("default-memory", "--cpus-per-task=8 --time=10", "workload hold=900 until=8").finds("serial-code").changes("--cpus-per-task --mem").peak(901.0).computes(),
     job("uneven-steps", "--nodes=1 --ntasks=2 --mem-per-cpu=4G --time=10", "for m in 600 20; do srun -n1 --exact workload hold=$m until=8 & done; wait").finds("excess-memory").changes("--mem-per-cpu").peak(625.0).computes(),
     job("two-threads", "--cpus-per-task=12 --mem=200M --time=10", "workload threads=2 cpu=16").finds("excess-cpus").changes("--cpus-per-task").computes(),

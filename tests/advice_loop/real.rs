@@ -16,7 +16,7 @@ pub const REAL: &[Workload] = &[
     job("sort-buffer", "--mem=16G --time=10", "sort -S 2G words.txt | md5sum").after(TEXT).changes("--mem").holds_back("memory"),
     job("zstd", "--cpus-per-task=8 --mem=4G --time=10", "head -c 6M words.txt | zstd -17 --single-thread | md5sum").after(TEXT).changes("--cpus-per-task --mem"),
     job("pool", "--cpus-per-task=2 --mem=8G --time=10", "python3 pool.py").changes("--mem"),
-    job("pool-less-one", "--cpus-per-task=16 --mem=8G --time=10", "python3 pool_less_one.py").changes("--mem").holds_back("cores").quick(),
+    job("pool-less-one", "--cpus-per-task=16 --mem=8G --time=10", "python3 pool_less_one.py").changes("--mem").holds_back("cores"),
     job("forked-workers", "--mem=16G --time=10", "python3 many_workers.py processes").changes("--mem"),
     job("many-threads", "--mem=16G --time=10", "python3 many_workers.py threads").changes("--mem"),
     job("xargs-waiting", "--cpus-per-task=8 --mem=4G --time=10", "seq 32 | xargs -P $SLURM_CPUS_PER_TASK -I{} sh -c 'sleep 1.5; echo {}' | sort | md5sum").changes("--mem").holds_back("cores"),
