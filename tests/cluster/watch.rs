@@ -1,6 +1,6 @@
 //! `rightsize watch`, and the report of a job that is still running.
 
-use crate::harness::{Cluster, Job, Terminal, assert_near, eventually};
+use crate::harness::{Cluster, Job, Terminal, assert_near, eventually, is_emulated};
 
 const UNTIL_TOLD: &str = "echo started; until [ -e stop ]; do sleep 1; done";
 
@@ -51,6 +51,10 @@ fn a_terminal_shows_every_node_live_and_is_given_back() {
     assert_eq!(steps, "3 rightsize-watch|0:0\n");
 }
 
+/// Joins the cgroups of the task of step `$0` on n1 that count CPU time, and burns `$1` seconds there.
+const PLANT_LOAD: &str = r"for task in \$(find /sys/fs/cgroup/ -path '*/n1/*/step_'\$0'/*' -name task_0 ! -path '*/memory/*'); do
+    echo \$\$ >\$task/cgroup.procs; joined=yes; done; test \$joined; exec workload cpu=\$1";
+
 #[test]
 fn core_watching_is_not_counted_and_takes_nothing_from_the_job() {
     let cluster = Cluster::shared();
@@ -60,18 +64,23 @@ fn core_watching_is_not_counted_and_takes_nothing_from_the_job() {
     );
     cluster.alice("mkfifo go");
     job.wait_for("started");
-    let watches = if crate::harness::is_emulated() { 2 } else { 15 };
+    let watches = if is_emulated() { 2 } else { 15 };
     let frames = cluster.alice(&format!("for i in $(seq {watches}); do rightsize watch --once; done"));
     assert!(frames.matches("Node n2: no step has run").count() == watches && frames.contains("GPU 0"));
-    cluster.alice("rightsize watch >frames 2>&1 & until [ -s frames ]; do sleep 0.2; done; echo >go; wait");
+    // A watch costs too little to tell from Slurm's own work, so a known load is put into its step's cgroups.
+    let planted = if is_emulated() { 8.0 } else { 2.0 };
+    cluster.root(&format!(
+        "as-user alice rightsize watch >/home/alice/frames 2>&1 & until [ -s /home/alice/frames ]; do sleep 0.2; done
+        step=$(squeue -hs -j {} -o '%i %j' | awk -F'[. ]' '/rightsize-watch/ {{last = $2}} END {{print last}}')
+        bash -ec \"{PLANT_LOAD}\" $step {planted}
+        as-user alice sh -c 'echo >go'; wait",
+        job.id
+    ));
     assert_eq!(job.outcome(), "COMPLETED 0:0");
     assert_near("peak", job.peak_mib(), 50.0, 10.0);
-    assert_near(
-        "CPU time",
-        job.cpu_seconds(),
-        job.cpu_seconds_by_its_shells(),
-        if crate::harness::is_emulated() { 0.6 } else { 0.1 },
-    );
+    let beyond_the_shells = job.cpu_seconds() - job.cpu_seconds_by_its_shells();
+    let slurms_own = if is_emulated() { planted / 2.0 } else { 0.1 };
+    assert!((-0.1..=slurms_own).contains(&beyond_the_shells), "{beyond_the_shells}");
     assert_eq!(job.usage().iter().map(|node| node["steps"].as_u64().unwrap()).sum::<u64>(), 2);
     cluster.settle();
     assert!(!cluster.json("rightsize --json")["jobs"][0]["steps"].to_string().contains("\"id\":\"0\""));
