@@ -51,18 +51,18 @@ fn a_terminal_shows_every_node_live_and_is_given_back() {
     assert_eq!(steps, "3 rightsize-watch|0:0\n");
 }
 
-/// Joins the cgroups of the task of step `$0` on n1 that count CPU time, and burns `$1` seconds there.
-const PLANT_LOAD: &str = r"for task in \$(find /sys/fs/cgroup/ -path '*/n1/*/step_'\$0'/*' -name task_0 ! -path '*/memory/*'); do
-    echo \$\$ >\$task/cgroup.procs; joined=yes; done; test \$joined; exec workload cpu=\$1";
+/// Starts a process that the job's shell does not count, and that waits to be told how much CPU time to use.
+const LOAD_IN_WAITING: &str =
+    "(sh -c 'echo $$ >load; read seconds <burn; workload cpu=$seconds; touch burnt' &)";
 
 #[test]
 fn core_watching_is_not_counted_and_takes_nothing_from_the_job() {
     let cluster = Cluster::shared();
+    cluster.alice("mkfifo go burn");
     let job = cluster.sbatch(
         "-N2 --gres=gpu:1 --mem=500M",
-        "workload hold=50 until=1; echo started; read <go; srun -N1 -n1 --immediate=20 -w n2 bash -c 'times >>spent-$SLURM_JOB_ID'; times >>spent-$SLURM_JOB_ID",
+        &format!("{LOAD_IN_WAITING}; workload hold=50 until=1; echo started; read <go; srun -N1 -n1 --immediate=20 -w n2 bash -c 'times >>spent-$SLURM_JOB_ID'; times >>spent-$SLURM_JOB_ID"),
     );
-    cluster.alice("mkfifo go");
     job.wait_for("started");
     let watches = if is_emulated() { 2 } else { 15 };
     let frames = cluster.alice(&format!("for i in $(seq {watches}); do rightsize watch --once; done"));
@@ -72,8 +72,10 @@ fn core_watching_is_not_counted_and_takes_nothing_from_the_job() {
     cluster.root(&format!(
         "as-user alice rightsize watch >/home/alice/frames 2>&1 & until [ -s /home/alice/frames ]; do sleep 0.2; done
         step=$(squeue -hs -j {} -o '%i %j' | awk -F'[. ]' '/rightsize-watch/ {{last = $2}} END {{print last}}')
-        bash -ec \"{PLANT_LOAD}\" $step {planted}
-        as-user alice sh -c 'echo >go'; wait",
+        for task in $(find /sys/fs/cgroup/ -path '*/n1/*/step_'$step'/*' -name task_0 ! -path '*/memory/*'); do
+            cat /home/alice/load >$task/cgroup.procs
+        done
+        as-user alice sh -c 'echo {planted} >burn; until [ -e burnt ]; do sleep 0.2; done; echo >go'; wait",
         job.id
     ));
     assert_eq!(job.outcome(), "COMPLETED 0:0");
