@@ -4,8 +4,9 @@ use crate::harness::{Cluster, Job, Summary};
 use crate::workload::Workload;
 
 const SLOWEST: f64 = 1.1;
-/// Where a run seems too slow, each script is timed this many times more, and the best times are compared.
-const RETIMINGS: usize = 3;
+/// A shared machine's speed drifts by far more than 10% within a minute, so only runs that are next to each other
+/// in time can be compared. A script that seems too slow gets up to this many more turns beside the original.
+const RETIMINGS: usize = 5;
 const CUTTING_RULES: [&str; 6] =
     ["excess-memory", "excess-cpus", "serial-code", "excess-time", "unused-gpu", "io-bound"];
 const LAST_LINE: &str = "echo \"ended with status $?\"";
@@ -157,17 +158,19 @@ impl<'a> Trial<'a> {
         }
         let time = |form| Outcome::of(&self.submit(form)).seconds;
         let was_warm = self.workload.data.is_some_and(|data| data.is_warm_at_first);
-        let mut before = if was_warm { time(Form::Original) } else { first.seconds };
-        let [mut pasted, mut fixed] = reruns.each_ref().map(|rerun| rerun.seconds);
-        for _ in 0..RETIMINGS {
-            if pasted.max(fixed) <= before * SLOWEST {
-                break;
+        let before = if was_warm { time(Form::Original) } else { first.seconds };
+        let slowdown_of = |(form, rerun): (Form, &Outcome)| {
+            let mut slowdown = rerun.seconds / before;
+            for _ in 0..RETIMINGS {
+                if !is_too_slow(slowdown) {
+                    break;
+                }
+                let original = time(Form::Original);
+                slowdown = slowdown.min(time(form) / original);
             }
-            before = before.min(time(Form::Original));
-            pasted = pasted.min(time(Form::Pasted));
-            fixed = fixed.min(time(Form::Fixed));
-        }
-        Some(pasted.max(fixed) / before)
+            slowdown
+        };
+        [Form::Pasted, Form::Fixed].into_iter().zip(reruns).map(slowdown_of).reduce(f64::max)
     }
 }
 
