@@ -6,7 +6,6 @@ use super::gate::{self, Passed};
 use super::need::{Needs, larger};
 use super::outcome::{Advice, Basis, Finding};
 use super::request::Proposal;
-use super::sizes::Sizes;
 use crate::model::{Bytes, Seconds};
 
 pub struct Decision {
@@ -65,7 +64,7 @@ impl Decision {
         };
         // Slurm allocates whole cores, so a core's unused thread is freed no more than before.
         let cpus_per_core = facts.limits.threads_per_core / facts.cpus_per_core();
-        let cores_are_cut = grant.sizes.cores < Sizes::of(facts).cores;
+        let cores_are_cut = grant.sizes.cores < self.proposal.now.cores;
         let cpus_after = if cores_are_cut {
             grant.cpus_per_node.map(|cpus| cpus * cpus_per_core * job.node_count())
         } else {

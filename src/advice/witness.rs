@@ -7,7 +7,7 @@ use super::evidence::Evidence;
 use super::facts::Facts;
 use super::outcome::Doubt;
 use super::symptoms;
-use crate::model::{JobId, Resource, Run, Seconds};
+use crate::model::{JobId, Resource, Run, ScriptFacts, Seconds};
 use crate::slurm::directives::Directives;
 
 /// Among many runs a short one counts, unless it took less than this share of the longest and so probably quit.
@@ -96,7 +96,7 @@ impl Work {
             .split_once(" --export")
             .and_then(|(_, rest)| rest.trim_start_matches([' ', '=']).split(' ').next());
         let task = job.id.array.map(|(_, index)| index);
-        let body = job.script.as_ref().map(|script| &script.body_hash).filter(|body| !body.is_empty());
+        let body = job.script.as_ref().and_then(ScriptFacts::known_body);
         Self {
             input: hash((
                 &submission.name,

@@ -17,7 +17,7 @@ use crate::slurm::values::array_indices;
 const CLOCK_SKEW: Seconds = Seconds(5.0);
 
 /// An earlier run with the same id that ended longer ago than this was another job.
-pub const LONGEST_REQUEUE: Seconds = Seconds(60.0 * 86_400.0);
+const LONGEST_REQUEUE: Seconds = Seconds(60.0 * 86_400.0);
 
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
@@ -63,14 +63,18 @@ impl<'a> Entry<'a> {
         self.has_started() && self.state().has_ended()
     }
 
-    /// Whether this is an earlier run of the same job as `later`, and not of another that had its id.
-    pub fn is_leg_before(self, later: Self) -> bool {
-        let is_recent =
-            self.ended_at().0 == 0.0 || later.started_at().since(self.ended_at()) <= LONGEST_REQUEUE;
-        self.is_finished()
-            && self.started_at() < later.started_at()
-            && is_recent
-            && self.submission().user == later.submission().user
+    /// Whether this is an earlier run of the same job as `later`, which has the same id.
+    fn is_leg_before(self, later: Self) -> bool {
+        self.is_finished() && self.started_at() < later.started_at() && !self.is_of_another_job_than(later)
+    }
+
+    /// Whether this only shares its id with `later`, because Slurm reuses ids.
+    pub fn is_of_another_job_than(self, later: Self) -> bool {
+        let is_stale = self.is_finished()
+            && self.ended_at().0 > 0.0
+            && later.started_at().since(self.ended_at()) > LONGEST_REQUEUE;
+        let (ours, theirs) = (self.submission(), later.submission());
+        is_stale || ours.user.as_ref().zip(theirs.user.as_ref()).is_some_and(|(ours, theirs)| ours != theirs)
     }
 
     pub fn script(self) -> Option<&'a ScriptFacts> {
@@ -297,13 +301,17 @@ fn names_untried_tasks(latest: &Run, entries: &[Entry<'_>]) -> bool {
     if latest.id.array.is_none() {
         return false;
     }
-    let started = entries.iter().filter(|entry| entry.has_started());
-    let tried: HashSet<u32> = started.filter_map(|entry| Some(entry.id().array?.1)).collect();
+    let started = || entries.iter().copied().filter(|entry| entry.has_started());
     let typed = Directives::of_command_line(latest.submission.command_line.as_deref().unwrap_or_default());
     let in_script = latest.script.as_ref().and_then(|script| script.array.as_deref());
     [typed.value(OptionName::Array), in_script]
         .into_iter()
         .flatten()
-        .flat_map(array_indices)
-        .any(|index| !tried.contains(&index))
+        .any(|array| lacks_a_task_of(array, started()))
+}
+
+/// Whether `array`, the value of an `--array`, names a task that is not among `entries`.
+pub fn lacks_a_task_of<'a>(array: &str, entries: impl Iterator<Item = Entry<'a>>) -> bool {
+    let present: HashSet<u32> = entries.filter_map(|entry| Some(entry.id().array?.1)).collect();
+    array_indices(array).any(|index| !present.contains(&index))
 }

@@ -51,8 +51,8 @@ impl Script {
 
     /// Tells `job` that this is the script which it ran.
     pub fn attach_to(&self, job: &mut Run) {
-        self.lend_ties_to(job);
         job.script = Some(self.facts.clone());
+        self.describe_tied_options(job);
     }
 
     /// Tells `job` that its next request is for this script, which may not be the one that it ran.
@@ -60,6 +60,10 @@ impl Script {
         let facts = job.script.get_or_insert_default();
         facts.ties.clone_from(&self.facts.ties);
         facts.array.clone_from(&self.facts.array);
+        self.describe_tied_options(job);
+    }
+
+    fn describe_tied_options(&self, job: &mut Run) {
         if let Some(directives) = self.directives_of(job)
             && let Measured::Value(request) = &mut job.request
         {
@@ -143,9 +147,9 @@ impl OwnScripts {
 
     /// Returns the script as it is now, if its body is not the one that `job` is known to have run.
     pub fn edited_since(&self, job: &Run) -> Option<Arc<SavedScript>> {
-        let ran = &job.script.as_ref()?.body_hash;
+        let ran = job.script.as_ref()?;
         let saved = if self.is_own(job) { self.read(job) } else { None };
-        saved.filter(|saved| !ran.is_empty() && *ran != saved.script.facts.body_hash)
+        saved.filter(|saved| ran.has_other_body_than(&saved.script.facts))
     }
 
     pub fn fill_in(&self, job: &mut Run) {

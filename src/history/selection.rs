@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::catalog::{Entry, LONGEST_REQUEUE};
+use super::catalog::Entry;
 use crate::model::JobId;
 
 /// A job, an array, a task or a component, as a user names it.
@@ -44,12 +44,5 @@ pub fn select<'a>(all: &[Entry<'a>], selectors: &[Selector]) -> (Vec<Vec<Entry<'
 /// Slurm reuses ids. Of the entries that share one, keeps the latest job's.
 fn drop_recycled(entries: &mut Vec<Entry<'_>>) {
     let Some(&latest) = entries.iter().max_by_key(|entry| entry.started_at().0 as i64) else { return };
-    let user = latest.submission().user.clone();
-    entries.retain(|entry| {
-        let is_stale = entry.is_finished()
-            && entry.ended_at().0 > 0.0
-            && latest.started_at().since(entry.ended_at()) > LONGEST_REQUEUE;
-        !is_stale
-            && entry.submission().user.as_ref().zip(user.as_ref()).is_none_or(|(theirs, ours)| theirs == ours)
-    });
+    entries.retain(|entry| !entry.is_of_another_job_than(latest));
 }

@@ -6,14 +6,25 @@ use super::Resource;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScriptFacts {
-    /// The SHA-256 of the script without its `#SBATCH` lines, in hexadecimal.
+    /// The SHA-256 of the script without its `#SBATCH` lines, in hexadecimal. It is empty if the body
+    /// that ran is not known, and the ties are those of the script as it is now.
     pub body_hash: String,
-
     /// The program that the script starts, which tells one generated script from another.
     pub program: Option<String>,
     /// The value of the script's own `--array`, which a command line can override.
     pub array: Option<String>,
     pub ties: Vec<Tie>,
+}
+
+impl ScriptFacts {
+    pub fn known_body(&self) -> Option<&str> {
+        Some(self.body_hash.as_str()).filter(|hash| !hash.is_empty())
+    }
+
+    /// Whether the two are known to be of different bodies.
+    pub fn has_other_body_than(&self, other: &Self) -> bool {
+        self.known_body().zip(other.known_body()).is_some_and(|(ours, theirs)| ours != theirs)
+    }
 }
 
 /// A line that depends on how much of a resource the job is given.

@@ -1,14 +1,12 @@
 //! Whether a run stands for a script as it is now, so that the script's request may be cut on its evidence.
 
-use std::collections::HashSet;
 use std::fmt;
 
-use crate::history::catalog::Entry;
+use crate::history::catalog::{Entry, lacks_a_task_of};
 use crate::history::script::Script;
 use crate::model::{MemoryRequest, Run, UnixTime};
 use crate::slurm::directives::Directives;
 use crate::slurm::options::OptionName;
-use crate::slurm::values::array_indices;
 
 /// A way in which a run differs from the script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,18 +53,13 @@ pub struct Yardstick<'a> {
 impl<'a> Yardstick<'a> {
     pub fn of(script: &'a Script, modified_at: Option<UnixTime>, runs: &[Entry<'_>]) -> Self {
         // Tasks that wait in the queue were submitted, and the advice allows for them by itself.
-        let are_all_accounted_for =
-            runs.iter().any(|entry| !entry.has_started() && !entry.state().has_ended());
-        let is_of_this_body =
-            |entry: &&Entry<'_>| entry.script().is_none_or(|ran| ran.body_hash == script.facts.body_hash);
-        let tried: HashSet<u32> =
-            runs.iter().filter(is_of_this_body).filter_map(|entry| Some(entry.id().array?.1)).collect();
-        let lacks_a_task = script
-            .facts
-            .array
-            .as_deref()
-            .is_some_and(|array| array_indices(array).any(|index| !tried.contains(&index)));
-        Self { script, modified_at, has_untried_tasks: lacks_a_task && !are_all_accounted_for }
+        let some_wait = runs.iter().any(|entry| !entry.has_started() && !entry.state().has_ended());
+        let is_edited =
+            |entry: &Entry<'_>| entry.script().is_some_and(|ran| ran.has_other_body_than(&script.facts));
+        let of_this_body = runs.iter().copied().filter(|entry| !is_edited(entry));
+        let lacks_a_task =
+            script.facts.array.as_deref().is_some_and(|array| lacks_a_task_of(array, of_this_body));
+        Self { script, modified_at, has_untried_tasks: lacks_a_task && !some_wait }
     }
 
     pub fn stands(&self, job: &Run) -> bool {
@@ -75,10 +68,10 @@ impl<'a> Yardstick<'a> {
 
     /// `job` must be as its record has it, with nothing filled in from the script.
     pub fn differences(&self, job: &Run) -> Vec<Difference> {
-        let ran = job.script.as_ref().map(|script| &script.body_hash).filter(|hash| !hash.is_empty());
+        let ran = job.script.as_ref().filter(|ran| ran.known_body().is_some());
         let mut differences = Vec::new();
         match ran {
-            Some(hash) if *hash != self.script.facts.body_hash => differences.push(Difference::Edited),
+            Some(ran) if ran.has_other_body_than(&self.script.facts) => differences.push(Difference::Edited),
             None if self.modified_at > Some(job.started_at) => differences.push(Difference::MaybeEdited),
             _ if self.has_untried_tasks => differences.push(Difference::Pilot),
             _ => {}
