@@ -40,6 +40,17 @@ pub struct MemoryReading {
     pub mark_is_recent: bool,
 }
 
+impl MemoryReading {
+    /// The kernel counts in batches, so its figures can be this far apart with nothing amiss.
+    pub const SLACK: Bytes = Bytes::mib(4);
+
+    /// Returns the usage that is neither cache nor private. That is the kernel's own memory, and whatever the job
+    /// has taken since the breakdown was last brought up to date.
+    pub fn remainder(&self) -> Bytes {
+        self.usage - self.cache - self.private
+    }
+}
+
 /// A step's directories. Without cgroups it is `V1` with none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StepCgroups {

@@ -61,7 +61,11 @@ fn month() {
         cpu_time += Seconds((noise % 128).into());
         cpu.tick(now, cpu_time);
         cpu.count_threads(Census { runnable: noise % 5000, blocked: noise % 2 }, Seconds(1.0));
-        memory.record(&MemoryReading { usage: Bytes::kib(noise.into()), ..MemoryReading::default() }, true);
+        memory.record(
+            &MemoryReading { usage: Bytes::kib(noise.into()), ..MemoryReading::default() },
+            now,
+            true,
+        );
         memory.tick(now);
         if second % 600 == 0 {
             let saved = encode(&NodeUsage {

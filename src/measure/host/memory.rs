@@ -9,6 +9,16 @@ use super::reads::{Calls, OwnCache};
 use crate::model::counters::MemoryReading;
 use crate::model::{Bytes, FileNeed, MemoryUsage, Seconds, Source, Timeline};
 
+/// The kernel's usage is always current, but its breakdown can stand still until a flush that comes every 2 s.
+const LONGEST_LAG: Seconds = Seconds(3.0);
+
+/// Usage that the breakdown has yet to explain, and that may be cache.
+#[derive(Clone, Copy)]
+struct Unexplained {
+    since: Seconds,
+    highest: Bytes,
+}
+
 pub struct MemoryRecorder {
     peak: Bytes,
     /// The peak since the last tick.
@@ -18,6 +28,9 @@ pub struct MemoryRecorder {
     /// Charged to the job, but held by those who watch it.
     pub watchers: Bytes,
     cache_before: Bytes,
+    /// The remainder of the last reading whose breakdown was believed.
+    usual_remainder: Bytes,
+    unexplained: Option<Unexplained>,
     /// The highest mark of the cgroup's present incarnation.
     known_mark: Bytes,
     highest_mark: Option<Bytes>,
@@ -44,6 +57,8 @@ impl MemoryRecorder {
             latest: None,
             watchers: Bytes::ZERO,
             cache_before: Bytes::ZERO,
+            usual_remainder: Bytes::ZERO,
+            unexplained: None,
             known_mark: Bytes::ZERO,
             highest_mark: None,
             highest_usage: None,
@@ -65,19 +80,16 @@ impl MemoryRecorder {
         if let Some(refaults) = &mut self.refaults {
             self.retired_refaults = self.retired_refaults + std::mem::take(refaults);
         }
+        self.hold(self.still_unexplained());
+        self.unexplained = None;
+        self.usual_remainder = Bytes::ZERO;
         self.cache_before = Bytes::ZERO;
         self.known_mark = Bytes::ZERO;
     }
 
     /// `resets` says whether the mark starts afresh with this reading.
-    pub fn record(&mut self, reading: &MemoryReading, resets: bool) {
-        let fresh_mark = reading.mark.filter(|&mark| reading.mark_is_recent || mark > self.known_mark);
-        let cache = reading.cache.max(self.cache_before);
-        self.hold(
-            reading.private.max(reading.usage.max(fresh_mark.unwrap_or_default()) - cache) - self.watchers,
-        );
-        // Until the next reset, the mark may still stem from when the cache was at its largest.
-        self.cache_before = if resets { reading.cache } else { cache };
+    pub fn record(&mut self, reading: &MemoryReading, uptime: Seconds, resets: bool) {
+        self.hold_without_cache(reading, uptime, resets);
         self.known_mark = self.known_mark.max(reading.mark.unwrap_or_default());
         self.highest_mark = self.highest_mark.max(reading.mark);
         self.highest_usage = self.highest_usage.max(Some(reading.usage));
@@ -87,6 +99,32 @@ impl MemoryRecorder {
         self.limit = reading.limit.or(self.limit);
         self.mapped_peak = self.mapped_peak.max(reading.mapped_files);
         self.active_cache_peak = self.active_cache_peak.max(reading.active_cache);
+    }
+
+    /// Holds the most that was in use since the last reading, less cache. If the breakdown seems to lag, that
+    /// waits for a later reading, so that a file being written is not taken for the job's own memory.
+    fn hold_without_cache(&mut self, reading: &MemoryReading, uptime: Seconds, resets: bool) {
+        let fresh_mark = reading.mark.filter(|&mark| reading.mark_is_recent || mark > self.known_mark);
+        let earlier = self.unexplained.take().unwrap_or(Unexplained { since: uptime, highest: Bytes::ZERO });
+        let highest = reading.usage.max(fresh_mark.unwrap_or_default()).max(earlier.highest);
+        let cache = reading.cache.max(self.cache_before);
+        self.hold(reading.private - self.watchers);
+
+        let seems_to_lag = reading.remainder() > self.usual_remainder + MemoryReading::SLACK;
+        if seems_to_lag && uptime - earlier.since < LONGEST_LAG {
+            self.unexplained = Some(Unexplained { highest, ..earlier });
+            self.cache_before = cache;
+            return;
+        }
+        self.hold(highest - cache - self.watchers);
+        self.usual_remainder = reading.remainder();
+        // Until the next reset, the mark may still stem from when the cache was at its largest.
+        self.cache_before = if resets { reading.cache } else { cache };
+    }
+
+    /// With no later reading to explain it, such usage counts as the job's own.
+    fn still_unexplained(&self) -> Bytes {
+        self.unexplained.map_or(Bytes::ZERO, |usage| usage.highest - self.cache_before - self.watchers)
     }
 
     pub fn hold(&mut self, memory: Bytes) {
@@ -111,7 +149,7 @@ impl MemoryRecorder {
         // A process's own peak counts shared libraries that the job was never charged for.
         let charged = self.highest_mark.map_or(self.largest_process, |mark| mark.min(self.largest_process));
         let largest_process = charged - self.mapped_peak;
-        let peak = self.peak.max(largest_process);
+        let peak = self.peak.max(self.still_unexplained()).max(largest_process);
         // A process's own peak has the files that it mapped, whoever was charged for them.
         let mapped = self.mapped_peak.max(seen.mapped).max(self.largest_process - peak);
         let own_cache =
@@ -152,7 +190,7 @@ mod tests {
                 mark_is_recent,
                 ..Default::default()
             };
-            recorder.record(&reading, true);
+            recorder.record(&reading, Seconds::ZERO, true);
         }
         recorder.process_ended(Bytes::mib(largest_process));
         recorder.usage(&Inspection::default(), Calls::default()).peak.whole_mib()
@@ -169,6 +207,31 @@ mod tests {
         assert_eq!(peak_of(&[(5, 400, 405), (5, 900, 905), (5, 0, 905), (5, 0, 905)], false, 5), 5);
     }
 
+    /// Each reading is usage and cache, in MiB, a second after the last. Returns the peak and the latest figure.
+    fn with_5_mib_private(readings: &[(u64, u64)]) -> (u64, u64) {
+        let mut recorder = MemoryRecorder::new();
+        for (second, &(usage, cache)) in (1..).zip(readings) {
+            let [usage, cache, private] = [usage, cache, 5].map(Bytes::mib);
+            let now = Seconds(f64::from(second));
+            recorder.record(&MemoryReading { usage, cache, private, ..Default::default() }, now, true);
+            recorder.tick(now);
+        }
+        let peak = recorder.usage(&Inspection::default(), Calls::default()).peak;
+        (peak.whole_mib(), recorder.latest.unwrap().whole_mib())
+    }
+
+    #[test]
+    fn a_breakdown_that_lags_does_not_turn_cache_into_memory() {
+        assert_eq!(with_5_mib_private(&[(105, 100), (505, 100), (905, 100), (1005, 1000)]), (5, 5));
+    }
+
+    #[test]
+    fn a_remainder_that_never_becomes_cache_counts_whether_it_stays_goes_or_comes_last() {
+        assert_eq!(with_5_mib_private(&[(405, 0); 6]), (405, 405));
+        assert_eq!(with_5_mib_private(&[(5, 0), (405, 0), (5, 0), (5, 0)]), (405, 5));
+        assert_eq!(with_5_mib_private(&[(105, 100), (505, 100)]).0, 405);
+    }
+
     #[test]
     fn a_spike_hidden_by_cache_is_found_by_its_process() {
         assert_eq!(peak_of(&[(5, 0, 5), (5, 1000, 1005)], true, 800), 800);
@@ -180,6 +243,7 @@ mod tests {
         let private = Bytes::mib(50);
         recorder.record(
             &MemoryReading { usage: private, private, mark: Some(private), ..Default::default() },
+            Seconds::ZERO,
             true,
         );
         recorder.process_ended(Bytes::mib(1550));
@@ -194,6 +258,7 @@ mod tests {
         let kernel = Some(Bytes::mib(400));
         recorder.record(
             &MemoryReading { usage: Bytes::mib(410), cache: Bytes::mib(401), kernel, ..Default::default() },
+            Seconds::ZERO,
             true,
         );
         let usage = recorder.usage(&Inspection::default(), Calls::default());

@@ -123,7 +123,7 @@ impl Host {
             self.memory_has_cgroup = true;
             // The plugin's readings can arrive after a later one of our own, which has already counted their mark.
             if reading.uptime >= self.last_reading {
-                self.memory.record(memory, resets);
+                self.memory.record(memory, reading.uptime, resets);
                 self.last_reading = reading.uptime;
             }
         }

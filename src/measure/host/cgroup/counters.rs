@@ -131,10 +131,12 @@ impl Counters {
         let mark_is_recent = self.mark_was_reset;
         let usage = number(self.usage.as_ref(), &mut self.buffer)?;
         // The breakdown is the dearest part of a sample, and it holds while not one page comes or goes.
+        // One that does not add up may be out of date, and is read again.
         if let Some((last, repeats @ ..MAX_REPEATS)) = &mut self.last_memory
             && reset
             && mark_is_recent
             && (usage, mark) == (last.usage, Some(last.usage))
+            && last.remainder() <= MemoryReading::SLACK
         {
             *repeats += 1;
             return Some(MemoryReading { mark, mark_is_recent, ..*last });
