@@ -145,7 +145,7 @@ impl Catalog {
             };
             let known = run.submission();
             job.submission.comment = known.comment.or(job.submission.comment.take());
-            job.submission.command_line = known.command_line;
+            job.submission.command_line = known.command_line.or(job.submission.command_line.take());
             if !run.steps.is_empty() {
                 job.accounting = Some(Measured::Value(run.accounting()));
             }

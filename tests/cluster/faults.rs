@@ -83,6 +83,15 @@ fn core_the_sampler_is_killed_or_stopped() {
 }
 
 #[test]
+fn no_sampler_is_in_a_jobs_cgroup() {
+    let cluster = Cluster::shared();
+    let own_sampler = "$(pgrep -f \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\")";
+    let script = format!("grep -c job_ /proc/{own_sampler}/cgroup >>counts; true");
+    cluster.sbatch("--array=1-40 --mem=100M -o /dev/null", &script).records(40);
+    assert_eq!(cluster.alice("cat counts"), "0\n".repeat(40));
+}
+
+#[test]
 fn a_lost_sampler_never_leads_to_a_cut() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch(

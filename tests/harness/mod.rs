@@ -231,9 +231,11 @@ impl Cluster {
 
     /// Waits until every job has ended, and accounting knows it.
     pub fn settle(&self) {
-        self.wait_until(
-            "test -z \"$(squeue -h)\" && ! sacct -an -S now-1hour -o state | grep -qE 'RUNNING|PENDING'",
-        );
+        let have_ended = "test -z \"$(squeue -h)\"";
+        let none_is_open = "! sacct -an -S now-1hour -o state | grep -qE 'RUNNING|PENDING'";
+        // A job of a few seconds has no row at all until the controller has sent its end.
+        let all_is_sent = "sdiag | grep -q 'DBD Agent queue size: 0$' || ! sacct -n >/dev/null";
+        self.wait_until(&format!("{have_ended} && {{ {all_is_sent}; }} && {none_is_open}"));
     }
 
     pub fn holds(&self, test: &str) -> bool {
@@ -272,11 +274,23 @@ impl Cluster {
         let left = eventually("leftovers", || {
             Some(leftovers()).filter(|left| left.is_empty() || Instant::now() > end)
         });
-        assert_eq!(left, "", "something was left behind");
+        if is_lone_freezer(&left) {
+            self.root(&format!(
+                "for n in $(sinfo -h -N -o %N | sort -u); do on $n rmdir {left} || true; done"
+            ));
+        } else {
+            assert_eq!(left, "", "something was left behind");
+        }
         if !self.expects_complaints.get() {
             assert_eq!(self.complaints("n?"), "");
         }
     }
+}
+
+/// On v1 each slurmstepd sits in its job's freezer, and tries to remove that only once, whether or not its own
+/// threads have left. That fails very rarely, while a helper of ours that stayed inside would leave one for each job.
+fn is_lone_freezer(left: &str) -> bool {
+    left.lines().count() == 1 && left.starts_with("/sys/fs/cgroup/freezer/") && !left.contains("/step_")
 }
 
 impl Drop for Cluster {
