@@ -13,6 +13,7 @@
 #![forbid(unsafe_code)]
 
 mod case;
+pub mod crash;
 mod decision;
 mod evidence;
 mod facts;

@@ -121,6 +121,8 @@ pub enum Doubt {
     Failed,
     /// The script completed, but a step or a task in it did not.
     StepFailed,
+    /// The script completed, but its error output shows that a program in it crashed.
+    Crashed,
     OutOfMemory,
     /// It was cancelled, preempted or timed out.
     Stopped,

@@ -89,6 +89,7 @@ frozen_struct!(RunForm for Run {
     "restarts" restarts: Option<u32>,
     "resized" resized: bool = false,
     "script" script: Option<ScriptFacts>,
+    "shows_crash" shows_crash: bool = false,
 });
 
 frozen_struct!(SubmissionForm for Submission {

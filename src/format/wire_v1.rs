@@ -174,6 +174,7 @@ frozen_struct!(FileMarkForm for FileMark {
 
 frozen_struct!(ScriptCallForm for ScriptCall {
     "arguments" arguments: String,
+    "errors_from" errors_from: u64 = 0,
 });
 
 frozen_struct!(GpuAccessForm for GpuAccess {

@@ -145,10 +145,12 @@ impl FileMark {
     pub const MAX_BYTES: usize = 32 << 10;
 }
 
-/// What the batch task sends along with the descriptor of its script.
+/// What the batch task sends along with the descriptors of its script and, if that is a file, its error output.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScriptCall {
     pub arguments: String,
+    /// The error file's length as the job began. What comes before is another run's.
+    pub errors_from: u64,
 }
 
 impl ScriptCall {
@@ -156,13 +158,14 @@ impl ScriptCall {
     const MAX_CHARACTERS: usize = 4096;
 
     /// Very long arguments are cut short, and end in a hash of the whole so that different ones still differ.
-    pub fn new(arguments: &str) -> Self {
-        let Some((end, _)) = arguments.char_indices().nth(Self::MAX_CHARACTERS) else {
-            return Self { arguments: arguments.into() };
+    pub fn new(arguments: &str, errors_from: u64) -> Self {
+        let arguments = match arguments.char_indices().nth(Self::MAX_CHARACTERS) {
+            Some((end, _)) => {
+                format!("{} ... {}", &arguments[..end], super::script::hash([arguments.as_bytes()]))
+            }
+            None => arguments.into(),
         };
-        Self {
-            arguments: format!("{} ... {}", &arguments[..end], super::script::hash([arguments.as_bytes()])),
-        }
+        Self { arguments, errors_from }
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Run {
     pub restarts: Option<u32>,
     /// The job gave up nodes or memory while it ran.
     pub resized: bool,
+    /// The end of the job's error output has the last words of a program that crashed.
+    pub shows_crash: bool,
     /// What the job's script said, if it could be read. It is kept only in the user's own store.
     pub script: Option<ScriptFacts>,
 }
@@ -128,6 +130,7 @@ impl Run {
             accounting: None,
             restarts: None,
             resized: false,
+            shows_crash: false,
             script: None,
         }
     }

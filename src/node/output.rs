@@ -1,8 +1,8 @@
-//! Appends to the file that the job wrote. All of it runs as the job's user.
+//! Reads and appends to the files that the job wrote. All of it runs as the job's user.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -47,15 +47,27 @@ fn reopened(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
+/// Slurm opens a job's files for writing only.
+fn reopen_to_read(file: &File) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(reopened(file))
+}
+
+/// Returns the last `max_bytes` of what follows the offset `from`, or of the whole file if it has been emptied since.
+pub fn read_end(file: &File, from: u64, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut reader = reopen_to_read(file)?;
+    let size = reader.metadata()?.len();
+    let own_start = if from <= size { from } else { 0 };
+    reader.seek(SeekFrom::Start(own_start.max(size.saturating_sub(max_bytes))))?;
+    let mut end = Vec::new();
+    reader.take(max_bytes).read_to_end(&mut end)?;
+    Ok(end)
+}
+
 /// In one write, so that jobs that share a file do not interleave.
 pub fn append(mut file: &File, summary: &str) -> Result<()> {
     let status = file.metadata()?;
     ensure!(status.is_file() && status.nlink() > 0, "the output file was deleted");
-    let reader = File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(reopened(file))
-        .context("cannot read the output file")?;
+    let reader = reopen_to_read(file).context("cannot read the output file")?;
     let size = reader.metadata()?.len();
     let [head, tail] = [0, size.saturating_sub(SAMPLE_BYTES)].map(|offset| -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; SAMPLE_BYTES as usize];

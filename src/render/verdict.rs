@@ -76,6 +76,7 @@ fn doubt_words(doubt: Doubt) -> String {
         Doubt::TooShort => "the run was too short to show what the job needs",
         Doubt::Failed => "a run that failed shows only part of what the job needs",
         Doubt::StepFailed => "a step failed, so the job may not have done all its work",
+        Doubt::Crashed => "the error output shows a crash, so the job may not have done all its work",
         Doubt::OutOfMemory => "a run was killed for memory before it showed what it needs",
         Doubt::Stopped => "a run was stopped before it showed what it needs",
         Doubt::Running => "a run is still going",

@@ -81,6 +81,65 @@ fn a_program_that_crashes_at_once_keeps_its_whole_request() {
 }
 
 #[test]
+fn a_crash_that_the_script_hides_cuts_nothing_until_a_run_gets_through() {
+    let cluster = Cluster::shared();
+    write(
+        &cluster,
+        "crash.sh",
+        &format!("{WASTEFUL}\nsleep 3\n[ -e mended ] || sh -c 'kill -SEGV $$'\necho done"),
+    );
+    let request = || group_named(&cluster, "/home/alice/crash.sh")["next_request"].clone();
+    let appending = "--open-mode=append -e kept.err crash.sh";
+    for arguments in ["crash.sh", appending] {
+        let job = submit(&cluster, arguments);
+        job.summary().says("COMPLETED").says("shows a crash").lacks("Next time").lacks("well sized");
+        job.records(1);
+    }
+    assert_eq!(request(), json!([]));
+
+    // The earlier run's crash is still the last thing in the error file.
+    cluster.alice("touch mended");
+    let job = submit(&cluster, appending);
+    job.summary().says("#SBATCH --mem=100M").lacks("crash,");
+    job.records(1);
+    assert_eq!(request(), json!(["--mem=100M", "--time=00:10:00"]));
+}
+
+#[test]
+fn oldest_real_programs_crashes_are_told_from_errors_that_they_survive() {
+    let cluster = Cluster::with_programs("");
+    write(
+        &cluster,
+        "Fail.java",
+        "class Fail { public static void main(String[] none) { none[1].length(); } }",
+    );
+    write(
+        &cluster,
+        "survive.py",
+        "import atexit, logging\n\
+         def fetch():\n    try: {}[1]\n    except KeyError: logging.exception('retrying')\n\
+         atexit.register(lambda: 1 / 0)\nfetch()",
+    );
+    let mpirun = "mpirun --mca if_base_retain_loopback 1 --mca oob_tcp_if_include lo --bind-to none -np 1";
+    let crashes = [
+        "python3 -c 'import numpy; numpy.ones(3)[7]'".to_owned(),
+        "python3 -c 'import multiprocessing as m; m.Process(target=lambda: 1 / 0).start()'".into(),
+        "python3 -c 'import os; os.abort()'".into(),
+        "Rscript -e 'read.csv(\"missing.csv\")'".into(),
+        "java Fail.java".into(),
+        format!("{mpirun} lmp -in missing.lammps -log none"),
+    ];
+    let submit = |command: &str| cluster.sbatch("--mem=8G", &format!("sleep 3; {command}; echo done"));
+    let survivor = submit("python3 survive.py");
+    for job in crashes.map(|command| submit(&command)) {
+        job.summary().says("COMPLETED").says("shows a crash").lacks("Next time");
+    }
+    let summary = survivor.summary();
+    assert_eq!(summary.before.matches("Traceback").count(), 2, "{}", summary.before);
+    summary.says("#SBATCH --mem=");
+}
+
+#[test]
 fn an_array_gets_no_cut_until_all_its_tasks_have_ended() {
     let cluster = Cluster::shared();
     let job = cluster.sbatch(

@@ -40,6 +40,8 @@ pub fn doubt(facts: &Facts<'_>) -> Option<Doubt> {
         Some(Doubt::TooShort)
     } else if has_failed_step(job) {
         Some(Doubt::StepFailed)
+    } else if job.shows_crash {
+        Some(Doubt::Crashed)
     } else if symptoms::did_nothing(facts) {
         Some(Doubt::DidNothing)
     } else {
@@ -54,7 +56,7 @@ pub fn basis(facts: &Facts<'_>, doubt: Option<Doubt>) -> Basis {
     if facts.is_too_short && !hit_a_limit {
         Basis::TooShort
     } else if facts.job.state != JobState::Completed
-        || matches!(doubt, Some(Doubt::OutOfMemory | Doubt::StepFailed))
+        || matches!(doubt, Some(Doubt::OutOfMemory | Doubt::StepFailed | Doubt::Crashed))
     {
         Basis::Unfinished
     } else if has_figures && gap(facts).is_none() {

@@ -31,6 +31,16 @@ fn a_failed_task_in_a_script_that_completed_is_a_floor() {
 }
 
 #[test]
+fn a_crash_in_a_script_that_completed_is_a_floor() {
+    let crashed = Run { shows_crash: true, ..wasteful().run() };
+    let advice = advise(&crashed);
+    assert_eq!(
+        (advice.options().len(), hold(&advice, Resource::Memory)),
+        (0, Some(Hold::Doubt(Doubt::Crashed)))
+    );
+}
+
+#[test]
 fn a_brief_or_idle_run_that_left_its_only_gpu_unused_is_at_fault_and_keeps_all() {
     for work in [(Seconds(90.0), 1.0), (HOUR * 0.5, 0.01)] {
         let advice = advise(&Spec { gpus_per_node: 1, work: vec![work], ..wasteful() }.run());

@@ -57,6 +57,7 @@ impl Sources<'_> {
             restarts: record.and_then(JobRecord::restarts),
             resized: record.is_some_and(JobRecord::was_resized),
             script: None,
+            shows_crash: false,
             state: state(record.and_then(JobRecord::state), run.and_then(|run| run.state)),
             exit: record.filter(|record| record.state() == Some(JobState::Failed)).and_then(JobRecord::exit),
             started_at,

@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::OpenOptionsExt;
 
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Stat};
 
 use super::ffi::{self, Spank};
 use crate::format::{decode, encode};
@@ -78,12 +78,14 @@ impl TaskFiles {
     }
 }
 
+/// Only regular files are handed over, since holding a FIFO open would keep its reader waiting.
+fn status_if_regular(file: BorrowedFd<'_>) -> io::Result<Option<Stat>> {
+    let status = rustix::fs::fstat(file)?;
+    Ok((FileType::from_raw_mode(status.st_mode) == FileType::RegularFile).then_some(status))
+}
+
 fn send_output(sender: &OwnedFd, output: BorrowedFd<'_>) -> io::Result<()> {
-    let status = rustix::fs::fstat(output)?;
-    // Holding a FIFO open would keep its reader waiting.
-    if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {
-        return Ok(());
-    }
+    let Some(status) = status_if_regular(output)? else { return Ok(()) };
     let path = fs::read_link(format!("/proc/self/fd/{}", output.as_raw_fd())).unwrap_or_default();
     let mark =
         FileMark { path: path.into_os_string().into_vec(), device: status.st_dev, inode: status.st_ino };
@@ -94,8 +96,12 @@ fn send_output(sender: &OwnedFd, output: BorrowedFd<'_>) -> io::Result<()> {
 fn send_script(sender: &OwnedFd, command: &[String]) -> io::Result<()> {
     let (path, arguments) = command.split_first().ok_or(io::ErrorKind::NotFound)?;
     let script = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    let call = ScriptCall::new(&arguments.join(" "));
-    socket::send(sender, &encode(&call), &[script.as_fd()])
+    let errors = io::stderr();
+    let errors_length = status_if_regular(errors.as_fd())?.map(|status| status.st_size as u64);
+    let mut descriptors = vec![script.as_fd()];
+    descriptors.extend(errors_length.map(|_| errors.as_fd()));
+    let call = ScriptCall::new(&arguments.join(" "), errors_length.unwrap_or(0));
+    socket::send(sender, &encode(&call), &descriptors)
 }
 
 fn send_log(sender: &OwnedFd, name: &str) -> io::Result<()> {
