@@ -146,7 +146,7 @@ impl<'a> Trial<'a> {
             (has_result, format!("{form:?}: printed {:?}, not {expected:?}", again.summary.before)),
             (
                 !first.is_whole() || !is_exact || !cuts_again,
-                format!("{form:?}: cut again to {:?}", again.summary.next_request()),
+                format!("{form:?}: cut again:\n{}", again.summary.text),
             ),
         ])
     }

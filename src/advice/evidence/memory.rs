@@ -57,7 +57,8 @@ fn need_on(usage: &NodeUsage, for_processes: Bytes, headroom: f64) -> Option<Byt
     // Where files were not looked into, any of the cache may have been mapped.
     let Some(files) = memory.files else { return Some(for_processes + cache.max(memory.reread_cache)) };
     let reread = files.reread.max(memory.reread_cache - files.mapped);
-    let write_back = usage.io.map_or(cache, |io| io.written.min(cache)).min(WRITE_BACK);
+    // How much of what was written stayed in the cache depends on the node's other jobs, so it is no guide.
+    let write_back = usage.io.map_or(cache, |io| io.written).min(WRITE_BACK);
     Some(for_processes + files.mapped * headroom + (reread * CACHE_HEADROOM).max(write_back))
 }
 
@@ -107,8 +108,10 @@ fn must_keep(facts: &Facts<'_>, total: MemoryTotal, had: Bytes, need: Bytes) -> 
     if total.source == Source::Accounting && job.accounting().is_some_and(|rows| is_unpolled(facts, rows)) {
         return Some((had, Doubt::Unpolled));
     }
-    // Whatever was read at least twice is no larger than half of all that was read.
-    let untraced = job.node_memories().filter_map(|memory| Some(memory.files?.untraced_reads)).max()?;
+    // Whatever was read at least twice is no larger than half of all that was read. Reads up to the size of the
+    // peak are most likely the job loading its input, and the headroom covers half of those already.
+    let beyond_peak = |memory: &MemoryUsage| Some(memory.files?.untraced_reads - memory.peak);
+    let untraced = job.node_memories().filter_map(beyond_peak).max()?;
     (untraced > Bytes::ZERO).then(|| ((need + untraced.split(2)).min(had), Doubt::UntracedReads))
 }
 

@@ -47,6 +47,12 @@ fn reads_that_no_file_explains_keep_room() {
 }
 
 #[test]
+fn reads_that_fit_in_the_peak_are_input_that_was_loaded() {
+    let advice = advise(&with(600, |memory| memory.files.as_mut().unwrap().untraced_reads = Bytes::mib(400)));
+    assert_eq!((advice.options(), hold(&advice, Resource::Memory)), (vec!["--mem=900M".into()], None));
+}
+
+#[test]
 fn kernel_memory_is_need() {
     assert_eq!(request(&with(500, |memory| memory.kernel = Some(Bytes::mib(500)))), "--mem=1500M");
 }
@@ -55,7 +61,8 @@ fn kernel_memory_is_need() {
 fn a_job_that_writes_much_keeps_room_for_write_back() {
     let job = holding(100).run_with(|usage| {
         usage.io = Some(IoUsage { written: Bytes::gib(50), ..IoUsage::default() });
-        known(&mut usage.memory).cache_peak = Some(Bytes::gib(10));
+        // The node was short of memory, and let little of it stay in the cache.
+        known(&mut usage.memory).cache_peak = Some(Bytes::mib(300));
     });
     assert_eq!(request(&job), "--mem=1200M");
 }
