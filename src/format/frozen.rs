@@ -1,5 +1,6 @@
 //! Ties each type of the model to its frozen form.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
@@ -46,9 +47,27 @@ impl<F> Lenient<F> {
 
 impl<'de, F: DeserializeOwned> Deserialize<'de> for Lenient<F> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        if IS_FIRST_TRY.get() {
+            return F::deserialize(input).map(|form| Self(Some(form)));
+        }
         let text = <&RawValue>::deserialize(input)?.get();
         Ok(Self(serde_json::from_str(text).ok()))
     }
+}
+
+thread_local! {
+    /// While this is set, a [`Lenient`] value that cannot be read fails the whole text. Serde has no other way to
+    /// tell a nested value how it is being read.
+    static IS_FIRST_TRY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Reads a form. Setting each value apart means going over its text once for every level that it is nested in,
+/// so that is done only for a text which cannot be read in one pass.
+pub fn parse<F: DeserializeOwned>(text: &str) -> Option<F> {
+    IS_FIRST_TRY.set(true);
+    let in_one_pass = serde_json::from_str(text);
+    IS_FIRST_TRY.set(false);
+    in_one_pass.or_else(|_| serde_json::from_str(text)).ok()
 }
 
 /// Declares the form of a struct, with a line for each field: `"key" field: Type = fallback`.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::frozen::{Frozen, Lenient, frozen_enum, frozen_struct};
+use super::frozen::{self, Frozen, Lenient, frozen_enum, frozen_struct};
 use crate::model::{
     Accounting, Allocation, Bytes, Exit, GpuRequest, GpuScope, JobId, JobNode, JobState, Measured,
     MemoryRequest, NodeReport, Reason, Receipt, ReceiptFinding, Record, RecordKey, RecordPart, Request,
@@ -48,7 +48,8 @@ pub fn read(line: &[u8], is_wanted: impl Fn(RecordKey) -> bool) -> Result<Option
     if !is_wanted(RecordKey::thaw(head.key).ok_or(BadLine::NotARecord)?) {
         return Ok(None);
     }
-    serde_json::from_slice(line).ok().and_then(Record::thaw).map(Some).ok_or(BadLine::NotARecord)
+    let form = str::from_utf8(line).ok().and_then(frozen::parse);
+    form.and_then(Record::thaw).map(Some).ok_or(BadLine::NotARecord)
 }
 
 /// Reads only the line's start, unless another program has put its keys in another order.

@@ -10,7 +10,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::frozen::{Frozen, Lenient, frozen_struct};
+use super::frozen::{self, Frozen, Lenient, frozen_struct};
 use super::to_json;
 use crate::model::counters::{CpuReading, MemoryReading, Reading, StepCgroups};
 use crate::model::messages::{
@@ -77,7 +77,7 @@ pub fn decode<T: Frozen>(bytes: &[u8]) -> Result<T, Unreadable> {
     let text = str::from_utf8(bytes).map_err(|_| Unreadable::Damaged)?;
     let Version { version } = serde_json::from_str(text).map_err(|_| Unreadable::Damaged)?;
     match version.unwrap_or(1) {
-        VERSION => serde_json::from_str(text).ok().and_then(T::thaw).ok_or(Unreadable::Damaged),
+        VERSION => frozen::parse(text).and_then(T::thaw).ok_or(Unreadable::Damaged),
         other => Err(Unreadable::OtherVersion(other)),
     }
 }
