@@ -73,9 +73,12 @@ fn fix_and_history_go_by_every_run_of_a_script() {
     let cluster = Cluster::shared();
     cluster.alice("printf '#!/bin/bash\\n#SBATCH -c 4 --mem 8G\\n#SBATCH -t 5:00:00\\nworkload hold=$1 sleep=3\\n' >memory.sh");
     for (options, mib) in [("-J first", 300), ("-J second --time=6:00:00", 100)] {
-        cluster
-            .job("alice", &cluster.alice(&format!("sbatch --parsable {options} memory.sh {mib}")))
-            .records(1);
+        let job =
+            cluster.job("alice", &cluster.alice(&format!("sbatch --parsable -H {options} memory.sh {mib}")));
+        // A job that is over within 5 s of its submission can leave a row with no user and no command line.
+        cluster.wait_until(&format!("sacct -nX -j {} -o user | grep alice", job.id));
+        cluster.alice(&format!("scontrol release {}", job.id));
+        job.records(1);
     }
     cluster.settle();
     assert!(cluster.alice("rightsize history --format sbatch").contains(

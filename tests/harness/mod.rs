@@ -231,11 +231,9 @@ impl Cluster {
 
     /// Waits until every job has ended, and accounting knows it.
     pub fn settle(&self) {
-        let have_ended = "test -z \"$(squeue -h)\"";
-        let none_is_open = "! sacct -an -S now-1hour -o state | grep -qE 'RUNNING|PENDING'";
-        // A job of a few seconds has no row at all until the controller has sent its end.
-        let all_is_sent = "sdiag | grep -q 'DBD Agent queue size: 0$' || ! sacct -n >/dev/null";
-        self.wait_until(&format!("{have_ended} && {{ {all_is_sent}; }} && {none_is_open}"));
+        self.wait_until(
+            "test -z \"$(squeue -h)\" && ! sacct -an -S now-1hour -o state | grep -qE 'RUNNING|PENDING'",
+        );
     }
 
     pub fn holds(&self, test: &str) -> bool {
