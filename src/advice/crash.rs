@@ -2,21 +2,22 @@
 //! status 0 although its work was never done.
 
 /// Runtimes, launchers and the loader print these words only as a program ends abnormally.
-const LAST_WORDS: [&str; 14] = [
-    "Execution halted",                                                // R
-    "Exception in thread \"main\"",                                    // Java
-    "java.lang.OutOfMemoryError",                                      // Java, in any thread
-    "terminate called ",                                               // C++
-    "Fortran runtime error",                                           // GNU Fortran
-    "forrtl: severe",                                                  // Intel Fortran
-    "ERROR: LoadError",                                                // Julia
-    "JavaScript heap out of memory",                                   // Node.js
-    "panic: runtime error",                                            // Go
-    "mpirun noticed that process rank",                                // Open MPI
-    "MPI_ABORT was invoked",                                           // Open MPI
-    "mpirun detected that one or more processes exited with non-zero", // Open MPI
-    "BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES",            // MPICH and Intel MPI
-    "error while loading shared libraries",                            // the dynamic loader
+const LAST_WORDS: [&str; 15] = [
+    "Execution halted",                                     // R
+    "Exception in thread \"main\"",                         // Java
+    "java.lang.OutOfMemoryError",                           // Java, in any thread
+    "terminate called ",                                    // C++
+    "Fortran runtime error",                                // GNU Fortran
+    "forrtl: severe",                                       // Intel Fortran
+    "ERROR: LoadError",                                     // Julia
+    "JavaScript heap out of memory",                        // Node.js
+    "panic: runtime error",                                 // Go
+    "mpirun noticed that process rank",                     // Open MPI
+    "MPI_ABORT was invoked",                                // Open MPI
+    "Per user-direction, the job has been aborted",         // Open MPI, when a rank fails
+    "ERROR on proc ",                                       // LAMMPS, whose abort Open MPI can fail to report
+    "BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES", // MPICH and Intel MPI
+    "error while loading shared libraries",                 // the dynamic loader
 ];
 
 /// A shell names the signal that ended a command. Those that scripts send on purpose are left out.

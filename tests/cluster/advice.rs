@@ -127,6 +127,7 @@ fn oldest_real_programs_crashes_are_told_from_errors_that_they_survive() {
         "python3 -c 'import os; os.abort()'".into(),
         "Rscript -e 'read.csv(\"missing.csv\")'".into(),
         "java Fail.java".into(),
+        format!("{mpirun} false"),
         format!("{mpirun} lmp -in missing.lammps -log none"),
     ];
     let submit = |command: &str| cluster.sbatch("--mem=8G", &format!("sleep 3; {command}; echo done"));
