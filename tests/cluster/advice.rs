@@ -194,13 +194,14 @@ fn fix_says_why_a_run_does_not_stand_and_writes_only_if_it_is_named() {
     let cluster = Cluster::shared();
     let cases = [
         ("pilot.sh", "#SBATCH --array=0-3", "--array=0-1", 2, "ran only some of the tasks"),
-        ("debug.sh", "", "--mem=4G", 1, "memory: its command line overrode it"),
+        ("debug.sh", "", "--hold --mem=4G", 1, "memory: its command line overrode it"),
         ("edited.sh", "", "", 1, "before the script's body was changed"),
     ];
     let jobs = cases.map(|(file, header, options, ..)| {
         write(&cluster, file, &format!("{WASTEFUL}\n{header}\nworkload hold=100 sleep=3"));
         submit(&cluster, &format!("{options} {file}"))
     });
+    jobs[1].release_once_accounted();
     cluster.alice("echo 'workload hold=5000' >>edited.sh");
     cluster.settle();
     jobs[0].records(2);

@@ -73,12 +73,9 @@ fn fix_and_history_go_by_every_run_of_a_script() {
     let cluster = Cluster::shared();
     cluster.alice("printf '#!/bin/bash\\n#SBATCH -c 4 --mem 8G\\n#SBATCH -t 5:00:00\\nworkload hold=$1 sleep=3\\n' >memory.sh");
     for (options, mib) in [("-J first", 300), ("-J second --time=6:00:00", 100)] {
-        let job =
-            cluster.job("alice", &cluster.alice(&format!("sbatch --parsable -H {options} memory.sh {mib}")));
-        // A job that is over within 5 s of its submission can leave a row with no user and no command line.
-        cluster.wait_until(&format!("sacct -nX -j {} -o user | grep alice", job.id));
-        cluster.alice(&format!("scontrol release {}", job.id));
-        job.records(1);
+        let job = cluster
+            .job("alice", &cluster.alice(&format!("sbatch --parsable --hold {options} memory.sh {mib}")));
+        job.release_once_accounted().records(1);
     }
     cluster.settle();
     assert!(cluster.alice("rightsize history --format sbatch").contains(
@@ -100,8 +97,8 @@ fn fix_and_history_go_by_every_run_of_a_script() {
 #[test]
 fn snakemake_rules_are_known_though_accounting_keeps_no_comments() {
     let cluster = Cluster::shared();
-    let by_command_line = cluster.sbatch("-J 3f2a --comment rule_sort_wildcards_a", "sleep 3");
-    by_command_line.records(1);
+    let by_command_line = cluster.sbatch("--hold -J 3f2a --comment rule_sort_wildcards_a", "sleep 3");
+    by_command_line.release_once_accounted().records(1);
     cluster.alice("find . -name '*.jsonl' -delete");
     cluster.alice("printf '#!/bin/bash\n#SBATCH -J 3f2a --comment=rule_align\nsleep 3\n' >rule.sh");
     cluster.job("alice", &cluster.alice("sbatch --parsable rule.sh")).records(1);

@@ -104,6 +104,14 @@ impl Job<'_> {
         self.file(&format!("spent-{}", self.id)).split_whitespace().map(seconds).sum()
     }
 
+    /// Lets a job that was submitted with `--hold` go, once accounting has its command line. A job that is over
+    /// within 5 s of its submission can otherwise leave a row with neither that nor its user.
+    pub fn release_once_accounted(&self) -> &Self {
+        self.cluster.wait_until(&format!("sacct -nX -j {} -o submitline%200 | grep sbatch", self.id));
+        self.cluster.root(&format!("scontrol release {}", self.id));
+        self
+    }
+
     pub fn peak_mib(&self) -> f64 {
         self.usage()
             .iter()
