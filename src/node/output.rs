@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
@@ -54,13 +54,17 @@ fn reopen_to_read(file: &File) -> io::Result<File> {
 
 /// Returns the last `max_bytes` of what follows the offset `from`, or of the whole file if it has been emptied since.
 pub fn read_end(file: &File, from: u64, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut reader = reopen_to_read(file)?;
+    let reader = reopen_to_read(file)?;
     let size = reader.metadata()?.len();
     let own_start = if from <= size { from } else { 0 };
-    reader.seek(SeekFrom::Start(own_start.max(size.saturating_sub(max_bytes))))?;
-    let mut end = Vec::new();
-    reader.take(max_bytes).read_to_end(&mut end)?;
-    Ok(end)
+    read_part(&reader, own_start.max(size.saturating_sub(max_bytes)), max_bytes)
+}
+
+fn read_part(mut reader: &File, offset: u64, max_bytes: u64) -> io::Result<Vec<u8>> {
+    reader.seek(SeekFrom::Start(offset))?;
+    let mut part = Vec::new();
+    reader.take(max_bytes).read_to_end(&mut part)?;
+    Ok(part)
 }
 
 /// In one write, so that jobs that share a file do not interleave.
@@ -69,14 +73,8 @@ pub fn append(mut file: &File, summary: &str) -> Result<()> {
     ensure!(status.is_file() && status.nlink() > 0, "the output file was deleted");
     let reader = reopen_to_read(file).context("cannot read the output file")?;
     let size = reader.metadata()?.len();
-    let [head, tail] = [0, size.saturating_sub(SAMPLE_BYTES)].map(|offset| -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; SAMPLE_BYTES as usize];
-        let length = reader.read_at(&mut bytes, offset)?;
-        bytes.truncate(length);
-        Ok(bytes)
-    });
-    let head = head?;
-    let tail = tail?;
+    let head = read_part(&reader, 0, SAMPLE_BYTES)?;
+    let tail = read_part(&reader, size.saturating_sub(SAMPLE_BYTES), SAMPLE_BYTES)?;
     ensure!(!is_binary(&head) && !is_binary(&tail), "the output is not text");
 
     let text = if tail.last().is_none_or(|&byte| byte == b'\n') {

@@ -1,6 +1,6 @@
 //! Whatever fails, the job is unharmed, its node is soon free, nothing is left, and the summary tells the truth.
 
-use crate::harness::{Cluster, EPILOG, Job, SAMPLER, Summary};
+use crate::harness::{Cluster, EPILOG, Job, OWN_SAMPLER, SAMPLER, Summary};
 
 /// Starts a job on n1 that works until it is told to end.
 fn start<'a>(cluster: &'a Cluster, options: &str) -> Job<'a> {
@@ -85,8 +85,7 @@ fn core_the_sampler_is_killed_or_stopped() {
 #[test]
 fn no_sampler_is_in_a_jobs_cgroup() {
     let cluster = Cluster::shared();
-    let own_sampler = "$(pgrep -f \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\")";
-    let script = format!("grep -c job_ /proc/{own_sampler}/cgroup >>counts; true");
+    let script = format!("grep -c job_ /proc/{OWN_SAMPLER}/cgroup >>counts; true");
     cluster.sbatch("--array=1-40 --mem=100M -o /dev/null", &script).records(40);
     assert_eq!(cluster.alice("cat counts"), "0\n".repeat(40));
 }

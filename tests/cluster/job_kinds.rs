@@ -1,6 +1,6 @@
 //! Arrays, heterogeneous jobs, and runs that are requeued, preempted or suspended.
 
-use crate::harness::{Cluster, Summary, assert_near};
+use crate::harness::{Cluster, OWN_SAMPLER, Summary, assert_near};
 
 #[test]
 fn array_tasks_get_their_own_figures_and_no_request() {
@@ -140,7 +140,7 @@ fn whole_nodes_and_all_their_memory() {
 #[test]
 fn a_thousand_short_steps_leave_the_sampler_its_size() {
     let cluster = Cluster::shared();
-    let sizes = "grep -h VmRSS /proc/$(pgrep -f \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\")/status | tr -dc '0-9\\n'";
+    let sizes = format!("grep -h VmRSS /proc/{OWN_SAMPLER}/status | tr -dc '0-9\\n'");
     let steps = |count: u32| {
         format!("seq {count} | xargs -P4 -I{{}} srun -n1 --exact --gres=none workload cpu=0.005")
     };

@@ -1,6 +1,6 @@
 //! The site's settings, read afresh for each job.
 
-use crate::harness::Cluster;
+use crate::harness::{Cluster, OWN_SAMPLER};
 
 #[test]
 fn a_wrong_setting_is_logged_and_the_default_applies() {
@@ -19,12 +19,7 @@ fn the_kill_switch_needs_no_restart_and_reaches_running_jobs() {
     running.wait_for("started");
     cluster.settings("enabled = false");
     assert_eq!(
-        cluster
-            .sbatch(
-                "--gpu-sample",
-                "touch go; pgrep -fc \"rightsize-sampler job ..job.:$SLURM_JOB_ID,\"; true"
-            )
-            .output(),
+        cluster.sbatch("--gpu-sample", &format!("touch go; echo {OWN_SAMPLER} | wc -w")).output(),
         "0\n"
     );
     assert_eq!(running.output(), "started\n");

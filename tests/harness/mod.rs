@@ -26,6 +26,8 @@ pub use terminal::Terminal;
 pub const MIB: f64 = 1024.0 * 1024.0;
 pub const EPILOG: &str = "/usr/local/libexec/rightsize/rightsize-epilog";
 pub const SAMPLER: &str = "/usr/local/libexec/rightsize/rightsize-sampler";
+/// Shell words that, in a job's script, give the process ids of that job's sampler and no other.
+pub const OWN_SAMPLER: &str = r#"$(pgrep -f "rightsize-sampler job ..job.:$SLURM_JOB_ID,")"#;
 
 /// Booted clusters with the default site, between tests.
 static SPARE: Mutex<Vec<Machine>> = Mutex::new(Vec::new());
