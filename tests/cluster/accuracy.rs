@@ -61,7 +61,18 @@ fn two_concurrent_steps() {
 #[test]
 fn core_writing_a_large_file_is_not_memory() {
     let cluster = Cluster::shared();
-    let job = cluster.sbatch("--mem=4G", "workload sleep=1 write=1000 sleep=2");
+    // Some hosts take back idle file cache unasked. What goes between two samples reads as the job's own memory,
+    // so such a run may be high by that much and no more, and the accuracy is judged on an undisturbed run.
+    let undisturbed_run = (0..5).find_map(|_| {
+        let script = "workload sleep=1 write=1000 sleep=2 evicted=1000 >evicted-$SLURM_JOB_ID";
+        let job = cluster.sbatch("--mem=4G", script);
+        let peak = job.peak_mib();
+        let evicted: f64 = job.file(&format!("evicted-{}", job.id)).trim().parse().unwrap();
+        eprintln!("peak {peak:.1} MiB, {evicted} MiB of cache evicted");
+        assert!(peak <= 12.0 + evicted, "{evicted} MiB of evicted cache cannot explain {peak} MiB");
+        (evicted == 0.0 || peak <= 12.0).then_some(job)
+    });
+    let job = undisturbed_run.expect("the host took file cache from each of five jobs");
     assert_peak("only writes 1000 MiB", &job, 2.0);
     job.summary().says("of file cache, which is not counted").says("wrote 100");
 }

@@ -4,7 +4,8 @@
  *   threads=N    sets the threads of what follows  sleep=S
  *   cpu=S        burns S CPU seconds in all        spin=S      computes for S seconds of wall time
  *   until=S      computes until it has used S CPU seconds since it started
- *   write=MIB    writes a file and leaves it       sync=S      makes small synchronous writes for S seconds */
+ *   write=MIB    writes a file and leaves it       sync=S      makes small synchronous writes for S seconds
+ *   evicted=MIB  prints how many of the written file's first MIB the kernel no longer caches */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -70,13 +71,13 @@ static char *take(size_t bytes)
 	return memory;
 }
 
-static int new_file(int flags)
+static int open_own_file(int flags)
 {
 	char name[32];
 	int fd;
 
 	snprintf(name, sizeof(name), "workload-%d.dat", getpid());
-	fd = open(name, O_WRONLY | O_CREAT | O_APPEND | flags, 0600);
+	fd = open(name, O_RDWR | O_CREAT | O_APPEND | flags, 0600);
 	check(fd >= 0, name);
 	return fd;
 }
@@ -84,16 +85,32 @@ static int new_file(int flags)
 static void write_file(int mib)
 {
 	static char block[MIB];
-	int fd = new_file(0);
+	int fd = open_own_file(0);
 
 	for (int i = 0; i < mib; i++)
 		check(write(fd, block, sizeof(block)) == sizeof(block), "write");
 	close(fd);
 }
 
+static void print_evicted(size_t bytes)
+{
+	size_t page = getpagesize(), pages = bytes / page, evicted = 0;
+	int fd = open_own_file(0);
+	void *file = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
+	unsigned char *is_cached = malloc(pages);
+
+	check(file != MAP_FAILED && is_cached && !mincore(file, bytes, is_cached), "mincore");
+	for (size_t i = 0; i < pages; i++)
+		evicted += !(is_cached[i] & 1);
+	printf("%llu\n", evicted * page / MIB);
+	free(is_cached);
+	munmap(file, bytes);
+	close(fd);
+}
+
 static void write_synchronously(double seconds)
 {
-	int fd = new_file(O_SYNC);
+	int fd = open_own_file(O_SYNC);
 
 	for (double end = seconds_on(CLOCK_MONOTONIC) + seconds; seconds_on(CLOCK_MONOTONIC) < end;)
 		check(write(fd, "x", 1) == 1, "write");
@@ -128,6 +145,8 @@ int main(int argc, char **argv)
 			burn_on(threads, (struct burn){ CLOCK_MONOTONIC, number });
 		} else if (!strcmp(action, "write")) {
 			write_file(number);
+		} else if (!strcmp(action, "evicted")) {
+			print_evicted(number * MIB);
 		} else if (!strcmp(action, "sync")) {
 			write_synchronously(number);
 		} else {
