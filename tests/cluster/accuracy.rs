@@ -2,8 +2,12 @@
 
 use crate::harness::{Cluster, Job, assert_near, is_emulated};
 
+fn peak_tolerance(mib: f64) -> f64 {
+    (mib * 0.1).max(10.0)
+}
+
 fn assert_peak(what: &str, job: &Job<'_>, mib: f64) {
-    assert_near(what, job.peak_mib(), mib, (mib * 0.1).max(10.0));
+    assert_near(what, job.peak_mib(), mib, peak_tolerance(mib));
 }
 
 /// Emulation makes starting each program cost real CPU time, so there the work is larger.
@@ -61,6 +65,8 @@ fn two_concurrent_steps() {
 #[test]
 fn core_writing_a_large_file_is_not_memory() {
     let cluster = Cluster::shared();
+    let truth = 2.0;
+    let highest = truth + peak_tolerance(truth);
     // Some hosts take back idle file cache unasked. What goes between two samples reads as the job's own memory,
     // so such a run may be high by that much and no more, and the accuracy is judged on an undisturbed run.
     let undisturbed_run = (0..5).find_map(|_| {
@@ -69,11 +75,11 @@ fn core_writing_a_large_file_is_not_memory() {
         let peak = job.peak_mib();
         let evicted: f64 = job.file(&format!("evicted-{}", job.id)).trim().parse().unwrap();
         eprintln!("peak {peak:.1} MiB, {evicted} MiB of cache evicted");
-        assert!(peak <= 12.0 + evicted, "{evicted} MiB of evicted cache cannot explain {peak} MiB");
-        (evicted == 0.0 || peak <= 12.0).then_some(job)
+        assert!(peak <= highest + evicted, "{evicted} MiB of evicted cache cannot explain {peak} MiB");
+        (evicted == 0.0 || peak <= highest).then_some(job)
     });
     let job = undisturbed_run.expect("the host took file cache from each of five jobs");
-    assert_peak("only writes 1000 MiB", &job, 2.0);
+    assert_peak("only writes 1000 MiB", &job, truth);
     job.summary().says("of file cache, which is not counted").says("wrote 100");
 }
 
