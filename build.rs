@@ -14,12 +14,17 @@ mod plugin {
     use std::{env, fs, panic};
 
     const EPILOG: &str = "cargo:rustc-link-arg-bin=rightsize-epilog";
-    const SHIMS: [&str; 2] = ["src/bin/rightsize-epilog/shim.c", "src/bin/rightsize-epilog/comment.c"];
+    const FULL_LIBRARY: &str = "libslurmfull.so";
+    const SHIMS: [&str; 3] = [
+        "src/bin/rightsize-epilog/shim.c",
+        "src/bin/rightsize-epilog/comment.c",
+        "src/bin/rightsize-epilog/limits.c",
+    ];
 
     pub fn build() -> Result<(), String> {
         println!("cargo:rerun-if-env-changed=SLURM_PREFIX");
         println!("cargo:rerun-if-env-changed=SLURM_RUNTIME_PREFIX");
-        for source in ["include", "src/node/plugin/stepd.c", SHIMS[0], SHIMS[1]] {
+        for source in ["include", "src/node/plugin/stepd.c"].into_iter().chain(SHIMS) {
             println!("cargo:rerun-if-changed={source}");
         }
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
@@ -51,7 +56,13 @@ mod plugin {
             println!("{EPILOG}={}", object.display());
         }
         let library = library_directory(&prefix)?;
+        // Slurm's topology and auth plugins call functions that only its full library exports. That has no version
+        // in its name, so the public one is linked too: it ties the program and its packages to one release.
+        let plugins = plugin_directory(&prefix, &library)?;
+        println!("{EPILOG}=-Wl,--no-as-needed");
+        println!("{EPILOG}={}", prefix.join(&plugins).join(FULL_LIBRARY).display());
         println!("{EPILOG}={}", prefix.join(&library).join("libslurm.so").display());
+        println!("{EPILOG}=-Wl,-rpath,{}", on_nodes.join(plugins).display());
         println!("{EPILOG}=-Wl,--allow-shlib-undefined");
         if on_nodes != Path::new("/usr") {
             println!("{EPILOG}=-Wl,-rpath,{}", on_nodes.join(library).display());
@@ -96,15 +107,26 @@ mod plugin {
             })
     }
 
+    fn plugin_directory(prefix: &Path, library: &str) -> Result<String, String> {
+        let mut candidates = ["slurm", "slurm-wlm"].into_iter().map(|name| format!("{library}/{name}"));
+        candidates.find(|directory| prefix.join(directory).join(FULL_LIBRARY).exists()).ok_or_else(|| {
+            format!(
+                "{FULL_LIBRARY} is not under {}. Install slurm-wlm-basic-plugins (Debian, Ubuntu), slurm-smd \
+                 (SchedMD's packages) or slurm (RPM).",
+                prefix.join(library).display()
+            )
+        })
+    }
+
     fn bind_spank(headers: &Path, out: &Path) -> Result<(), String> {
         let builder = || {
             bindgen::builder()
                 .header("include/spank_wrapper.h")
                 .clang_arg(format!("-I{}", headers.display()))
                 .allowlist_function(
-                    "spank_(context|option_register|get_item|getenv|setenv)|slurm_(info|error|verbose)",
+                    "spank_(context|option_register|get_item|getenv|setenv|unsetenv)|slurm_(info|error|verbose)",
                 )
-                .allowlist_function("rightsize_epilog_runs_in_job")
+                .allowlist_function("rightsize_.*")
                 .allowlist_item("spank_item|ESPANK_SUCCESS|SLURM_VERSION_NUMBER")
                 .prepend_enum_name(false)
                 .generate_comments(false)

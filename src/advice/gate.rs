@@ -141,7 +141,7 @@ impl Candidate<'_> {
     fn depends_on_unread_limits(&self, resource: Resource, is_raise: bool) -> bool {
         match self.facts.limits.knowledge {
             Knowledge::Unreadable => is_raise || resource != Resource::Time,
-            Knowledge::WithoutAssociations => is_raise && self.was_wanted(resource),
+            Knowledge::WithoutUpperBounds => is_raise && self.was_wanted(resource),
             Knowledge::NoCluster | Knowledge::Whole => false,
         }
     }

@@ -1,6 +1,6 @@
-//! The form of the file in which a host keeps the cluster's inventory for a few minutes.
+//! The form of the file in which a host keeps the cluster's inventory for a while.
 //!
-//! No field has a fallback. A file that another release wrote is therefore unreadable, and is fetched anew.
+//! A file that lacks a limit is unreadable, and is fetched anew.
 
 use super::frozen::{Frozen, Lenient, frozen_struct};
 use crate::model::{Association, Bytes, Caps, Inventory, NodeShape, Partition, Qos, Seconds, SiteRules};
@@ -29,6 +29,7 @@ frozen_struct!(PartitionForm for Partition {
     "max_memory_per_node" max_memory_per_node: Option<Bytes>,
     "max_memory_per_cpu" max_memory_per_cpu: Option<Bytes>,
     "shapes" shapes: Vec<NodeShape>,
+    "has_unseen_nodes" has_unseen_nodes: bool = false,
 });
 
 frozen_struct!(ShapeForm for NodeShape {

@@ -6,7 +6,7 @@
 use super::frozen::Frozen;
 use crate::model::Reason;
 
-static CODES: [(&str, Reason); 21] = [
+static CODES: [(&str, Reason); 22] = [
     ("no report came from the node", Reason::NoReport),
     ("the sampler was not started", Reason::SamplerNotStarted),
     ("the sampler stopped early and left no checkpoint", Reason::NoCheckpoint),
@@ -15,6 +15,7 @@ static CODES: [(&str, Reason); 21] = [
     ("this release of rightsize cannot read the figure", Reason::Unreadable),
     ("the controller did not answer in time", Reason::ControllerSilent),
     ("the controller no longer knows the job", Reason::ControllerForgot),
+    ("the controller has been slow, so it was not asked", Reason::ControllerResting),
     ("this cluster has no slurmdbd", Reason::NoSlurmdbd),
     ("slurmdbd is not running", Reason::SlurmdbdDown),
     ("slurmdbd did not answer in time", Reason::SlurmdbdSilent),

@@ -39,17 +39,22 @@ pub fn write(record: &Record) -> Vec<u8> {
 }
 
 /// Returns `None` if the line is a record but its key is not wanted. The bulk of such a line is not parsed.
-pub fn read(line: &[u8], is_wanted: impl Fn(RecordKey) -> bool) -> Result<Option<Record>, BadLine> {
+pub fn read(line: &[u8], is_wanted: impl Fn(&RecordKey) -> bool) -> Result<Option<Record>, BadLine> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let head = head(line).ok_or(BadLine::NotARecord)?;
     if head.format > FORMAT {
         return Err(BadLine::LaterFormat(head.format));
     }
-    if !is_wanted(RecordKey::thaw(head.key).ok_or(BadLine::NotARecord)?) {
+    if !is_wanted(&RecordKey::thaw(head.key).ok_or(BadLine::NotARecord)?) {
         return Ok(None);
     }
     let form = str::from_utf8(line).ok().and_then(frozen::parse);
     form.and_then(Record::thaw).map(Some).ok_or(BadLine::NotARecord)
+}
+
+/// Returns the key of a record in this format or a later one.
+pub fn key(line: &[u8]) -> Option<RecordKey> {
+    RecordKey::thaw(head(line)?.key)
 }
 
 /// Reads only the line's start, unless another program has put its keys in another order.
@@ -69,6 +74,7 @@ frozen_struct!(KeyForm for RecordKey {
     "job" job: u32,
     "submitted" submitted: u32,
     "ended_at" ended_at: UnixTime,
+    "cluster" cluster: Option<String>,
 });
 
 frozen_struct!(PartForm for RecordPart {

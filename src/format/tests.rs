@@ -8,7 +8,7 @@ use super::frozen::Frozen;
 use super::record_v1::{self, BadLine};
 use super::{Unreadable, decode, decode_message, encode, encode_message};
 use crate::model::fixtures::Spec;
-use crate::model::messages::{FileMark, Handover, Reports, SamplerSetup, ScriptCall};
+use crate::model::messages::{Handover, OutputMark, Reports, SamplerSetup, ScriptCall};
 use crate::model::{Inventory, JobState, LiveNode, NodeReport, NodeUsage, Reason, Record, RecordPart};
 
 const RECORDS: &str = include_str!("golden/record.jsonl");
@@ -32,7 +32,7 @@ fn golden() -> [(&'static str, ReadAndWrite); 10] {
         (include_str!("golden/message.jsonl"), |line| encode_message(&decode_message(line).unwrap())),
         (include_str!("golden/setup.jsonl"), through::<SamplerSetup>),
         (include_str!("golden/script_call.jsonl"), through::<ScriptCall>),
-        (include_str!("golden/file_mark.jsonl"), through::<FileMark>),
+        (include_str!("golden/file_mark.jsonl"), through::<OutputMark>),
         (include_str!("golden/handover.jsonl"), through::<Handover>),
         (include_str!("golden/reports.jsonl"), through::<Reports>),
         (include_str!("golden/frame.jsonl"), through::<LiveNode>),

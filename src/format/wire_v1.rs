@@ -14,8 +14,8 @@ use super::frozen::{self, Frozen, Lenient, frozen_struct};
 use super::to_json;
 use crate::model::counters::{CpuReading, MemoryReading, Reading, StepCgroups};
 use crate::model::messages::{
-    ChildUsage, FileMark, GpuAccess, Handover, IdleNotice, Message, Origin, Placement, Report, Reports,
-    SamplerSetup, ScriptCall, StepEnd, StepStart, TasksEnd, WatchEnd, WatchStart,
+    ChildUsage, FileMark, GpuAccess, Handover, IdleNotice, Message, Origin, OutputMark, Placement, Report,
+    Reports, SamplerSetup, ScriptCall, StepEnd, StepStart, TasksEnd, WatchEnd, WatchStart,
 };
 use crate::model::{
     Bytes, GpuMoment, Identity, IoUsage, LiveNode, Moment, NodeReport, NodeUsage, Seconds, StepId, UnixTime,
@@ -83,7 +83,7 @@ pub fn decode<T: Frozen>(bytes: &[u8]) -> Result<T, Unreadable> {
 }
 
 /// A message to the sampler is an object with one key, which names its kind, and the version is inside that.
-/// `finish` is a bare word, and its reply carries the version.
+/// `dismiss` and `finish` are bare words, and the reply to `finish` carries the version.
 pub fn encode_message(message: &Message) -> Vec<u8> {
     let (kind, content) = match message {
         Message::StepStarted(start) => ("step_started", encode(&**start)),
@@ -91,14 +91,17 @@ pub fn encode_message(message: &Message) -> Vec<u8> {
         Message::StepEnded(end) => ("step_ended", encode(end)),
         Message::WatchStarted(start) => ("watch_started", encode(&**start)),
         Message::WatchEnded(end) => ("watch_ended", encode(end)),
+        Message::Dismiss => return to_json(&"dismiss"),
         Message::Finish => return to_json(&"finish"),
     };
     [format!("{{\"{kind}\":").as_bytes(), &content, b"}"].concat()
 }
 
 pub fn decode_message(bytes: &[u8]) -> Result<Message, Unreadable> {
-    if serde_json::from_slice(bytes).is_ok_and(|word: &str| word == "finish") {
-        return Ok(Message::Finish);
+    match serde_json::from_slice(bytes) {
+        Ok("finish") => return Ok(Message::Finish),
+        Ok("dismiss") => return Ok(Message::Dismiss),
+        _ => {}
     }
     let mut keys: BTreeMap<&str, &RawValue> =
         serde_json::from_slice(bytes).map_err(|_| Unreadable::Damaged)?;
@@ -124,12 +127,14 @@ frozen_struct!(SetupForm for SamplerSetup {
     "log_max_size" log_max_size: Bytes,
     "idle_warning" idle_warning: Option<Seconds>,
     "prometheus_dir" prometheus_dir: Option<PathBuf>,
+    "plugstack" plugstack: Vec<String> = Vec::new(),
 });
 
 frozen_struct!(StepStartForm for StepStart {
     "step" step: StepId,
     "stepd" stepd: u32,
     "first_task" first_task: Option<u32>,
+    "pid_namespace" pid_namespace: Option<u64>,
     "cgroups" cgroups: StepCgroups,
     "reading" reading: Reading,
     "slurm_cpu_time" slurm_cpu_time: Seconds = Seconds::ZERO,
@@ -153,11 +158,16 @@ frozen_struct!(OriginForm for Origin {
     "batch" batch: bool,
     "name" name: Option<String>,
     "first_node" first_node: Option<String>,
+    "node_list" node_list: Option<String>,
+    "partition" partition: Option<String>,
+    "user_name" user_name: Option<String>,
+    "home" home: Option<String>,
+    "command_line" command_line: Option<String>,
     "in_later_component" in_later_component: bool = false,
     "said_gpus_per_node" said_gpus_per_node: bool = false,
     "in_array" in_array: bool = true,
     "one_task" one_task: bool = false,
-    "output" output: Option<FileMark>,
+    "output" output: Option<OutputMark>,
 });
 
 frozen_struct!(IdentityForm for Identity {
@@ -170,6 +180,14 @@ frozen_struct!(FileMarkForm for FileMark {
     "path" path: Vec<u8>,
     "device" device: u64,
     "inode" inode: u64,
+});
+
+frozen_struct!(OutputMarkForm for OutputMark {
+    "path" path: Vec<u8>,
+    "device" device: u64,
+    "inode" inode: u64,
+    "is_forced" is_forced: bool = false,
+    "errors" errors: Option<FileMark>,
 });
 
 frozen_struct!(ScriptCallForm for ScriptCall {
@@ -213,6 +231,7 @@ frozen_struct!(ChildrenForm for ChildUsage {
 frozen_struct!(WatchStartForm for WatchStart {
     "step" step: StepId,
     "stepd" stepd: u32,
+    "pid_namespace" pid_namespace: Option<u64>,
     "cgroups" cgroups: StepCgroups,
     "reading" reading: Reading,
 });
@@ -287,9 +306,11 @@ frozen_struct!(HandoverForm for Handover {
 
 frozen_struct!(ReportsForm for Reports {
     "sent_at" sent_at: UnixTime,
+    "waited" waited: Seconds = Seconds::ZERO,
     "jobs" jobs: BTreeMap<u32, BTreeMap<String, Report>>,
     "gathered" gathered: Vec<u32> = Vec::new(),
     "controller" controller: Option<Vec<(String, String)>>,
+    "nodes" nodes: Vec<String> = Vec::new(),
     "idle" idle: BTreeMap<String, IdleNotice>,
     "met_other_release" met_other_release: bool = false,
 });

@@ -1,5 +1,6 @@
 //! Fetches runs from the store, from accounting and from files.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::path::Path;
 use std::thread;
@@ -12,9 +13,9 @@ use super::catalog::Catalog;
 use super::script::OwnScripts;
 use super::selection::Selector;
 use crate::history::store::Store;
-use crate::model::{Inventory, NodeUsage, RecordKey, Run, Seconds};
-use crate::settings::Settings;
-use crate::slurm::inventory::{self, Scope};
+use crate::model::{Inventory, NodeUsage, RecordKey, Run, Seconds, UnixTime};
+use crate::settings::{self, Settings};
+use crate::slurm::inventory;
 use crate::slurm::sacct::{self, Runs};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::{Account, host_name};
@@ -45,24 +46,23 @@ pub fn named(
     observer: &'static dyn Observer,
 ) -> Result<Catalog> {
     let ids: Vec<String> = selectors.iter().map(|selector| selector.0.to_string()).collect();
-    let is_wanted = |key: RecordKey| {
+    let is_wanted = |key: &RecordKey| {
         selectors.iter().any(|selector| [key.job, key.submitted].contains(&selector.0.submitted()))
     };
-    let stored = stored(is_wanted, settings, observer);
+    let (stored, inventory) = stored_here(is_wanted, UnixTime::default(), settings, observer);
     if let ([selector], [run], false) = (selectors, stored.as_slice(), is_for_groups)
         && run.id.array.is_none()
         && run.nodes.iter().all(|node| node.usage().is_some_and(NodeUsage::is_whole))
     {
-        let inventory = thread::spawn(cached_inventory);
         let rows = sacct::supplement(selector.0, Deadline::after(STORED_WAIT));
-        let mut catalog = combine(stored.clone(), rows, observer)?;
-        catalog.inventory = inventory.join().unwrap_or_default();
+        let catalog = combine(stored.clone(), rows, inventory.clone(), observer)?;
         // Any other run with that id needs all of its columns.
         if catalog.entries().len() == 1 {
             return Ok(catalog);
         }
     }
-    fetch(&["--jobs".into(), ids.join(",")], JOB_WAIT, stored, true, observer)
+    let rows = sacct::query(&["--jobs".into(), ids.join(",")], JOB_WAIT, observer.asking_accounting());
+    combine(stored, rows, inventory, observer)
 }
 
 /// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.
@@ -90,30 +90,17 @@ fn of_period(
 ) -> Result<Catalog> {
     let mut selection = vec![users, format!("--starttime=now-{:.0}minutes", (since.0 / 60.0).ceil())];
     selection.extend((!steps).then(|| "--allocations".into()));
-    fetch(
-        &selection,
-        SEARCH_WAIT,
-        stored(|key| clock::now().since(key.ended_at) <= since, settings, observer),
-        steps,
-        observer,
-    )
+    let from = UnixTime(clock::now().0 - since.0);
+    let (stored, inventory) = stored_here(|key| key.ended_at >= from, from, settings, observer);
+    combine(stored, sacct::query(&selection, SEARCH_WAIT, observer.asking_accounting()), inventory, observer)
 }
 
-fn fetch(
-    selection: &[String],
-    wait_limit: Duration,
+fn combine(
     stored: Vec<Run>,
-    with_inventory: bool,
+    rows: io::Result<Runs>,
+    inventory: Inventory,
     observer: &'static dyn Observer,
 ) -> Result<Catalog> {
-    let inventory = with_inventory.then(|| thread::spawn(cached_inventory));
-    let rows = sacct::query(selection, wait_limit, observer.asking_accounting());
-    let mut catalog = combine(stored, rows, observer)?;
-    catalog.inventory = inventory.and_then(|thread| thread.join().ok()).unwrap_or_default();
-    Ok(catalog)
-}
-
-fn combine(stored: Vec<Run>, rows: io::Result<Runs>, observer: &'static dyn Observer) -> Result<Catalog> {
     let runs = match rows {
         Ok(Runs { runs, warnings, .. }) => {
             for warning in warnings {
@@ -133,6 +120,7 @@ fn combine(stored: Vec<Run>, rows: io::Result<Runs>, observer: &'static dyn Obse
         }
     };
     let mut catalog = Catalog::new(stored, runs, observer);
+    catalog.inventory = inventory;
     catalog.own_scripts = Account::current().map(|account| OwnScripts::of(account.name));
     Ok(catalog)
 }
@@ -142,34 +130,42 @@ fn cached_inventory() -> Inventory {
     let cache = account.as_ref().map(|account| {
         std::env::var_os("XDG_CACHE_HOME").map_or_else(|| account.home.join(".cache"), Into::into)
     });
-    // Homes are often shared between clusters, which login hosts are not.
-    let host = host_name();
-    let file = cache
+    // Homes are often shared between clusters. A login host seldom is, and then these variables choose among them.
+    let choice = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS"].map(std::env::var_os);
+    let mut hasher = DefaultHasher::new();
+    choice.hash(&mut hasher);
+    let name = format!("inventory-{}-{:x}", host_name(), hasher.finish());
+    let directory = cache
         .map(|cache| cache.join("rightsize"))
         .filter(|directory| std::fs::create_dir_all(directory).is_ok());
     inventory::cached(
-        file.map(|directory| directory.join(format!("inventory-{host}"))).as_deref(),
-        Scope {
-            partition: None,
-            user: account.as_ref().map(|account| account.name.as_str()),
-            may_ask_slurmdbd: true,
-        },
+        directory.map(|directory| directory.join(name)).as_deref(),
+        account.as_ref().map(|account| account.name.as_str()),
         Deadline::after(INVENTORY_TIME),
     )
 }
 
-fn stored(
-    is_wanted: impl Fn(RecordKey) -> bool,
+/// Returns this cluster's stored runs, none of which ended before `from`, and its inventory. On a host that cannot
+/// tell which cluster it is on, the runs are those of every cluster that shares the store.
+fn stored_here(
+    is_wanted: impl Fn(&RecordKey) -> bool,
+    from: UnixTime,
     settings: &Settings,
     observer: &'static dyn Observer,
-) -> Vec<Run> {
-    let mut parts = Vec::new();
+) -> (Vec<Run>, Inventory) {
+    let inventory = thread::spawn(cached_inventory);
+    let mut runs = Vec::new();
     if let Some(store) = Account::current().and_then(|account| Store::of(&account, &settings.store)) {
         store.scan(
+            from,
             is_wanted,
-            |record| parts.extend(record.parts.into_iter().map(|part| part.run)),
+            |record| runs.extend(record.parts.into_iter().map(|part| part.run)),
             |warning| observer.warn(&warning),
         );
     }
-    parts
+    let inventory = inventory.join().unwrap_or_default();
+    if let Some(here) = inventory.site.cluster.clone().or_else(settings::cluster_name) {
+        runs.retain(|run| run.submission.cluster.as_ref().is_none_or(|its| its.eq_ignore_ascii_case(&here)));
+    }
+    (runs, inventory)
 }

@@ -37,6 +37,8 @@ pub struct Partition {
     pub max_memory_per_node: Option<Bytes>,
     pub max_memory_per_cpu: Option<Bytes>,
     pub shapes: Vec<NodeShape>,
+    /// Only some nodes were asked about, and they do not explain the partition's totals. `shapes` counts just those.
+    pub has_unseen_nodes: bool,
 }
 
 /// One kind of node.
@@ -101,6 +103,22 @@ impl Caps {
             memory_per_node: self.memory_per_node.or(fallback.memory_per_node),
             shared_cpus: self.shared_cpus.or(fallback.shared_cpus),
             shared_memory: self.shared_memory.or(fallback.shared_memory),
+        }
+    }
+}
+
+impl NodeShape {
+    /// Whether the two are the same kind of node, however many there are of each.
+    pub fn is_like(&self, other: &Self) -> bool {
+        *self == Self { count: self.count, ..other.clone() }
+    }
+}
+
+impl Partition {
+    pub fn add_nodes(&mut self, shape: NodeShape) {
+        match self.shapes.iter_mut().find(|known| known.is_like(&shape)) {
+            Some(known) => known.count += shape.count,
+            None => self.shapes.push(shape),
         }
     }
 }

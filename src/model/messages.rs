@@ -19,6 +19,8 @@ pub struct SamplerSetup {
     pub log_max_size: Bytes,
     pub idle_warning: Option<Seconds>,
     pub prometheus_dir: Option<PathBuf>,
+    /// The words on the plugin's line, with which the sampler reads the settings again.
+    pub plugstack: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -31,6 +33,8 @@ pub enum Message {
     /// The socket for the watcher's frames comes with it.
     WatchStarted(Box<WatchStart>),
     WatchEnded(WatchEnd),
+    /// A step has found that the job is in a partition that is not measured.
+    Dismiss,
     /// The epilogue sends this. The reply is one byte with the descriptors, then a [`Handover`] and a newline.
     /// The connection closes when the sampler has let go of the GPUs.
     Finish,
@@ -45,6 +49,8 @@ pub struct StepStart {
     pub step: StepId,
     pub stepd: u32,
     pub first_task: Option<u32>,
+    /// The PID namespace in which those two numbers hold, by its inode.
+    pub pid_namespace: Option<u64>,
     pub cgroups: StepCgroups,
     pub reading: Reading,
     pub slurm_cpu_time: Seconds,
@@ -74,6 +80,7 @@ pub struct Placement {
 pub struct WatchStart {
     pub step: StepId,
     pub stepd: u32,
+    pub pid_namespace: Option<u64>,
     pub cgroups: StepCgroups,
     pub reading: Reading,
 }
@@ -122,6 +129,14 @@ pub struct Origin {
     pub batch: bool,
     pub name: Option<String>,
     pub first_node: Option<String>,
+    /// The job's nodes, as Slurm writes such a list.
+    pub node_list: Option<String>,
+    pub partition: Option<String>,
+    /// These two stand in where the node's name service knows users only inside their steps, as `nss_slurm` does.
+    pub user_name: Option<String>,
+    pub home: Option<String>,
+    /// The `sbatch` command, which would otherwise have to be fetched from accounting.
+    pub command_line: Option<String>,
     /// Whether the job is a component of a heterogeneous one, and not its first.
     pub in_later_component: bool,
     /// The controller does not tell `--gpus-per-node` from `--gres`.
@@ -131,7 +146,7 @@ pub struct Origin {
     /// Whether the job has one task, so that accounting's slower columns, which compare tasks, can be left out.
     pub one_task: bool,
     /// For reopening the output if the sampler, which holds it, is lost.
-    pub output: Option<FileMark>,
+    pub output: Option<OutputMark>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,8 +156,24 @@ pub struct FileMark {
     pub inode: u64,
 }
 
-impl FileMark {
-    pub const MAX_BYTES: usize = 32 << 10;
+/// Where a batch job's summary may go. The error file's descriptor comes with it, if any, and then the chosen file's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutputMark {
+    pub path: Vec<u8>,
+    pub device: u64,
+    pub inode: u64,
+    /// The job's own option chose the file.
+    pub is_forced: bool,
+    /// A separate error file, for when the chosen one is data.
+    pub errors: Option<FileMark>,
+}
+
+impl OutputMark {
+    pub const MAX_BYTES: usize = 64 << 10;
+
+    pub fn chosen(&self) -> FileMark {
+        FileMark { path: self.path.clone(), device: self.device, inode: self.inode }
+    }
 }
 
 /// What the batch task sends along with the descriptors of its script and, if that is a file, its error output.
@@ -200,7 +231,7 @@ pub struct Handover {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
-    /// The time of the figures also tells the runs of a requeued job apart.
+    /// The time of the figures by their own node's clock, which tells the later of two reports.
     pub as_of: UnixTime,
     /// Whether the node's epilogue sent it, so that no later one will come.
     pub last: bool,
@@ -217,12 +248,16 @@ pub struct IdleNotice {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reports {
     pub sent_at: UnixTime,
+    /// How long the sender had been trying to deliver it. Unlike `sent_at`, this needs no agreement of clocks.
+    pub waited: Seconds,
     /// By raw job id, since the components of a heterogeneous job can share a node; then by node.
     pub jobs: BTreeMap<u32, BTreeMap<String, Report>>,
     /// The components whose first node has passed on all that it gathered.
     pub gathered: Vec<u32>,
     /// The controller's answer, passed on so that it is asked only once.
     pub controller: Option<Vec<(String, String)>>,
+    /// With the answer, the job's nodes in the order from which the tree follows.
+    pub nodes: Vec<String>,
     /// By node, for the one that writes the job's log.
     pub idle: BTreeMap<String, IdleNotice>,
     /// Some node's message was in a version that could not be read.

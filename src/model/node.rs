@@ -36,6 +36,15 @@ impl NodeUsage {
         self.complete && self.gpus.value().is_some()
     }
 
+    /// Whether more ran than Slurm's own extern step, as when `pam_slurm_adopt` puts a login into the job.
+    pub fn shows_work(&self) -> bool {
+        const SLURMS_CPU_TIME: Seconds = Seconds(1.0);
+        const SLURMS_CORES: f64 = 0.01;
+        const SLURMS_MEMORY: Bytes = Bytes::mib(64);
+        self.cpu.value().is_some_and(|cpu| cpu.time > SLURMS_CPU_TIME + self.watched * SLURMS_CORES)
+            || self.memory.value().is_some_and(|memory| memory.peak > SLURMS_MEMORY)
+    }
+
     /// A node that we did not sample, for other sources to fill in.
     pub fn unsampled(started_at: UnixTime, length: Seconds, reason: Reason) -> Self {
         Self {

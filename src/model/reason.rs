@@ -10,6 +10,7 @@ pub enum Reason {
     Unreadable,
     ControllerSilent,
     ControllerForgot,
+    ControllerResting,
     NoSlurmdbd,
     SlurmdbdDown,
     SlurmdbdSilent,

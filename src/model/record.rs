@@ -12,13 +12,15 @@ pub struct Record {
 }
 
 /// What a search of the store goes by.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct RecordKey {
     /// The job's raw id.
     pub job: u32,
     /// The id that `sbatch` printed: that of the job's array or heterogeneous job, if it is in one.
     pub submitted: u32,
     pub ended_at: UnixTime,
+    /// Clusters that share homes reuse each other's ids. Early records have the name only in their runs.
+    pub cluster: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +53,7 @@ impl Record {
             job: run.id.raw,
             submitted: run.id.submitted(),
             ended_at: run.ended_at(),
+            cluster: run.submission.cluster.clone(),
         });
         Self { key: key.unwrap_or_default(), parts, summary: None }
     }

@@ -204,7 +204,7 @@ impl JobNode {
 
     pub fn ran_no_step(&self) -> bool {
         match &self.report {
-            NodeReport::Sampled(usage) => usage.complete && usage.steps == 0,
+            NodeReport::Sampled(usage) => usage.complete && usage.steps == 0 && !usage.shows_work(),
             NodeReport::NoStep => true,
             NodeReport::Unsampled | NodeReport::Missing(_) => false,
         }

@@ -103,7 +103,10 @@ impl Run {
     /// When the node's series begin. Without `PrologFlags=Contain` that is at its first step.
     pub fn start_of(&self, node: &JobNode) -> Seconds {
         // A second or two is only the launch, or the clocks.
-        let late = node.usage().map_or(Seconds::ZERO, |usage| usage.started_at.since(self.started_at));
+        // A node whose clock is ahead cannot have begun later than the length of its figures allows.
+        let late = node.usage().map_or(Seconds::ZERO, |usage| {
+            usage.started_at.since(self.started_at).min(self.elapsed - usage.watched)
+        });
         if late > Seconds(3.0) { late } else { Seconds::ZERO }
     }
 

@@ -35,6 +35,10 @@ pub fn node_file(name: &str) -> io::Result<PathBuf> {
     Ok(root()?.join(name))
 }
 
+/// The inode of a socket.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ListenerId(u64);
+
 #[derive(Clone, Debug)]
 pub struct JobDirectory(PathBuf);
 
@@ -43,8 +47,13 @@ impl JobDirectory {
         Self(Path::new(ROOT).join(format!("job-{job}")))
     }
 
-    pub fn exists(&self) -> bool {
-        self.0.exists() && root().is_ok()
+    /// Whether a step has left anything here. A socket alone belongs to an epilogue that waits for late nodes.
+    pub fn is_in_use(&self) -> bool {
+        self.entries().any(|path| path != self.peers()) && root().is_ok()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     pub fn create(&self) -> io::Result<()> {
@@ -57,6 +66,30 @@ impl JobDirectory {
         if fs::remove_dir_all(&self.0).is_err() {
             let _ = fs::remove_dir_all(&self.0);
         }
+    }
+
+    /// Leaves only the socket for other nodes, if it is there, and returns which one that is.
+    pub fn remove_all_but_listener(&self) -> Option<ListenerId> {
+        let Some(listener) = self.listener() else {
+            self.remove();
+            return None;
+        };
+        for path in self.entries().filter(|path| *path != self.peers()) {
+            let _ = fs::remove_file(path);
+        }
+        Some(listener)
+    }
+
+    /// Removes the socket and the directory, unless a later run of the job has moved in.
+    pub fn remove_listener(&self, listener: ListenerId) {
+        if self.listener() == Some(listener) && !self.is_in_use() {
+            let _ = fs::remove_file(self.peers());
+            let _ = fs::remove_dir(&self.0);
+        }
+    }
+
+    fn listener(&self) -> Option<ListenerId> {
+        Some(ListenerId(self.peers().metadata().ok()?.ino()))
     }
 
     fn control(&self) -> PathBuf {
@@ -103,6 +136,10 @@ impl JobDirectory {
         if let Some(pid) = self.sampler() {
             let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
         }
+    }
+
+    pub fn has_sampler(&self) -> bool {
+        self.sampler().is_some()
     }
 
     fn sampler(&self) -> Option<Pid> {

@@ -6,18 +6,21 @@ pub mod epilog;
 pub mod frames;
 mod installation;
 mod launch_epilog;
+mod log;
 pub mod output;
 #[cfg(feature = "plugin")]
 mod plugin;
 mod reports;
 pub mod sampler;
+mod site_settings;
 #[cfg(test)]
 mod tests;
 pub mod textfile;
+mod tree;
 
 pub use directory::{JobDirectory, node_file};
 pub use installation::{EPILOG, helper_beside};
-pub use launch_epilog::{POSITION_VARIABLE, run_epilogue};
+pub use launch_epilog::{BEGAN_VARIABLE, POSITION_VARIABLE, RELEASE_LINE, run_epilogue};
 
 /// The exit status of `rightsize-epilog is-running` when the job no longer holds the node.
 pub const JOB_IS_GONE: u8 = 3;

@@ -15,7 +15,7 @@ use crate::model::{NodeReport, NodeUsage, Seconds, StepId, UnixTime};
 use crate::sys::clock::Deadline;
 use crate::testing::{damage, seeded};
 
-const NOW: UnixTime = UnixTime(1000.0);
+const RUN_AGE: Option<Seconds> = Some(Seconds(30.0));
 
 fn delivery(uid: u32, data: &[u8]) -> Vec<u8> {
     [&uid.to_be_bytes(), &(data.len() as u32).to_be_bytes(), data].concat()
@@ -33,19 +33,18 @@ fn usage() -> NodeUsage {
 
 #[test]
 fn only_roots_whole_deliveries_from_this_run_are_taken() {
-    let message = |as_of| encode(&reports("n2", as_of, true, NodeReport::NoStep));
+    // The sender's clock is far behind, which must not matter.
+    let message =
+        |waited| encode(&Reports { waited: Seconds(waited), ..reports("n2", 1.0, true, NodeReport::NoStep) });
     let mut held = Reports::default();
-    let good = delivery(0, &message(1001.0));
-    for refused in [
-        &delivery(2001, &message(1001.0)),
-        &delivery(0, &message(990.0)),
-        &good[..good.len() - 1],
-        &good[..5],
-    ] {
-        assert!(crate::node::reports::merge(&mut held, refused, NOW).is_err());
+    let good = delivery(0, &message(1.0));
+    for refused in
+        [&delivery(2001, &message(1.0)), &delivery(0, &message(40.0)), &good[..good.len() - 1], &good[..5]]
+    {
+        assert!(crate::node::reports::merge(&mut held, refused, RUN_AGE).is_err());
     }
     assert_eq!(held, Reports::default());
-    crate::node::reports::merge(&mut held, &good, NOW).unwrap();
+    crate::node::reports::merge(&mut held, &good, RUN_AGE).unwrap();
     assert!(held.has_last(7, "n2"));
 }
 
@@ -67,7 +66,7 @@ proptest! {
         let merged = |order: &[usize]| {
             let mut held = Reports::default();
             for &(node, as_of, last) in order.iter().map(|&index| &sent[index]) {
-                crate::node::reports::merge(&mut held, &delivery(0, &encode(&reports(node, as_of, last, NodeReport::NoStep))), NOW).unwrap();
+                crate::node::reports::merge(&mut held, &delivery(0, &encode(&reports(node, as_of, last, NodeReport::NoStep))), RUN_AGE).unwrap();
             }
             held
         };
@@ -78,7 +77,7 @@ proptest! {
     fn a_damaged_report_is_refused_whole_or_can_be_summarised(damage in damage()) {
         let mut held = Reports::default();
         let sent = reports("n1", 1001.0, true, NodeReport::Sampled(Box::new(usage())));
-        if crate::node::reports::merge(&mut held, &delivery(0, &damage.to(encode(&sent))), NOW).is_err() {
+        if crate::node::reports::merge(&mut held, &delivery(0, &damage.to(encode(&sent))), RUN_AGE).is_err() {
             prop_assert_eq!(&held, &Reports { met_other_release: held.met_other_release, ..Reports::default() });
         }
         for report in held.jobs.into_values().flat_map(std::collections::BTreeMap::into_values) {

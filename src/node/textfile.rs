@@ -31,7 +31,7 @@ pub fn remove(directory: &Path, job: u32) {
 pub fn sweep(directory: &Path) -> io::Result<()> {
     for entry in fs::read_dir(directory)?.flatten() {
         let job = || entry.file_name().to_str()?.strip_prefix(PREFIX)?.split('.').next()?.parse().ok();
-        if job().is_some_and(|job| !JobDirectory::of(job).exists()) {
+        if job().is_some_and(|job| !JobDirectory::of(job).is_in_use()) {
             let _ = fs::remove_file(entry.path());
         }
     }

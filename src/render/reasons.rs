@@ -16,6 +16,7 @@ impl fmt::Display for Reason {
             Self::Unreadable => "this release of rightsize cannot read the figure",
             Self::ControllerSilent => "the controller did not answer in time",
             Self::ControllerForgot => "the controller no longer knows the job",
+            Self::ControllerResting => "the controller has been slow, so it was not asked",
             Self::NoSlurmdbd => "this cluster has no slurmdbd",
             Self::SlurmdbdDown => "slurmdbd is not running",
             Self::SlurmdbdSilent => "slurmdbd did not answer in time",

@@ -1,57 +1,172 @@
-//! Reads the settings file and the plugstack line. A wrong setting is reported and keeps its default.
+//! Reads the settings file and the plugstack line.
+//!
+//! A wrong setting is reported and keeps its default, unless it may have been meant to hold us back. That, and a
+//! file that cannot be read or parsed, fails towards doing less.
 
 use std::io;
 use std::ops::Range;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use toml::de::{DeTable, DeValue};
 
-use super::Settings;
+use super::{Destination, Settings};
 use crate::settings::Setting;
 use crate::sys::lines::read_small;
 
 const DEFAULT_FILE: &str = "/etc/slurm/rightsize.toml";
 
+/// What was found where the settings file should be.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SettingsFile {
+    pub path: String,
+    /// It is empty where the site has no file, and an error says why one cannot be read.
+    pub text: Result<String, String>,
+}
+
+impl SettingsFile {
+    fn named(arguments: &[String]) -> Option<&str> {
+        arguments.iter().rev().find_map(|argument| argument.strip_prefix("config="))
+    }
+
+    pub fn path(arguments: &[String]) -> &str {
+        Self::named(arguments).unwrap_or(DEFAULT_FILE)
+    }
+
+    /// It waits for as long as the file system does.
+    pub fn read(arguments: &[String]) -> Self {
+        let path = Self::path(arguments);
+        let is_optional = || Self::named(arguments).is_none() && !Path::new(path).is_symlink();
+        let text = match read_small(Path::new(path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && is_optional() => Ok(String::new()),
+            text => text.map_err(|error| error.to_string()),
+        };
+        Self { path: path.into(), text }
+    }
+
+    pub fn unreadable(path: &str, cause: &str) -> Self {
+        Self { path: path.into(), text: Err(cause.into()) }
+    }
+}
+
+/// What holds in place of a setting that is wrong.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fallback {
+    Default,
+    /// Whatever the rest of the settings say.
+    Rest,
+    AllOff,
+    NoOutput,
+    NoAccounting,
+}
+
+impl Fallback {
+    /// A key counts even if it is a little misspelt, or has slipped into a table by being added at the file's end.
+    fn for_key(key: &[&str]) -> Self {
+        let is_a_rules_switch = matches!(key, ["rules", _, "enabled"]);
+        let ends = [key.first(), key.last()].map(|word| word.map(|word| word.to_ascii_lowercase()));
+        let means = |stem| ends.iter().flatten().any(|word| word.starts_with(stem));
+        if is_a_rules_switch {
+            Self::Default
+        } else if means("enabl") || means("disabl") || means("partition") {
+            Self::AllOff
+        } else if means("output") {
+            Self::NoOutput
+        } else if means("accounting") {
+            Self::NoAccounting
+        } else {
+            Self::Default
+        }
+    }
+
+    fn apply(self, settings: &mut Settings) {
+        match self {
+            Self::Default | Self::Rest => {}
+            Self::AllOff => settings.enabled = false,
+            Self::NoOutput => settings.output = Destination::Off,
+            Self::NoAccounting => settings.accounting = false,
+        }
+    }
+
+    fn consequence(self) -> &'static str {
+        match self {
+            Self::Default => "the default applies",
+            Self::Rest => "it is ignored",
+            Self::AllOff => "rightsize is off until that is mended",
+            Self::NoOutput => "no summary is written until that is mended",
+            Self::NoAccounting => "slurmdbd is not asked until that is mended",
+        }
+    }
+}
+
+struct Problem {
+    /// Where it is, and what is wrong.
+    description: String,
+    fallback: Fallback,
+}
+
 impl Settings {
     /// `arguments` are the words after the plugin's path in `plugstack.conf`; they override the file.
     /// Also returns a line for each problem.
     pub fn load(arguments: &[String]) -> (Self, Vec<String>) {
-        let mut settings = Self::default();
-        let mut problems = Vec::new();
-        let named = arguments.iter().rev().find_map(|argument| argument.strip_prefix("config="));
-        let file = named.unwrap_or(DEFAULT_FILE);
-        match read_small(Path::new(file)) {
-            Ok(text) => problems = settings.apply_file(file, &text),
-            Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {}
-            Err(error) => problems.push(format!("{file}: {error}; the defaults apply")),
-        }
-        for argument in arguments.iter().filter(|argument| !argument.starts_with("config=")) {
-            let outcome = argument.split_once('=').ok_or_else(|| "expected key=value".to_owned()).and_then(
-                |(key, value)| {
-                    settings.set(
-                        &key.split('.').collect::<Vec<_>>(),
-                        &Setting::One(value.trim_matches('"').into()),
-                    )
-                },
-            );
-            if let Err(problem) = outcome {
-                problems.push(format!("plugstack.conf: {argument}: {problem}; it is ignored"));
-            }
-        }
-        (settings, problems)
+        Self::of(&SettingsFile::read(arguments), arguments)
     }
 
-    fn apply_file(&mut self, file: &str, text: &str) -> Vec<String> {
+    pub fn of(file: &SettingsFile, arguments: &[String]) -> (Self, Vec<String>) {
+        let mut settings = Self::default();
+        let mut problems = match &file.text {
+            Ok(text) => settings.apply_file(&file.path, text),
+            Err(cause) => {
+                vec![Problem { description: format!("{}: {cause}", file.path), fallback: Fallback::AllOff }]
+            }
+        };
+        let overrides = arguments.iter().filter(|argument| !argument.starts_with("config="));
+        problems.extend(overrides.filter_map(|argument| settings.apply_argument(argument).err()));
+        for problem in &problems {
+            problem.fallback.apply(&mut settings);
+        }
+        if settings.admin_comment && !settings.accounting {
+            settings.admin_comment = false;
+            let description = "admin_comment needs slurmdbd, which `accounting = false` rules out".into();
+            problems.push(Problem { description, fallback: Fallback::Rest });
+        }
+        let line = |Problem { description, fallback }| format!("{description}; {}", fallback.consequence());
+        (settings, problems.into_iter().map(line).collect())
+    }
+
+    fn apply_argument(&mut self, argument: &str) -> Result<(), Problem> {
+        let (key, value) =
+            argument.split_once('=').map_or((argument, None), |(key, value)| (key, Some(value)));
+        let key: Vec<&str> = key.split('.').collect();
+        let outcome = match value {
+            Some(value) => self.set(&key, &Setting::One(value.trim_matches('"').into())),
+            None => Err("expected key=value".into()),
+        };
+        outcome.map_err(|problem| Problem {
+            description: format!("plugstack.conf: {argument}: {problem}"),
+            fallback: match Fallback::for_key(&key) {
+                Fallback::Default => Fallback::Rest,
+                other => other,
+            },
+        })
+    }
+
+    fn apply_file(&mut self, file: &str, text: &str) -> Vec<Problem> {
         let line_of =
             |span: Range<usize>| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
         let (table, errors) = DeTable::parse_recoverable(text);
-        let mut problems: Vec<(usize, String)> = Vec::new();
+        let mut problems: Vec<(usize, String, Fallback)> = Vec::new();
         for error in errors {
             let line = error.span().map_or(1, line_of);
-            if problems.iter().all(|(reported, _)| *reported != line) {
+            if problems.iter().all(|(reported, ..)| *reported != line) {
                 let key =
                     text.lines().nth(line - 1).and_then(|text| text.split('=').next()).unwrap_or_default();
-                problems.push((line, format!("{}: {}", key.trim().escape_debug(), error.message())));
+                // A broken line can swallow the next ones, and any of them may have been a switch.
+                problems.push((
+                    line,
+                    format!("{}: {}", key.trim().escape_debug(), error.message()),
+                    Fallback::AllOff,
+                ));
             }
         }
         let mut entries = Vec::new();
@@ -59,17 +174,18 @@ impl Settings {
         for (key, span, value) in entries {
             let line = line_of(span);
             // What the parser recovered from a broken line is a guess.
-            if problems.iter().all(|(broken, _)| *broken != line)
+            if problems.iter().all(|(broken, ..)| *broken != line)
                 && let Err(problem) = self.set(&key, &setting(value))
             {
-                problems.push((line, format!("{}: {problem}", key.join("."))));
+                problems.push((line, format!("{}: {problem}", key.join(".")), Fallback::for_key(&key)));
             }
         }
-        problems.sort();
-        problems
-            .into_iter()
-            .map(|(line, problem)| format!("{file}:{line}: {problem}; the default applies"))
-            .collect()
+        problems.sort_by_key(|&(line, ..)| line);
+        let located = |(line, problem, fallback)| Problem {
+            description: format!("{file}:{line}: {problem}"),
+            fallback,
+        };
+        problems.into_iter().map(located).collect()
     }
 }
 
@@ -104,7 +220,6 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::settings::Destination;
 
     fn load(bytes: &[u8], arguments: &[&str]) -> (Settings, Vec<String>) {
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -137,6 +252,45 @@ mod tests {
     }
 
     #[test]
+    fn a_mistake_in_what_holds_us_back_fails_towards_doing_less() {
+        for (text, arguments) in [
+            ("enabled = False", ""),
+            ("enabled = 'no'", ""),
+            ("enabled = 0", "enabled=true"),
+            ("Enabled = false", ""),
+            ("enable = false", ""),
+            ("disabled = true", ""),
+            ("output = off", ""),
+            ("partitions = [gpu]", ""),
+            ("partitions = ['gpu', 'a b']", ""),
+            ("partitions = [['gpu']]", ""),
+            ("partition = 'gpu'", ""),
+            ("[rules.excess-time]\nbelow = 0.1\npartitions = ['gpu']", ""),
+            ("[gpus.a2]\ntflops = 18\nenabled = false", ""),
+            ("enabled = true\nenabled = false", ""),
+            ("interval = 1s", ""),
+            ("", "enabled=no"),
+            ("", "disabled"),
+        ] {
+            let (settings, problems) =
+                load(text.as_bytes(), &arguments.split_terminator(' ').collect::<Vec<_>>());
+            assert!(!settings.covers(Some("gpu")), "{text}");
+            assert!(problems[0].ends_with("rightsize is off until that is mended"), "{problems:?}");
+        }
+        for text in ["output = 'none'", "output = false", "[rules.excess-time]\noutput = 'off'"] {
+            let (settings, problems) = load(text.as_bytes(), &[]);
+            assert_eq!(
+                (settings.enabled, settings.output, problems.len()),
+                (true, Destination::Off, 1),
+                "{text}"
+            );
+        }
+        assert!(!load(b"accounting = 'no'", &[]).0.accounting);
+        assert!(!load(b"accounting = false\nadmin_comment = true", &[]).0.admin_comment);
+        assert!(load(b"interval = 'often'\n[rules.of-a-later-release]\nenabled = false", &[]).0.enabled);
+    }
+
+    #[test]
     fn the_plugstack_line_overrides_the_file() {
         let (settings, problems) =
             load(b"interval = 5\npartitions = ['a']", &["interval=2s", "partitions=b,c", "nonsense"]);
@@ -159,7 +313,8 @@ mod tests {
 
     #[test]
     fn only_a_named_file_must_exist() {
-        let (_, problems) = Settings::load(&["config=/nonexistent/site.toml".into()]);
+        let (settings, problems) = Settings::load(&["config=/nonexistent/site.toml".into()]);
+        assert!(!settings.enabled);
         assert!(problems[0].starts_with("/nonexistent/site.toml: No such file"), "{problems:?}");
     }
 

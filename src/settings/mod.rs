@@ -13,8 +13,9 @@ use std::time::Duration;
 use crate::advice::Policy;
 use crate::model::{Bytes, Seconds};
 
+pub use load::SettingsFile;
 pub use options::{Destination, GpuSample, LogPattern};
-pub use plugstack::{PluginLine, plugin_arguments, plugin_lines, plugstack_file};
+pub use plugstack::{PluginLine, cluster_name, plugin_arguments, plugin_lines, plugstack_file};
 
 pub use value::Setting;
 
@@ -30,6 +31,8 @@ pub struct Settings {
     pub deadline: Duration,
     pub sample_log_max_size: Bytes,
     pub idle_warning: Option<Seconds>,
+    /// Whether a job's end may ask slurmdbd.
+    pub accounting: bool,
     pub admin_comment: bool,
     pub prometheus_dir: Option<PathBuf>,
     /// Where `rightsize checkup` looks, in the form of [`StoreSettings::directory`].
@@ -58,6 +61,7 @@ impl Default for Settings {
             deadline: Duration::from_secs(3),
             sample_log_max_size: Bytes::mib(256),
             idle_warning: Some(Seconds::minutes(30.0)),
+            accounting: true,
             admin_comment: false,
             prometheus_dir: None,
             scratch: Vec::new(),
@@ -94,7 +98,7 @@ impl Settings {
         let within = |low: &str, high: &str| value.time(low, high).map(Seconds::duration);
         match key {
             ["enabled"] => self.enabled = value.flag()?,
-            ["partitions"] => self.partitions = value.list(),
+            ["partitions"] => self.partitions = partition_names(value)?,
             ["output"] => self.output = value.text()?.parse()?,
             ["gpu_sampling"] => {
                 self.gpu_opt_in = match value.text()?.to_ascii_lowercase().as_str() {
@@ -114,6 +118,7 @@ impl Settings {
             ["idle_warning"] => {
                 self.idle_warning = Some(value.time("1s", "365d").map_err(|problem| problem + ", or off")?)
             }
+            ["accounting"] => self.accounting = value.flag()?,
             ["admin_comment"] => self.admin_comment = value.flag()?,
             ["prometheus_dir"] => self.prometheus_dir = value.unless_empty()?.map(absolute).transpose()?,
             ["scratch"] => {
@@ -124,6 +129,17 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+fn partition_names(value: &Setting) -> Result<Vec<String>, String> {
+    let names = value.list();
+    let is_name = |name: &&String| {
+        !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ",<>[]'\"".contains(c))
+    };
+    if let Some(wrong) = names.iter().find(|name| !is_name(name)) {
+        return Err(format!("{wrong:?} is not a partition's name"));
+    }
+    Ok(names)
 }
 
 fn absolute(text: &str) -> Result<PathBuf, String> {

@@ -23,6 +23,17 @@ pub fn plugin_arguments() -> Vec<String> {
 
 /// Where Slurm looks, whether or not a file is there. `None` if this host has no `slurm.conf`.
 pub fn plugstack_file() -> Option<PathBuf> {
+    let slurm_conf = slurm_conf()?;
+    let configured = value_in(&read_small(&slurm_conf).ok()?, "PlugStackConfig");
+    Some(slurm_conf.parent()?.join(configured.as_deref().unwrap_or("plugstack.conf")))
+}
+
+/// Returns the name in this host's `slurm.conf`, for when the controller cannot be asked.
+pub fn cluster_name() -> Option<String> {
+    value_in(&read_small(&slurm_conf()?).ok()?, "ClusterName")
+}
+
+fn slurm_conf() -> Option<PathBuf> {
     let usual = [
         "/etc/slurm/slurm.conf",
         "/run/slurm/conf/slurm.conf",
@@ -31,12 +42,14 @@ pub fn plugstack_file() -> Option<PathBuf> {
     ];
     let mut candidates =
         env::var_os("SLURM_CONF").map(PathBuf::from).into_iter().chain(usual.map(PathBuf::from));
-    let slurm_conf = candidates.find(|path| path.is_file())?;
-    let configured = read_small(&slurm_conf).ok()?.lines().find_map(|line| {
+    candidates.find(|path| path.is_file())
+}
+
+fn value_in(slurm_conf: &str, wanted: &str) -> Option<String> {
+    slurm_conf.lines().find_map(|line| {
         let (key, value) = line.split('#').next()?.split_once('=')?;
-        key.trim().eq_ignore_ascii_case("PlugStackConfig").then(|| value.trim().to_owned())
-    });
-    Some(slurm_conf.parent()?.join(configured.as_deref().unwrap_or("plugstack.conf")))
+        key.trim().eq_ignore_ascii_case(wanted).then(|| value.trim().trim_matches('"').to_owned())
+    })
 }
 
 pub fn plugin_lines(file: &Path) -> Vec<PluginLine> {

@@ -13,33 +13,20 @@ use crate::sys::files;
 
 const FRESH_FOR: Duration = Duration::from_secs(15 * 60);
 
+/// The epilogue's shim gives a QOS in these columns too.
 const QOS_COLUMNS: &str =
     "format=Name,Flags,MaxWall,MaxTRES,MaxTRESPerNode,MaxTRESMins,MaxTRESPU,GrpTRES,MinTRES";
 
-/// What to ask for.
-#[derive(Clone, Copy)]
-pub struct Scope<'a> {
-    /// A kept inventory that lacks this partition is out of date.
-    pub partition: Option<&'a str>,
-    /// The user whose associations are wanted.
-    pub user: Option<&'a str>,
-    pub may_ask_slurmdbd: bool,
-}
-
-/// Returns the inventory in `file` if that is fresh, or else asks Slurm and saves the answer there.
-/// An old copy is better than none.
-pub fn cached(file: Option<&Path>, scope: Scope<'_>, deadline: Deadline) -> Inventory {
+/// Returns the inventory in `file` if that is fresh, or else asks Slurm for all of it and saves the answer there.
+/// An old copy is better than none. `user` is whose associations are wanted.
+pub fn cached(file: Option<&Path>, user: Option<&str>, deadline: Deadline) -> Inventory {
     let kept: Option<Inventory> = file.and_then(|file| decode(&fs::read(file).ok()?).ok());
     let is_fresh = file.and_then(files::age).is_some_and(|age| age < FRESH_FOR);
-    let is_enough = |kept: &Inventory| {
-        scope.partition.is_none_or(|name| kept.partition(name).is_some())
-            && (kept.qos.is_some() || !scope.may_ask_slurmdbd)
-            && (kept.associations.is_some() || scope.user.is_none())
-    };
+    let is_enough = |kept: &Inventory| kept.qos.is_some() && (kept.associations.is_some() || user.is_none());
     if is_fresh && let Some(kept) = kept.as_ref().filter(|kept| is_enough(kept)) {
         return kept.clone();
     }
-    match query(scope, deadline) {
+    match query(user, deadline) {
         Ok(mut fresh) => {
             fresh.qos = fresh.qos.or(kept.and_then(|kept| kept.qos));
             if let Some(file) = file {
@@ -48,25 +35,22 @@ pub fn cached(file: Option<&Path>, scope: Scope<'_>, deadline: Deadline) -> Inve
             fresh
         }
         // A host without Slurm's commands is no cluster's.
-        Err(error) if error.kind() == io::ErrorKind::NotFound && scope.partition.is_none() => {
-            Inventory::default()
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Inventory::default(),
         Err(_) => kept.unwrap_or(Inventory { is_unreadable: true, ..Inventory::default() }),
     }
 }
 
-fn show(what: &[&str], deadline: Deadline) -> io::Result<String> {
+pub(super) fn show(what: &[&str], deadline: Deadline) -> io::Result<String> {
     command::run("scontrol", &[&["--all", "--oneliner", "show"], what].concat(), deadline)
 }
 
-fn query(scope: Scope<'_>, deadline: Deadline) -> io::Result<Inventory> {
-    let ask_for_qos = move || command::run("sacctmgr", &["-nP", "show", "qos", QOS_COLUMNS], deadline);
-    let qos = scope.may_ask_slurmdbd.then(|| Started::new(ask_for_qos));
+fn query(user: Option<&str>, deadline: Deadline) -> io::Result<Inventory> {
+    let qos = Started::new(move || command::run("sacctmgr", &["-nP", "show", "qos", QOS_COLUMNS], deadline));
     let config = show(&["config"], deadline)?;
     let mut inventory = parse(&config, &show(&["partition"], deadline)?, &show(&["node"], deadline)?);
-    if setting(&config, "AccountingStorageType").is_some_and(|storage| storage.ends_with("slurmdbd")) {
-        inventory.associations = scope.user.and_then(|user| associations(user, deadline));
-        let rows = qos.and_then(|qos| qos.wait(deadline)?.ok());
+    if has_slurmdbd(&config) {
+        inventory.associations = user.and_then(|user| associations(user, deadline).ok());
+        let rows = qos.wait(deadline).and_then(Result::ok);
         inventory.qos = rows.map(|rows| rows.lines().filter_map(parse_qos).collect());
     } else {
         inventory.associations = Some(Vec::new());
@@ -75,10 +59,14 @@ fn query(scope: Scope<'_>, deadline: Deadline) -> io::Result<Inventory> {
     Ok(inventory)
 }
 
+pub(super) fn has_slurmdbd(config: &str) -> bool {
+    setting(config, "AccountingStorageType").is_some_and(|storage| storage.ends_with("slurmdbd"))
+}
+
 /// Asks the controller for a user's associations and those of the accounts above them.
-pub fn associations(user: &str, deadline: Deadline) -> Option<Vec<Association>> {
-    let rows = show(&["assoc_mgr", &format!("users={user}"), "flags=assoc"], deadline).ok()?;
-    Some(rows.lines().filter_map(parse_association).collect())
+pub fn associations(user: &str, deadline: Deadline) -> io::Result<Vec<Association>> {
+    let rows = show(&["assoc_mgr", &format!("users={user}"), "flags=assoc"], deadline)?;
+    Ok(rows.lines().filter_map(parse_association).collect())
 }
 
 /// Returns a value from `scontrol show config`, whose lines are `Key = value`.
@@ -116,20 +104,13 @@ fn memory(line: &str, key: &str) -> Option<Bytes> {
     values::size(field(line, key)?, Bytes::mib(1)).filter(|&memory| memory > Bytes::ZERO)
 }
 
-fn parse(config: &str, partitions: &str, nodes: &str) -> Inventory {
+pub(super) fn parse(config: &str, partitions: &str, nodes: &str) -> Inventory {
     let mut partitions: Vec<Partition> = partitions.lines().filter_map(partition).collect();
     for line in nodes.lines() {
         let Some(shape) = shape(line) else { continue };
         let names: Vec<_> = field(line, "Partitions").unwrap_or_default().split(',').collect();
         for partition in partitions.iter_mut().filter(|partition| names.contains(&partition.name.as_str())) {
-            match partition
-                .shapes
-                .iter_mut()
-                .find(|known| NodeShape { count: 1, ..(*known).clone() } == shape)
-            {
-                Some(known) => known.count += 1,
-                None => partition.shapes.push(shape.clone()),
-            }
+            partition.add_nodes(shape.clone());
         }
     }
     if setting(config, "SelectType") == Some("select/linear") {
@@ -158,10 +139,11 @@ fn partition(line: &str) -> Option<Partition> {
         max_memory_per_node: memory(line, "MaxMemPerNode"),
         max_memory_per_cpu: memory(line, "MaxMemPerCPU"),
         shapes: Vec::new(),
+        has_unseen_nodes: false,
     })
 }
 
-fn shape(line: &str) -> Option<NodeShape> {
+pub(super) fn shape(line: &str) -> Option<NodeShape> {
     let gpus =
         gres::parse(field(line, "Gres").unwrap_or_default()).into_iter().filter(|gres| gres.name == "gpu");
     // A site may have Slurm count a core as one CPU, although it has several threads.
@@ -199,7 +181,7 @@ fn caps(
     }
 }
 
-fn parse_qos(line: &str) -> Option<Qos> {
+pub(super) fn parse_qos(line: &str) -> Option<Qos> {
     let [name, flags, time, per_job, per_node, minutes, per_user, group, least] =
         line.split('|').collect::<Vec<_>>().try_into().ok()?;
     let has_flag = |wanted| flags.split(',').any(|flag| flag == wanted);

@@ -9,8 +9,8 @@ pub enum Knowledge {
     #[default]
     NoCluster,
     Unreadable,
-    /// All is known but the user's associations, which can only bound a request from above.
-    WithoutAssociations,
+    /// What is unknown can only bound a request from above: the user's associations, or the sizes of enough nodes.
+    WithoutUpperBounds,
     Whole,
 }
 
@@ -61,6 +61,7 @@ impl Limits {
         let partition_time = if overrides_time { None } else { partition.max_time };
 
         let shapes: Vec<&NodeShape> = partition.shapes.iter().filter(|shape| could_run(job, shape)).collect();
+        let seen: u32 = shapes.iter().map(|shape| shape.count).sum();
         let roomiest = roomiest(&shapes, nodes);
         let threads_per_core = shapes.iter().map(|shape| shape.threads_per_core).max().unwrap_or(1).max(1);
         let gpu_share =
@@ -68,7 +69,8 @@ impl Limits {
         Self {
             knowledge: match (&inventory.qos, &inventory.associations) {
                 (None, _) => Knowledge::Unreadable,
-                (_, None) => Knowledge::WithoutAssociations,
+                (_, None) => Knowledge::WithoutUpperBounds,
+                _ if partition.has_unseen_nodes && seen < nodes => Knowledge::WithoutUpperBounds,
                 _ => Knowledge::Whole,
             },
             time: tightest(job.time_limit(), [caps.time, partition_time]),
@@ -82,7 +84,8 @@ impl Limits {
             min_gpus: qos.iter().find_map(|qos| qos.min_gpus).unwrap_or(0),
             whole_nodes: partition.whole_nodes,
             threads_per_core,
-            has_uniform_threads: shapes.iter().all(|shape| shape.threads_per_core == threads_per_core),
+            has_uniform_threads: (seen > 0 || !partition.has_unseen_nodes)
+                && shapes.iter().all(|shape| shape.threads_per_core == threads_per_core),
         }
     }
 }

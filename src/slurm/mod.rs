@@ -13,6 +13,7 @@ pub mod options;
 pub mod queue;
 pub mod sacct;
 pub mod site;
+pub mod survey;
 mod tres;
 pub mod values;
 

@@ -1,6 +1,7 @@
 //! Child processes that cannot make us wait for ever.
 
 use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -20,13 +21,51 @@ pub fn end_by(child: &mut Child, deadline: Deadline) -> Option<ExitStatus> {
     }
 }
 
+/// A child that nobody waits for, but whose failure is to be noticed.
+pub struct Background {
+    pub child: Child,
+    complaints: OwnedFd,
+}
+
+/// How a child ended, if not with success.
+pub struct Failure {
+    pub status: ExitStatus,
+    /// The last line that it wrote to stderr, or else its status.
+    pub cause: String,
+}
+
+impl Background {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        let complaints = complaints_file()?;
+        Ok(Self { child: command.stderr(complaints.try_clone()?).spawn()?, complaints })
+    }
+
+    /// Returns `None` while it runs.
+    pub fn outcome(&mut self) -> Option<Result<(), Failure>> {
+        let status = self.child.try_wait().ok()??;
+        let cause = || last_line(&self.complaints).unwrap_or_else(|| status.to_string());
+        Some(if status.success() { Ok(()) } else { Err(Failure { status, cause: cause() }) })
+    }
+
+    /// Empties `slot` if its child has ended, and returns how.
+    pub fn reap(slot: &mut Option<Self>) -> Option<Result<(), Failure>> {
+        let outcome = slot.as_mut()?.outcome()?;
+        *slot = None;
+        Some(outcome)
+    }
+}
+
+fn complaints_file() -> io::Result<OwnedFd> {
+    Ok(rustix::fs::memfd_create("stderr", rustix::fs::MemfdFlags::CLOEXEC)?)
+}
+
 /// Runs `command` while `read` takes its output. If it fails, the error is the last line that it wrote to stderr.
 pub fn stream<T>(
     command: &mut Command,
     wait_limit: WaitLimit,
     read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
 ) -> io::Result<T> {
-    let complaints = rustix::fs::memfd_create("stderr", rustix::fs::MemfdFlags::CLOEXEC)?;
+    let complaints = complaints_file()?;
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(complaints.try_clone()?).spawn()?;
     let outcome = read(&mut Timed(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?, wait_limit));
@@ -45,7 +84,7 @@ pub fn stream<T>(
     }
 }
 
-fn last_line(file: &std::os::fd::OwnedFd) -> Option<String> {
+fn last_line(file: &OwnedFd) -> Option<String> {
     let mut bytes = [0; 4096];
     let length = rustix::io::pread(file, &mut bytes, 0).ok()?;
     Some(String::from_utf8_lossy(&bytes[..length]).lines().last()?.to_owned())

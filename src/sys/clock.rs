@@ -32,6 +32,10 @@ impl Deadline {
         Self(self.0.checked_sub(duration).unwrap_or(self.0))
     }
 
+    pub fn later_by(self, duration: Duration) -> Self {
+        Self(self.0 + duration)
+    }
+
     pub fn left(self) -> Duration {
         self.0.saturating_duration_since(Instant::now())
     }
@@ -90,8 +94,8 @@ impl<T: Send + 'static> Started<T> {
         Self(receiver)
     }
 
-    /// Returns the call's result, unless it is not done by the deadline or could not be started.
-    pub fn wait(self, deadline: Deadline) -> Option<T> {
+    /// Returns the call's result, once, unless it is not done by the deadline or could not be started.
+    pub fn wait(&self, deadline: Deadline) -> Option<T> {
         self.0.recv_timeout(deadline.left()).ok()
     }
 }

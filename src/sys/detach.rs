@@ -14,6 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::fcntl_dupfd_cloexec;
 
 use super::clock::Deadline;
+use super::fork::close_range;
 
 /// Set by slurmd or its administrator, never by a user.
 const INHERITED: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH"];
@@ -135,12 +136,7 @@ unsafe fn become_helper(prepared: &Prepared) -> ! {
             }
         }
         libc::fcntl(REPORT_FD, libc::F_SETFD, libc::FD_CLOEXEC);
-        if libc::syscall(libc::SYS_close_range, REPORT_FD + 1, c_int::MAX, 0) == -1 {
-            // Before Linux 5.9. Descriptors are handed out lowest first, so slurmstepd's are all in this range.
-            for fd in REPORT_FD + 1..8192 {
-                libc::close(fd);
-            }
-        }
+        close_range(REPORT_FD + 1, c_int::MAX);
         for signal in 1..libc::SIGSYS {
             libc::signal(signal, libc::SIG_DFL);
         }

@@ -7,12 +7,27 @@ use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use super::clock::Deadline;
+
 /// Readers see the old content or the new, never a part.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension(format!("{}.new", std::process::id()));
     fs::write(&draft, content)
         .and_then(|()| fs::rename(&draft, path))
         .inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// Locks the file at `path`, which is made if need be, for as long as the result is kept.
+pub fn lock(path: &Path, deadline: Deadline) -> Option<fs::File> {
+    const PAUSE: Duration = Duration::from_millis(2);
+    let file = fs::File::create(path).ok()?;
+    while file.try_lock().is_err() {
+        if deadline.has_passed() {
+            return None;
+        }
+        std::thread::sleep(PAUSE);
+    }
+    Some(file)
 }
 
 /// The time since the file was last written.

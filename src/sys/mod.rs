@@ -1,9 +1,11 @@
 //! The operating system's edge: processes, identities, descriptors and clocks.
 
+pub mod capabilities;
 pub mod child;
 pub mod clock;
 pub mod detach;
 pub mod files;
+pub mod fork;
 pub mod identity;
 pub mod lines;
 pub mod own_program;

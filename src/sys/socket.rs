@@ -24,6 +24,12 @@ pub fn listen(path: &Path) -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
+/// Takes the path over from any earlier listener.
+pub fn listen_anew(path: &Path) -> io::Result<OwnedFd> {
+    let _ = std::fs::remove_file(path);
+    listen(path)
+}
+
 pub fn connect(path: &Path) -> io::Result<OwnedFd> {
     let socket = stream()?;
     rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?;

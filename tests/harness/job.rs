@@ -1,11 +1,11 @@
 //! A submitted batch job.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use serde_json::Value;
 
-use super::{Cluster, Summary, deadline, eventually};
+use super::{Cluster, Summary, after_release, deadline, eventually};
 
 pub struct Job<'a> {
     cluster: &'a Cluster,
@@ -76,7 +76,7 @@ impl Job<'_> {
             self.id, self.user
         );
         self.wait();
-        let end = Instant::now() + Duration::from_secs_f64(deadline() + 10.0);
+        let end = Instant::now() + after_release();
         let lines = eventually("the job's record", || {
             Some(self.cluster.root(&read))
                 .filter(|lines| lines.lines().count() >= count || Instant::now() > end)

@@ -45,6 +45,11 @@ pub fn deadline() -> f64 {
     if is_emulated() { 20.0 } else { 3.0 }
 }
 
+/// How long the epilogue may go on after the node is released: it waits for late nodes, and then for its outputs.
+pub fn after_release() -> Duration {
+    Duration::from_secs_f64((deadline() * 15.0).min(120.0) + 45.0)
+}
+
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let end = Instant::now() + Duration::from_secs(if is_emulated() { 600 } else { 240 });
     let mut pause = Duration::from_millis(if is_emulated() { 1000 } else { 50 });
@@ -93,7 +98,7 @@ impl Cluster {
             is_shared: true,
             expects_complaints: Cell::new(false),
         };
-        cluster.root("find /home/alice /home/bob -mindepth 1 -delete; truncate -s0 /var/log/slurm/n?.log; on n1 gpu-sim reset; on n2 gpu-sim reset");
+        cluster.root("find /home/alice /home/bob -mindepth 1 -delete; truncate -s0 /var/log/slurm/n?.log; for n in n1 n2; do on $n sh -c 'gpu-sim reset; rm -f /run/rightsize/log-*'; done");
         cluster.settings("");
         cluster
     }
@@ -246,10 +251,15 @@ impl Cluster {
         eventually(test, || self.holds(test).then_some(()));
     }
 
-    /// The plugin's lines in a node's log. Unless a test reads them, there must be none.
+    /// Our lines in a node's log, and those that wait to be put there. Unless a test reads them, there must be none.
     pub fn complaints(&self, node: &str) -> String {
         self.expects_complaints.set(true);
-        self.root(&format!("grep -h 'rightsize: ' /var/log/slurm/{node}.log || true"))
+        self.root(&format!(
+            "for log in /var/log/slurm/{node}.log; do
+                grep -h 'rightsize: ' $log || true
+                on $(basename $log .log) sed 's/^/rightsize: /' /run/rightsize/log-kept 2>/dev/null || true
+            done"
+        ))
     }
 
     /// Runs `commands` on n1 at each job's end, after its steps have ended and before our epilogue.
@@ -269,8 +279,7 @@ impl Cluster {
         let is_slurms = |line: &&str| release() == "24.11" && line.starts_with("/sys/fs/cgroup/freezer/");
         let leftovers =
             || self.root(leftovers).lines().filter(|line| !is_slurms(line)).collect::<Vec<_>>().join("\n");
-        // The record is stored just after the node is released.
-        let end = Instant::now() + Duration::from_secs_f64(deadline() + 10.0);
+        let end = Instant::now() + after_release();
         let left = eventually("leftovers", || {
             Some(leftovers()).filter(|left| left.is_empty() || Instant::now() > end)
         });
@@ -282,7 +291,7 @@ impl Cluster {
             assert_eq!(left, "", "something was left behind");
         }
         if !self.expects_complaints.get() {
-            assert_eq!(self.complaints("n?"), "");
+            assert_eq!(self.complaints("n*"), "");
         }
     }
 }

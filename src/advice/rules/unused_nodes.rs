@@ -5,8 +5,8 @@ pub static RULE: Rule = Rule {
     detects: "Slurm started nothing of the job's on one or more of its nodes.",
     why: "A batch script runs on one node only. The others stay idle unless srun or an MPI launcher starts \
         something there.",
-    remedy: "Start the program with srun, or ask for fewer nodes. Work started outside Slurm, over ssh for \
-        instance, is not seen, so the next request keeps the nodes.",
+    remedy: "Start the program with srun, or ask for fewer nodes. Work started over ssh is seen only where \
+        the site uses pam_slurm_adopt, so the next request keeps the nodes.",
     thresholds: &[],
     yields_to: &[],
     check: Check::Run(check),

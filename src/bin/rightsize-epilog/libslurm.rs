@@ -1,4 +1,4 @@
-//! The FFI edge to `shim.c` and `comment.c`.
+//! The FFI edge to the C files beside it.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -29,6 +29,8 @@ unsafe extern "C" {
         during: i64,
         text: *const c_char,
     ) -> *const c_char;
+    fn rightsize_describe_node(name: *const c_char, text: *mut *mut c_char) -> *const c_char;
+    fn rightsize_describe_qos(text: *mut *mut c_char) -> *const c_char;
 }
 
 pub struct Linked;
@@ -65,6 +67,33 @@ impl Libslurm for Linked {
         outcome(unsafe {
             rightsize_comment(cluster.as_ptr(), comment.job, task, offset, comment.during, text.as_ptr())
         })
+    }
+
+    fn describe_node(&self, node: &str) -> Result<String, String> {
+        let node = CString::new(node).map_err(|error| error.to_string())?;
+        // SAFETY: the name ends in NUL, and the shim writes one pointer.
+        described(|text| unsafe { rightsize_describe_node(node.as_ptr(), text) })
+    }
+
+    fn describe_qos(&self) -> Result<String, String> {
+        // SAFETY: the shim writes one pointer.
+        described(|text| unsafe { rightsize_describe_qos(text) })
+    }
+}
+
+/// Takes over the text that `call` allocates, if it does.
+fn described(call: impl FnOnce(*mut *mut c_char) -> *const c_char) -> Result<String, String> {
+    init();
+    let mut allocated = std::ptr::null_mut();
+    outcome(call(&raw mut allocated))?;
+    if allocated.is_null() {
+        return Ok(String::new());
+    }
+    // SAFETY: it is a string from `malloc`, which nothing else refers to.
+    unsafe {
+        let description = text(allocated);
+        libc::free(allocated.cast());
+        Ok(description)
     }
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
@@ -12,6 +13,11 @@
 extern int slurm_forward_data(char **nodelist, char *address, uint32_t len, const char *data);
 extern char *slurm_xstrdup(const char *text);
 extern void slurm_xfree(void **item);
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+extern sluid_t str2sluid(const char *text);
+#endif
+
+#define FLAGS (SHOW_ALL | SHOW_DETAIL | SHOW_LOCAL)
 
 struct sink {
 	rightsize_field_fn field;
@@ -63,13 +69,18 @@ static const char *state_name(uint32_t state)
 	}
 }
 
-static void describe(const struct sink *sink, const slurm_job_info_t *job)
+static uint32_t raw_id(const slurm_job_info_t *job)
 {
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
-	number(sink, "JobIDRaw", job->step_id.job_id);
+	return job->step_id.job_id;
 #else
-	number(sink, "JobIDRaw", job->job_id);
+	return job->job_id;
 #endif
+}
+
+static void describe(const struct sink *sink, const slurm_job_info_t *job)
+{
+	number(sink, "JobIDRaw", raw_id(job));
 	if (job->array_job_id) {
 		number(sink, "ArrayJobID", job->array_job_id);
 		number32(sink, "ArrayTaskID", job->array_task_id);
@@ -135,15 +146,28 @@ const char *rightsize_load_job(uint32_t job_id, rightsize_field_fn field, void *
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
 	slurm_step_id_t id = SLURM_STEP_ID_INITIALIZER;
 
+	const char *sluid = getenv("SLURM_JOB_SLUID"), *own_id = getenv("SLURM_JOB_ID");
+
 	id.job_id = job_id;
+	/* The task whose id is its array's would otherwise come with every other task. */
+	if (sluid && own_id && strtoul(own_id, NULL, 10) == job_id)
+		id.sluid = str2sluid(sluid);
+	if (id.sluid && slurm_load_job(&jobs, id, FLAGS) != SLURM_SUCCESS) {
+		/* A requeued job has a new SLUID by now. */
+		if (errno != ESLURM_INVALID_JOB_ID)
+			return slurm_strerror(errno);
+		id.sluid = 0;
+	}
 #else
 	uint32_t id = job_id;
 #endif
 
-	if (slurm_load_job(&jobs, id, SHOW_ALL | SHOW_DETAIL | SHOW_LOCAL) != SLURM_SUCCESS)
+	if (!jobs && slurm_load_job(&jobs, id, FLAGS) != SLURM_SUCCESS)
 		return slurm_strerror(errno);
-	for (uint32_t i = 0; i < jobs->record_count; i++)
-		describe(&sink, &jobs->job_array[i]);
+	for (uint32_t i = 0; i < jobs->record_count; i++) {
+		if (!jobs->job_array[i].array_job_id || raw_id(&jobs->job_array[i]) == job_id)
+			describe(&sink, &jobs->job_array[i]);
+	}
 	slurm_free_job_info_msg(jobs);
 	return NULL;
 }

@@ -79,6 +79,7 @@ pub fn files(line: &PluginLine, site: Option<&Site>, slurm: Option<Release>) -> 
             format!("Build it against {slurm}, install it, and restart slurmd."),
         );
     }
+    let plugin = plugin.canonicalize().unwrap_or(plugin);
     for name in [SAMPLER, EPILOG] {
         let helper = match helper_beside(&plugin, name) {
             Ok(helper) => helper,

@@ -90,9 +90,17 @@ pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
     let mut checks: Vec<_> =
         problems.into_iter().map(|problem| Check::broken(problem, "Correct it.")).collect();
     checks.extend((more > 0).then(|| Check::Note(format!("And {more} more like these."))));
+    let rules_off: Vec<&str> = settings.policy.off.iter().map(|rule| rule.name()).collect();
     let notes = [
         (!settings.enabled).then(|| "enabled = false: nothing is measured.".into()),
+        (settings.enabled && !rules_off.is_empty()).then(|| {
+            format!(
+                "Only these rules are off: {}. To turn everything off, `enabled = false` must stand above the first table.",
+                list(&rules_off)
+            )
+        }),
         (settings.output == Destination::Off).then(|| "output = off: jobs are measured in silence.".into()),
+        (!settings.accounting).then(|| "accounting = false: a job's end never asks slurmdbd.".into()),
         (!settings.partitions.is_empty())
             .then(|| format!("Only jobs in {} are measured.", list(&settings.partitions))),
         settings.prometheus_dir.as_ref().filter(|folder| !folder.is_dir()).map(|folder| {

@@ -6,16 +6,21 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 
 use super::LONGEST_WAIT;
+use crate::history::store::Store;
 use crate::model::Seconds;
 use crate::render::Check;
 use crate::settings::Settings;
 use crate::slurm::command;
-use crate::sys::clock::Deadline;
+use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
 
 const POLL: Duration = Duration::from_secs(1);
-const OPTIONS: [&str; 5] = [
+/// NFS can hide a new file for a minute.
+const RECORD_WAIT: Duration = Duration::from_secs(65);
+const OPTIONS: [&str; 6] = [
     "--parsable",
+    // A second node shows that figures get from one node to another.
+    "--nodes=1-2",
     "--job-name=rightsize-doctor",
     "--time=2",
     "--rightsize=stdout",
@@ -66,7 +71,30 @@ fn submit(options: &[String], wait: Seconds, settings: &Settings) -> Result<Chec
         }
         thread::sleep(POLL);
     }
-    Ok(judge(job, &read()))
+    let check = judge(job, &read());
+    if !check.is_broken() && !is_stored(job, settings) {
+        return Ok(Check::broken(
+            format!("Job {job} got a summary, but its record is not in your store"),
+            "The nodes must be able to write store_dir, and share it with this host. Their syslog says what failed.",
+        ));
+    }
+    Ok(check)
+}
+
+/// This host may be able to write a home that the nodes cannot. Where nothing is to be stored, nothing is missing.
+fn is_stored(job: &str, settings: &Settings) -> bool {
+    let Some(store) = Account::current().and_then(|account| Store::of(&account, &settings.store)) else {
+        return true;
+    };
+    let deadline = Deadline::after(RECORD_WAIT);
+    let mut is_found = false;
+    loop {
+        store.scan(clock::now(), |key| job.parse() == Ok(key.job), |_| is_found = true, drop);
+        if is_found || deadline.has_passed() {
+            return is_found;
+        }
+        thread::sleep(POLL);
+    }
 }
 
 fn judge(job: &str, output: &str) -> Check {

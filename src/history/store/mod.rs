@@ -1,30 +1,35 @@
 //! Each user's records of past runs: JSON Lines in a directory that only the user can read.
 //!
-//! A file is named `MONTH.NODE.jsonl` and has one writing host, so appends are safe on NFS.
+//! A file is named `MONTH.CLUSTER.NODE.jsonl` and has one writing host, so appends are safe on NFS.
 #![forbid(unsafe_code)]
 
+mod mailbox;
 mod prune;
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use crate::format::record_v1::{self, BadLine};
-use crate::model::{Record, RecordKey, UnixTime};
+use crate::model::{Record, RecordKey, Seconds, UnixTime};
 use crate::settings::{StoreSettings, directory_of};
 use crate::sys::identity::Account;
 
 /// Several times the record of 4,096 nodes with 8 GPUs each.
 const MAX_LINE_BYTES: u64 = 256 << 20;
-/// How far back from a file's end a client looks for its own job, and how far clocks may differ.
-const TAIL_BYTES: u64 = 8 << 20;
-const CLOCK_SKEW: Duration = Duration::from_secs(60);
+/// How far the clocks of the controller, the file server and this host may differ. No id comes round again so soon.
+const CLOCK_SKEW: Seconds = Seconds(3600.0);
 
 pub struct Store {
     directory: PathBuf,
     settings: StoreSettings,
+}
+
+pub struct Added {
+    /// It is time to call [`Store::prune`], which may take long.
+    pub is_pruning_due: bool,
 }
 
 struct StoredFile {
@@ -43,33 +48,29 @@ impl Store {
     }
 
     /// Call it as the user, on `node`.
-    pub fn add(&self, record: &Record, node: &str) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
-        self.check_owner()?;
-        let month = jiff::Timestamp::now().strftime("%Y-%m");
-        let path = self.directory.join(format!("{month}.{node}.jsonl"));
-        let mut options = File::options();
-        options
-            .read(true)
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-        let mut file = options.open(&path)?;
-        let status = file.metadata()?;
-        if !status.is_file() {
-            return Err(io::Error::other(format!("{} is not a regular file", path.display())));
+    pub fn add(&self, record: &Record, node: &str) -> io::Result<Added> {
+        self.create()?;
+        let path = self.current_file(record.key.cluster.as_deref(), node);
+        if path.metadata().is_ok_and(|status| self.is_full_piece(status.len())) {
+            let _ = prune::set_aside(&path);
         }
-        let mut last = [b'\n'];
-        file.read_at(&mut last, status.len().saturating_sub(1))?;
-        // A line that an earlier write tore must not swallow this one.
-        let mut line = if last == [b'\n'] { Vec::new() } else { vec![b'\n'] };
-        line.extend(record_v1::write(record));
-        line.push(b'\n');
-        file.write_all(&line)?;
-        drop(file);
-        prune::after_append(self, &path, status.len(), status.len() + line.len() as u64);
-        Ok(())
+        let line = record_v1::write(record);
+        let before = append(&path, &line)?;
+        if !path.metadata().is_ok_and(|now| now.ino() == before.ino()) {
+            // Pruning has taken the file, and may not have seen the record in it.
+            append(&path, &line)?;
+        }
+        Ok(Added { is_pruning_due: self.is_pruning_due(before.len(), line.len() as u64) })
+    }
+
+    fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+        self.check_owner()
+    }
+
+    fn current_file(&self, cluster: Option<&str>, node: &str) -> PathBuf {
+        let month = jiff::Timestamp::now().strftime("%Y-%m");
+        self.directory.join(format!("{month}.{}{node}.jsonl", name_part(cluster)))
     }
 
     pub fn directory(&self) -> &Path {
@@ -86,7 +87,10 @@ impl Store {
         if nearest == self.directory {
             self.check_owner()?;
         }
-        tempfile::tempfile_in(nearest).map(drop)
+        // An empty file fits even where the disk or the quota is full.
+        let mut file = tempfile::tempfile_in(nearest)?;
+        file.write_all(&[b'\n'; 16 << 10])?;
+        file.sync_data()
     }
 
     /// Under a shared parent, someone else could have made the directory first.
@@ -118,10 +122,12 @@ impl Store {
         Ok(files)
     }
 
-    /// Passes on each record whose key is wanted. What cannot be read is reported to `warn` and skipped.
+    /// Passes on each record whose key is wanted, from the files that have been written to since `from`. What cannot
+    /// be read is reported to `warn` and skipped.
     pub fn scan(
         &self,
-        wanted: impl Fn(RecordKey) -> bool,
+        from: UnixTime,
+        wanted: impl Fn(&RecordKey) -> bool,
         mut found: impl FnMut(Record),
         mut warn: impl FnMut(String),
     ) {
@@ -129,31 +135,62 @@ impl Store {
             warn(format!("{}: {error}", self.directory.display()));
             Vec::new()
         });
-        for StoredFile { path, .. } in files {
-            let outcome = lines(&path, 0, |number, line| match record_v1::read(line, &wanted) {
-                Ok(record) => record.into_iter().for_each(&mut found),
-                Err(problem) => warn(format!("{}:{number}: skipped: {}", path.display(), describe(problem))),
+        for StoredFile { path, .. } in
+            files.into_iter().filter(|file| from.since(file.modified_at()) <= CLOCK_SKEW)
+        {
+            let outcome = File::open(&path).and_then(|file| {
+                lines(file, |number, line| match record_v1::read(line, &wanted) {
+                    Ok(record) => record.into_iter().for_each(&mut found),
+                    Err(problem) => {
+                        warn(format!("{}:{number}: skipped: {}", path.display(), describe(problem)))
+                    }
+                })
             });
             if let Err(error) = outcome {
                 warn(format!("{}: {error}", path.display()));
             }
         }
     }
+}
 
-    /// The record of a job that began at `since` or later, if it has been written yet.
-    pub fn just_written(&self, job: u32, since: UnixTime) -> Option<Record> {
-        let is_recent = |file: &StoredFile| file.modified.elapsed().unwrap_or_default() < CLOCK_SKEW;
-        let is_wanted = |key: RecordKey| key.job == job && since.since(key.ended_at) < CLOCK_SKEW.into();
-        self.files().ok()?.into_iter().rev().take_while(is_recent).find_map(|file| {
-            let mut found = None;
-            let offset = file.size.saturating_sub(TAIL_BYTES);
-            lines(&file.path, offset, |_, line| {
-                found = record_v1::read(line, is_wanted).ok().flatten().or(found.take())
-            })
-            .ok()?;
-            found
-        })
+impl StoredFile {
+    fn modified_at(&self) -> UnixTime {
+        UnixTime(self.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64())
     }
+}
+
+/// Returns a cluster's part of a file's name. Slurm itself ignores the case of the name.
+fn name_part(cluster: Option<&str>) -> String {
+    cluster.map(|name| format!("{}.", name.to_ascii_lowercase().replace('/', "_"))).unwrap_or_default()
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    options
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let file = options.open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other(format!("{} is not a regular file", path.display())));
+    }
+    Ok(file)
+}
+
+/// Returns the file's status from before the line was added.
+fn append(path: &Path, line: &[u8]) -> io::Result<fs::Metadata> {
+    let mut file = open(path)?;
+    let before = file.metadata()?;
+    let mut last = [b'\n'];
+    file.read_at(&mut last, before.len().saturating_sub(1))?;
+    // A line that an earlier write tore must not swallow this one.
+    let line_break: &[u8] = if last == [b'\n'] { b"" } else { b"\n" };
+    file.write_all(&[line_break, line, b"\n"].concat())?;
+    // NFS tells of a full disk or quota only when the file is closed.
+    nix::unistd::close(file)?;
+    Ok(before)
 }
 
 fn describe(problem: BadLine) -> String {
@@ -163,9 +200,7 @@ fn describe(problem: BadLine) -> String {
     }
 }
 
-fn lines(path: &Path, offset: u64, mut each: impl FnMut(usize, &[u8])) -> io::Result<()> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(offset))?;
+fn lines(file: File, mut each: impl FnMut(usize, &[u8])) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(1 << 16, file);
     let mut line = Vec::new();
     for number in 1.. {

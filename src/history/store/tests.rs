@@ -1,3 +1,5 @@
+use std::thread;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -5,20 +7,27 @@ use crate::advice::{Assessment, Policy};
 use crate::model::fixtures::{Spec, inventory};
 use crate::model::{Bytes, JobId, RecordPart, Run};
 use crate::settings::Settings;
+use crate::sys::clock;
 
 fn store_in(directory: &Path) -> Store {
     Store { directory: directory.into(), settings: Settings::default().store }
 }
 
 fn record(job: u32) -> Record {
-    let run = Run { id: JobId::plain(job), ..Spec::with_gpus(2, &[0.5]).run() };
+    let started_at = UnixTime(clock::now().0.floor() - 86_400.0 + f64::from(job) * 10.0);
+    let run = Run { id: JobId::plain(job), started_at, ..Spec::with_gpus(2, &[0.5]).run() };
     Record::new(vec![RecordPart { run, receipt: None }])
 }
 
 fn read(store: &Store) -> (Vec<u32>, Vec<String>) {
     let mut jobs = Vec::new();
     let mut warnings = Vec::new();
-    store.scan(|_| true, |record| jobs.push(record.key.job), |warning| warnings.push(warning));
+    store.scan(
+        UnixTime::default(),
+        |_| true,
+        |record| jobs.push(record.key.job),
+        |warning| warnings.push(warning),
+    );
     (jobs, warnings)
 }
 
@@ -42,23 +51,77 @@ fn torn_and_foreign_lines_lose_nothing_else() {
     );
 }
 
+fn add_and_prune(store: &Store, job: u32, node: &str) {
+    if store.add(&record(job), node).unwrap().is_pruning_due {
+        store.prune().unwrap();
+    }
+}
+
+fn size(store: &Store) -> u64 {
+    store.files().unwrap().iter().map(|file| file.size).sum()
+}
+
 #[test]
-fn it_prunes_by_size_and_age_and_only_its_own_files() {
+fn it_prunes_by_age_and_only_its_own_files() {
     let directory = tempfile::tempdir().unwrap();
-    let mut store = store_in(directory.path());
-    store.settings.max_size = Bytes::kib(200);
+    let store = store_in(directory.path());
     for name in ["2020-01.n1.jsonl", "notes.jsonl"] {
         File::create(directory.path().join(name)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     }
-    store.add(&record(0), "n1").unwrap();
-    assert!(!directory.path().join("2020-01.n1.jsonl").exists());
-    for job in 1..=300 {
-        store.add(&record(job), "n1").unwrap();
-    }
-    let size: u64 = store.files().unwrap().iter().map(|file| file.size).sum();
-    assert!((150_000..=205_000).contains(&size), "{size}");
-    assert_eq!(read(&store).0.iter().max(), Some(&300));
+    add_and_prune(&store, 1, "n1");
+    assert_eq!((read(&store).0, store.files().unwrap().len()), (vec![1], 2));
     assert!(directory.path().join("notes.jsonl").exists());
+}
+
+#[test]
+fn the_cap_holds_and_the_oldest_records_go_whatever_the_number_of_nodes() {
+    fastrand::seed(0x5eed);
+    for nodes in [1, 7, 500] {
+        let directory = tempfile::tempdir().unwrap();
+        let mut store = store_in(directory.path());
+        let cap = record_v1::write(&record(1)).len() as u64 * 600;
+        store.settings.max_size = Bytes(cap);
+        for job in 1..=1200 {
+            add_and_prune(&store, job, &format!("n{}", job % nodes));
+            assert!(job % 20 > 0 || size(&store) <= cap);
+        }
+        assert!((cap * 4 / 5..=cap).contains(&size(&store)), "{} of {cap}", size(&store));
+        let (mut jobs, warnings) = read(&store);
+        jobs.sort_unstable();
+        assert_eq!((jobs.clone(), warnings), ((jobs[0]..=1200).collect(), vec![]), "{nodes} nodes");
+    }
+}
+
+#[test]
+fn many_nodes_that_each_add_a_little_still_look_at_the_store() {
+    fastrand::seed(0x5eed);
+    let store = store_in(Path::new("unused"));
+    let mut unseen = 0;
+    for _ in 0..1_000_000 {
+        unseen = if store.is_pruning_due(1, 4000) { 0 } else { unseen + 4000 };
+        // Pruning begins this far below the cap.
+        assert!(unseen < store.settings.max_size.0 / 16);
+    }
+}
+
+#[test]
+fn pruning_loses_no_record_that_is_added_meanwhile() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = store_in(directory.path());
+    store.settings.max_size = Bytes(record_v1::write(&record(1)).len() as u64 * 400);
+    for job in 1..=600 {
+        store.add(&record(job), &format!("n{}", job % 40)).unwrap();
+    }
+    thread::scope(|scope| {
+        for node in 0..4 {
+            let store = &store;
+            scope.spawn(move || {
+                (0..50).for_each(|turn| add_and_prune(store, 1000 + turn * 4 + node, &format!("n{node}")))
+            });
+        }
+    });
+    let jobs = read(&store).0;
+    assert!((1000..1200).all(|job| jobs.contains(&job)) && !jobs.contains(&1), "{jobs:?}");
 }
 
 proptest! {

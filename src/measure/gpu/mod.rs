@@ -254,8 +254,13 @@ impl Gpus {
         }
     }
 
+    /// Says why the GPUs cannot be sampled at present.
+    pub fn trouble(&self) -> Option<String> {
+        self.failure.clone().or_else(|| self.link.as_ref()?.trouble())
+    }
+
     pub fn usage(&self) -> Measured<Vec<GpuUsage>> {
-        let trouble = self.failure.clone().or_else(|| self.link.as_ref()?.trouble());
+        let trouble = self.trouble();
         if !self.recorders.is_empty() || self.accesses.is_empty() {
             let mut gpus: Vec<_> =
                 self.recorders.iter().map(|recorder| recorder.usage(trouble.as_deref())).collect();

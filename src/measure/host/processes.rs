@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -51,6 +52,32 @@ pub fn exists(process: u32) -> bool {
         .ok()
         .and_then(Pid::from_raw)
         .is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
+}
+
+/// Returns the inode that names the PID namespace of `process`, which is a pid or `self`.
+pub fn pid_namespace(process: impl std::fmt::Display) -> Option<u64> {
+    Some(fs::metadata(format!("/proc/{process}/ns/pid")).ok()?.ino())
+}
+
+/// Returns the id of every process that the caller can see.
+pub fn all() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+/// Returns the caller's number for the process that has the number `pid` in `namespace`.
+pub fn translate(pid: u32, namespace: Option<u64>) -> Option<u32> {
+    if namespace.is_none() || namespace == pid_namespace("self") {
+        return Some(pid);
+    }
+    let innermost_id = |process: u32| -> Option<u32> {
+        let status = fs::read(format!("/proc/{process}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        status.lines().find_map(|line| line.strip_prefix("NSpid:"))?.split_whitespace().last()?.parse().ok()
+    };
+    all().find(|&process| pid_namespace(process) == namespace && innermost_id(process) == Some(pid))
 }
 
 pub fn census(threads: &[u32]) -> Census {

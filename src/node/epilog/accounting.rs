@@ -1,32 +1,50 @@
-//! Asks accounting about the job, once, and leaves slurmdbd alone for a while after it has been slow.
+//! Asks accounting about a job that the samplers cannot tell all about, and leaves slurmdbd alone for a while after
+//! it has been slow.
 
+use std::io;
 use std::time::Duration;
-use std::{fs, io};
 
-use crate::model::{JobId, Measured, Reason};
-use crate::node::node_file;
+use super::backoff::Backoff;
+use crate::model::{JobId, Measured, NodeReport, Reason};
 use crate::slurm::sacct::{self, AccountedRun};
 use crate::sys::clock::Deadline;
-use crate::sys::files;
 
-const SLOW_MARK: &str = "slurmdbd-was-slow";
-const REST: Duration = Duration::from_secs(300);
+pub const BACKOFF: Backoff =
+    Backoff { file: "slurmdbd-was-slow", first_rest: Duration::from_secs(300), tolerated: 0 };
 /// With less time than this, a failure to answer is not slurmdbd's fault.
-const FAIR_TIME: Duration = Duration::from_millis(300);
+const FAIR_TIME: Duration = Duration::from_millis(320);
 
-pub fn is_resting() -> bool {
-    node_file(SLOW_MARK).ok().and_then(|mark| files::age(&mark)).is_some_and(|age| age < REST)
+pub type Rows = Measured<Vec<AccountedRun>>;
+
+/// Whether accounting could add anything to a node's report: it was not wholly sampled, or `srun` ran a step there.
+pub fn may_add_to(report: &NodeReport, ran_script: bool) -> bool {
+    !matches!(report, NodeReport::Sampled(usage) if usage.is_whole() && usage.steps == u32::from(ran_script))
 }
 
-pub fn query(job: JobId, with_tres: bool, deadline: Deadline) -> Measured<Vec<AccountedRun>> {
-    if is_resting() {
+/// slurmdbd reads all of an array's rows to find a task by its index, and also for the one task whose raw id is the
+/// array's own. That task is left to the command.
+pub fn is_cheap_to_find(job: JobId) -> bool {
+    job.array.is_none_or(|(array, _)| array != job.raw)
+}
+
+pub fn query(raw_id: u32, with_tres: bool, deadline: Deadline) -> Rows {
+    if BACKOFF.is_resting() {
         return Measured::missing(Reason::SlurmdbdResting);
     }
     let had_fair_time = deadline.left() >= FAIR_TIME;
-    let outcome = sacct::figures_of(job, with_tres, deadline);
-    let was_slow =
-        had_fair_time && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
-    let _ = node_file(SLOW_MARK)
-        .and_then(|mark| if was_slow { fs::write(mark, "") } else { fs::remove_file(mark) });
-    outcome.map_or_else(|error| Measured::Missing(sacct::reason(&error)), Measured::Value)
+    let error = match sacct::figures_of(raw_id, with_tres, deadline) {
+        Ok(runs) => {
+            BACKOFF.note_timely();
+            return Measured::Value(runs);
+        }
+        Err(error) => error,
+    };
+    if had_fair_time && error.kind() == io::ErrorKind::TimedOut {
+        BACKOFF.note_slow();
+    }
+    let reason = sacct::reason(&error);
+    if reason != Reason::NoSlurmdbd {
+        eprintln!("accounting was not read: {reason}");
+    }
+    Measured::Missing(reason)
 }

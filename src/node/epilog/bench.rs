@@ -35,18 +35,7 @@ fn merge() {
         ("AllocTRES", "cpu=16384,mem=32T,node=4096,gres/gpu=32768"),
     ];
     let controller = Measured::Value(fields.map(|(key, value)| (key.to_owned(), value.to_owned())).to_vec());
-    let ending = EndingJob {
-        job: 1,
-        uid: 1,
-        gid: 1,
-        node: "n0000".into(),
-        position: None,
-        nodes: None,
-        cpus_per_node: None,
-        het_job: None,
-        partition: None,
-        cluster: None,
-    };
+    let ending = EndingJob { job: 1, node: "n0000".into(), ..EndingJob::default() };
 
     let start = Instant::now();
     let mut reports = Reports::default();
@@ -55,7 +44,7 @@ fn merge() {
         crate::node::reports::merge(
             &mut reports,
             &[&[0; 4], &(data.len() as u32).to_be_bytes(), data.as_slice()].concat(),
-            UnixTime(0.0),
+            None,
         )
         .unwrap();
     }

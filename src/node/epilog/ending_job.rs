@@ -2,17 +2,22 @@
 
 use std::env;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::node::POSITION_VARIABLE;
+use crate::model::Seconds;
+use crate::node::{BEGAN_VARIABLE, POSITION_VARIABLE};
 use crate::slurm::hostlist;
+use crate::sys::clock;
 
-/// The job as an Epilog's environment has it. Under `PrologFlags=RunInJob` only five fields are known.
+/// The job as an Epilog's environment has it. Under `PrologFlags=RunInJob` it names no other node.
+#[derive(Default)]
 pub struct EndingJob {
     pub job: u32,
     pub uid: u32,
     pub gid: u32,
+    pub user: Option<String>,
     pub node: String,
     /// This node's place among the job's, from 0. Only under `RunInJob`.
     pub position: Option<u32>,
@@ -21,6 +26,8 @@ pub struct EndingJob {
     pub het_job: Option<u32>,
     pub partition: Option<String>,
     pub cluster: Option<String>,
+    /// How long after the plugin's hook this program got going.
+    pub delay: Duration,
 }
 
 fn variable<T: FromStr>(name: &str) -> Result<T> {
@@ -37,6 +44,8 @@ impl EndingJob {
             job: variable("SLURM_JOB_ID")?,
             uid: variable("SLURM_JOB_UID")?,
             gid: variable("SLURM_JOB_GID")?,
+            // Slurm's name for a user whom the node does not know.
+            user: text("SLURM_JOB_USER").filter(|name| name != "nobody"),
             node: variable("SLURMD_NODENAME")?,
             position: variable(POSITION_VARIABLE).ok(),
             nodes: text("SLURM_JOB_NODELIST")
@@ -46,6 +55,8 @@ impl EndingJob {
             het_job: variable("SLURM_HET_JOB_ID").ok().filter(|&job| job != 0 && job < 0xffff_fffe),
             partition: text("SLURM_JOB_PARTITION"),
             cluster: text("SLURM_CLUSTER_NAME"),
+            delay: variable(BEGAN_VARIABLE)
+                .map_or(Duration::ZERO, |began| (clock::uptime() - Seconds(began)).duration()),
         })
     }
 }

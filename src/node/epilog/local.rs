@@ -43,10 +43,14 @@ impl Local {
             Ok(local) => Self { origin: saved.or(local.origin), ..local },
             Err(error) => {
                 directory.kill_sampler();
+                let report = last_checkpoint(directory);
+                let is_whole = matches!(&report, NodeReport::Sampled(usage) if usage.complete);
                 if Unreadable::is_other_version(&error) {
                     eprintln!("the sampler's figures cannot be read: {error}");
+                } else if !is_whole && directory.failure().is_none() {
+                    eprintln!("the sampler died or hung before the job's end: {error}");
                 }
-                Self::without_sampler(last_checkpoint(directory), saved)
+                Self::without_sampler(report, saved)
             }
         }
     }
@@ -77,12 +81,6 @@ fn ask_sampler(directory: &JobDirectory, deadline: Deadline) -> io::Result<Local
     BufReader::new(Timed(&connection, WaitLimit::Until(deadline)).take(Reports::MAX_BYTES as u64))
         .read_until(b'\n', &mut line)?;
     let Handover { usage, origin, reports } = decode(&line)?;
-    if usage.unread_messages > 0 {
-        eprintln!(
-            "the sampler could not read {} of the plugin's messages; the two may be of different releases",
-            usage.unread_messages
-        );
-    }
     let report = NodeReport::Sampled(Box::new(usage));
     Ok(Local {
         report,

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::accounting::Rows;
+use super::controller::{Answer, record};
 use super::ending_job::EndingJob;
-use super::exchange::{Component, Fields, record};
+use super::exchange::Component;
 use crate::model::messages::{Origin, Report};
 use crate::model::{
     Accounting, GpuScope, GpuSharing, JobId, JobNode, JobState, Measured, NodeReport, Reason, Run, StepId,
@@ -11,13 +13,13 @@ use crate::model::{
 };
 use crate::slurm::controller::JobRecord;
 use crate::slurm::directives::Directives;
-use crate::slurm::sacct::{self, AccountedRun};
+use crate::slurm::sacct;
 
 pub struct Sources<'a> {
     pub ending: &'a EndingJob,
     pub origin: Option<&'a Origin>,
-    pub controller: &'a Measured<Fields>,
-    pub accounting: Option<&'a Measured<Vec<AccountedRun>>>,
+    pub controller: &'a Answer,
+    pub accounting: Option<&'a Rows>,
     /// Why a node that sent nothing that could be read has no figures.
     pub silence: Reason,
 }
@@ -51,7 +53,9 @@ impl Sources<'_> {
         let mut job = Run {
             id: record.map_or(JobId::plain(component.job), JobRecord::id),
             submission: Submission {
-                command_line: run.and_then(|run| run.submission().command_line),
+                command_line: run
+                    .and_then(|run| run.submission().command_line)
+                    .or_else(|| self.origin?.command_line.clone()),
                 ..self.submission(record)
             },
             restarts: record.and_then(JobRecord::restarts),

@@ -15,13 +15,15 @@ use crate::sys::socket;
 
 /// The error output, and the files that a script names, are on the user's own file systems, which may hang.
 const USERS_FILES_TIME: Duration = Duration::from_millis(250);
+/// They get this long even when the deadline is close, since a request that missed a tie in them may not be safe.
+pub const LEAST_TIME: Duration = Duration::from_millis(100);
 /// This much of the error output's end holds a long stack trace and what a script usually prints after it.
 const LAST_WORDS_BYTES: u64 = 16 << 10;
 
 /// Tells each of the job's components what its script says, and whether a program in it crashed. If the script
 /// cannot be read, they stay as they are.
 pub fn attach(waiting: &OwnedFd, jobs: &mut [Run], deadline: Deadline) {
-    let Ok((message, descriptors)) = socket::receive(waiting, ScriptCall::MAX_BYTES) else { return };
+    let Ok((message, descriptors)) = socket::peek_with_fds(waiting, ScriptCall::MAX_BYTES) else { return };
     let mut files = descriptors.into_iter().map(File::from);
     let (Ok(call), Some(script_file)) = (decode::<ScriptCall>(&message), files.next()) else { return };
     let Ok(text) = Script::read_text(&script_file) else { return };

@@ -2,22 +2,20 @@
 //! summary as it exits. The epilogue is still running then; the summary reaches us through the store.
 #![forbid(unsafe_code)]
 
+use std::env;
 use std::io::{self, Write};
 use std::time::Duration;
-use std::{env, thread};
 
 use super::ffi::{self, Context, Spank};
 use super::options::Options;
-use crate::advice::Assessment;
 use crate::history::store::Store;
-use crate::model::{Inventory, Record, RecordPart, Seconds, UnixTime};
+use crate::model::{Seconds, UnixTime};
 use crate::render;
 use crate::settings::{Destination, Settings};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
 
 const WAIT: Duration = Duration::from_secs(1);
-const POLL: Duration = Duration::from_millis(20);
 
 pub struct Client {
     /// The job that the command was started in.
@@ -58,7 +56,10 @@ impl Client {
         else {
             return;
         };
-        let (settings, _) = Settings::load(&spank.arguments);
+        // The settings and the store are read on threads, since either can hang. The process is about to exit.
+        let deadline = Deadline::after(WAIT);
+        let arguments = spank.arguments.clone();
+        let Some((settings, _)) = deadline.run(move || Settings::load(&arguments)) else { return };
         let destination = match (options.destination, settings.output) {
             (Some(Destination::Off), _) | (None, Destination::Off) => return,
             (chosen, _) => chosen.unwrap_or(Destination::Stderr),
@@ -71,23 +72,16 @@ impl Client {
             return;
         }
 
-        let deadline = Deadline::after(WAIT);
         let store = settings.store.clone();
-        // On a thread, because a home directory can hang. The process is about to exit.
         let record = deadline.run(move || {
             let store = Store::of(&Account::current()?, &store)?;
-            while !deadline.has_passed() {
-                if let Some(record) = store.just_written(job, self.since) {
-                    return Some(record);
-                }
-                thread::sleep(POLL);
-            }
-            None
+            let cluster = env::var("SLURM_CLUSTER_NAME").ok().or_else(ffi::cluster_name);
+            store.collect(job, cluster.as_deref(), self.since, deadline).ok()?
         });
-        if let Some(record) =
-            record.flatten().filter(|record| record.parts.iter().any(|part| is_wanted(part.run.elapsed)))
-        {
-            let summary = summary_of(record, &settings);
+        let record =
+            record.flatten().filter(|record| record.parts.iter().any(|part| is_wanted(part.run.elapsed)));
+        if let Some(summary) = record.and_then(|record| record.summary) {
+            let summary: String = summary.lines().map(|line| render::clean(line) + "\n").collect();
             let _ = if destination == Destination::Stdout {
                 io::stdout().write_all(summary.as_bytes()).and_then(|()| io::stdout().flush())
             } else {
@@ -95,14 +89,4 @@ impl Client {
             };
         }
     }
-}
-
-/// A node that still runs the first release stores no summary, so one is then worked out from the figures.
-fn summary_of(record: Record, settings: &Settings) -> String {
-    if let Some(summary) = record.summary {
-        return summary.lines().map(|line| render::clean(line) + "\n").collect();
-    }
-    let inventory = Inventory { is_unreadable: true, ..Inventory::default() };
-    let assess = |part: RecordPart| Assessment::of(part.run, &inventory, &settings.policy);
-    render::summary(&record.parts.into_iter().map(assess).collect::<Vec<_>>())
 }

@@ -1,10 +1,9 @@
 //! Safe wrappers around the SPANK calls that the plugin uses.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::{mem, ptr, slice};
+use std::{ptr, slice};
 
 use crate::model::{Bytes, Exit, Identity};
 
@@ -175,6 +174,13 @@ impl Spank {
         }
     }
 
+    pub fn unset_job_variable(&self, name: &str) {
+        if let Ok(name) = CString::new(name) {
+            // SAFETY: Slurm only reads the string.
+            unsafe { raw::spank_unsetenv(self.handle, name.as_ptr()) };
+        }
+    }
+
     pub fn register(
         &self,
         option: &super::options::Declaration,
@@ -254,13 +260,12 @@ pub fn epilog_runs_in_job() -> bool {
     unsafe { raw::rightsize_epilog_runs_in_job() }
 }
 
-/// Where this library was loaded from.
-pub fn plugin_path() -> Option<PathBuf> {
-    // SAFETY: all zeros is a valid `Dl_info`; on success its name is a string that lives as long as the library.
-    unsafe {
-        let mut info: libc::Dl_info = mem::zeroed();
-        let found =
-            libc::dladdr(plugin_path as *const c_void, &raw mut info) != 0 && !info.dli_fname.is_null();
-        found.then(|| std::ffi::OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
-    }
+pub fn steps_may_have_own_pids() -> bool {
+    // SAFETY: only reads slurmstepd's configuration.
+    unsafe { raw::rightsize_steps_may_have_own_pids() }
+}
+
+pub fn cluster_name() -> Option<String> {
+    // SAFETY: it returns null, or a string that slurmstepd keeps.
+    Some(unsafe { text(raw::rightsize_cluster_name()) }).filter(|name| !name.is_empty())
 }

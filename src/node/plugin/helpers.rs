@@ -2,25 +2,46 @@
 #![forbid(unsafe_code)]
 
 use std::ffi::OsString;
-use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{fs, io};
 
 use super::ffi;
 use crate::format::encode;
 use crate::measure::host::cgroup::Membership;
 use crate::model::messages::SamplerSetup;
-use crate::node::{self, EPILOG, JobDirectory};
+use crate::node::{self, EPILOG, JobDirectory, log};
 use crate::sys::clock::Deadline;
 use crate::sys::detach::Helper;
 use crate::sys::own_program::SAMPLER;
 
 /// The longest that a launch waits for the sampler to be executed. It usually takes about a millisecond.
-const START_TIME: Duration = Duration::from_secs(1);
+const START_TIME: Duration = Duration::from_millis(300);
 
 fn locate(name: &str) -> io::Result<PathBuf> {
-    node::helper_beside(&ffi::plugin_path().unwrap_or_default(), name)
+    node::helper_beside(&plugin_path()?, name)
+}
+
+/// The kernel's list of our mappings gives the path with its links resolved, and asks no file system.
+fn plugin_path() -> io::Result<PathBuf> {
+    let own_code = plugin_path as *const () as usize;
+    let holds_own_code = |line: &&str| {
+        let range = line.split(' ').next().and_then(|range| range.split_once('-'));
+        let address = |hex| usize::from_str_radix(hex, 16).unwrap_or(0);
+        range.is_some_and(|(start, end)| (address(start)..address(end)).contains(&own_code))
+    };
+    let maps = fs::read("/proc/self/maps")?;
+    let maps = String::from_utf8_lossy(&maps);
+    let path = maps.lines().find(holds_own_code).and_then(|line| Some(&line[line.find('/')?..]));
+    path.map(PathBuf::from).ok_or_else(|| io::Error::other("the plugin cannot find its own file"))
+}
+
+/// Writes a failure to slurmd's log, unless enough like it have been.
+pub fn log_failure(job: u32, cause: &str) {
+    if let Some(line) = log::admit(job, cause) {
+        ffi::log(&line);
+    }
 }
 
 /// Starts the job's sampler unless another step has.
@@ -45,6 +66,6 @@ pub fn ensure_sampler(directory: &JobDirectory, setup: &SamplerSetup) -> io::Res
 pub fn run_epilogue(job: u32, plugstack: &[String], environment: Vec<(OsString, OsString)>) {
     let program = locate(EPILOG).unwrap_or_else(|_| EPILOG.into());
     for line in node::run_epilogue(&program, job, plugstack, environment) {
-        ffi::error(&format!("job {job}: {line}"));
+        ffi::error(&line);
     }
 }

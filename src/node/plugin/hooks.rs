@@ -4,16 +4,16 @@
 use std::ffi::{c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use once_cell::sync::Lazy;
 
 use super::client::Client;
 use super::ffi::{self, Context, Spank, raw};
-use super::helpers;
 use super::options::{DECLARATIONS, Options};
 use super::step::Step;
 use super::watch::Watch;
+use super::{helpers, origin};
 
 #[unsafe(no_mangle)]
 pub static plugin_name: [u8; 10] = *b"rightsize\0";
@@ -33,10 +33,14 @@ struct Plugin {
 static PLUGIN: Lazy<Mutex<Plugin>> = Lazy::new(|| {
     // The default hook would print into the job's output. This library has its own copy of std.
     panic::set_hook(Box::new(|panic| {
-        ffi::log(&format!("{panic}; the plugin is off for the rest of this process"))
+        let job = std::env::var("SLURM_JOB_ID").ok().and_then(|job| job.parse().ok());
+        let job = job.unwrap_or_else(|| STEPS_JOB.load(Ordering::Relaxed));
+        ffi::log(&format!("job {job}: {panic}; the plugin is off for the rest of this process"))
     }));
     Mutex::default()
 });
+/// In slurmstepd, the job that a panic is logged for.
+static STEPS_JOB: AtomicU32 = AtomicU32::new(0);
 static PANICKED: AtomicBool = AtomicBool::new(false);
 
 /// Runs `work` unless an earlier hook panicked. It never waits for the lock, which a fork could have copied held.
@@ -96,8 +100,12 @@ impl Plugin {
 
     fn options_read(&mut self, spank: &Spank) {
         match ffi::context() {
-            Context::Allocator => ffi::export(Options::JOB_VARIABLE, self.options.gpu_sample_text()),
+            Context::Allocator => {
+                ffi::export(Options::JOB_VARIABLE, self.options.gpu_sample_text());
+                origin::export_command_line();
+            }
             Context::Step => {
+                STEPS_JOB.store(spank.job_id().unwrap_or(0), Ordering::Relaxed);
                 self.watch = Watch::prepare(spank);
                 if self.watch.is_none() {
                     self.options.fill_from_job(spank);

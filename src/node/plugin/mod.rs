@@ -5,6 +5,7 @@ mod ffi;
 mod helpers;
 mod hooks;
 mod options;
+mod origin;
 mod step;
 mod task;
 mod watch;

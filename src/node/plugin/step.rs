@@ -4,28 +4,23 @@
 //! so descriptors are opened only in [`Step::prepare`] and closed only in [`Step::end`].
 #![forbid(unsafe_code)]
 
-use std::env;
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
+use std::{env, io};
 
 use super::ffi::{self, Spank};
-use super::helpers;
 use super::options::Options;
-use super::task::TaskFiles;
+use super::task::{OutputChoice, TaskFiles};
+use super::{helpers, origin};
 use crate::measure::gpu::nvidia::gpu_access;
 use crate::measure::host::cgroup::{Counters, Membership};
 use crate::measure::host::processes;
 use crate::model::counters::StepCgroups;
-use crate::model::messages::{Message, Origin, Placement, SamplerSetup, StepEnd, StepStart, TasksEnd};
+use crate::model::messages::{Message, Origin, SamplerSetup, StepEnd, StepStart, TasksEnd};
 use crate::model::{Exit, StepId};
-use crate::node::{JobDirectory, POSITION_VARIABLE};
+use crate::node::{JobDirectory, POSITION_VARIABLE, site_settings};
 use crate::settings::Settings;
-use crate::slurm::hostlist;
 use crate::sys::own_program::SAMPLER;
-
-/// Tells the job's steps on other nodes where to report idle GPUs.
-const LOG_NODE_VARIABLE: &str = "SLURM_RIGHTSIZE_LOG_NODE";
-/// Slurm's own limit.
-const MAX_COMPONENTS: usize = 128;
 
 pub struct Step {
     job: u32,
@@ -48,31 +43,25 @@ impl Step {
     pub fn prepare(spank: &Spank, options: &Options) -> Option<Self> {
         let job = spank.job_id()?;
         let id = StepId(spank.step_id()?);
-        let (settings, _) = Settings::load(&spank.arguments);
+        let origin = origin::of_step(spank, job, id)?;
+        let (settings, problems) = site_settings::load(&spank.arguments);
         let directory = JobDirectory::of(job);
-        // The user's word, which only saves work here: the epilogue checks the real partition.
-        let partition = spank.job_variable("SLURM_JOB_PARTITION");
-        if !settings.covers(partition.as_deref()) {
+        // The partition is the user's word, which only saves work here: the epilogue checks the real one.
+        if !settings.covers(origin.partition.as_deref()) {
+            if settings.enabled {
+                let _ = directory.tell(&Message::Dismiss, &[]);
+            } else if id != StepId::EXTERN {
+                for problem in problems {
+                    helpers::log_failure(job, &problem);
+                }
+            }
             return None;
         }
         let node = env::var("SLURMD_NODENAME").ok()?;
-        let setup = SamplerSetup {
-            job,
-            node: node.clone(),
-            interval: settings.interval,
-            checkpoint: settings.checkpoint,
-            log_max_size: settings.sample_log_max_size,
-            idle_warning: settings.idle_warning,
-            prometheus_dir: settings.prometheus_dir.clone(),
-        };
-        // The extern step is not told its partition, so where that matters the first real step decides.
-        let may_start = id != StepId::EXTERN || settings.partitions.is_empty();
-        if may_start
-            && let Err(error) = directory.create().and_then(|()| helpers::ensure_sampler(&directory, &setup))
-        {
-            let reason = format!("{SAMPLER} could not be started: {error}");
-            ffi::log(&format!("job {job}: {reason}"));
-            let _ = directory.save_failure(&reason);
+        // The extern step is not told its partition, so where that matters the first real step decides. A sampler
+        // that is born in a job's own PID namespace would die with it, so there that step can only dismiss one.
+        if id != StepId::EXTERN || settings.partitions.is_empty() || ffi::steps_may_have_own_pids() {
+            start_sampler(job, &node, &directory, &settings, &spank.arguments);
         }
 
         if id.is_script() {
@@ -80,44 +69,40 @@ impl Step {
         }
         if id == StepId::BATCH {
             let has_gpus = spank.job_variable("SLURM_JOB_GPUS").is_some();
-            spank.set_job_variable(LOG_NODE_VARIABLE, if has_gpus { &node } else { "" });
+            spank.set_job_variable(origin::LOG_NODE_VARIABLE, if has_gpus { &node } else { "" });
         }
         let jobs_option = spank.job_variable(Options::JOB_VARIABLE);
-        let component = het_component(spank, job);
-        let nodes = component
-            .and_then(|offset| spank.job_variable(&format!("SLURM_JOB_NODELIST_HET_GROUP_{offset}")))
-            .or_else(|| spank.job_variable("SLURM_JOB_NODELIST"))
-            .and_then(|list| hostlist::first_of(&list));
-        let several_nodes = nodes.as_ref().is_some_and(|(_, more)| *more);
-        let destination = (id == StepId::BATCH).then(|| options.destination.unwrap_or(settings.output));
+        let only_node = origin.node_list.is_some() && origin.node_list == origin.first_node;
+        let several_nodes = origin.first_node.is_some() && !only_node;
+        let output = (id == StepId::BATCH).then(|| OutputChoice {
+            destination: options.destination.unwrap_or(settings.output),
+            is_forced: options.destination.is_some(),
+        });
         let log = options.log.as_ref().map(|pattern| pattern.expand(job, &node, several_nodes));
         Some(Self {
-            origin: Origin {
-                owner: spank.owner()?,
-                batch: id == StepId::BATCH,
-                name: spank.job_variable("SLURM_JOB_NAME").map(|name| name.chars().take(256).collect()),
-                first_node: nodes.map(|(first, _)| first),
-                in_later_component: component.is_some_and(|offset| offset > 0),
-                said_gpus_per_node: spank.job_variable("SLURM_GPUS_PER_NODE").is_some(),
-                in_array: spank.job_variable("SLURM_ARRAY_JOB_ID").is_some(),
-                one_task: !several_nodes
-                    && ["SLURM_NTASKS", "SLURM_HET_SIZE"]
-                        .iter()
-                        .all(|name| spank.job_variable(name).is_none_or(|count| count == "1")),
-                output: None,
-            },
+            origin,
             gpu_interval: settings.gpu_interval(options.gpu_sample()),
             own_interval: jobs_option.is_some_and(|text| text.parse().ok() != options.gpu_sample()),
             tasks_left: spank.local_tasks().unwrap_or(1),
             task_failed: false,
             cgroups: None,
-            files: TaskFiles::new(destination, log),
+            files: TaskFiles::new(output, log),
             stepd: std::process::id(),
             job,
             id,
             node,
             directory,
         })
+    }
+
+    /// A sampler that was never started, or was stopped on purpose, has left a note, and is no new failure.
+    fn tell(&self, message: &Message, fds: &[BorrowedFd<'_>]) {
+        if let Err(error) = self.directory.tell(message, fds)
+            && error.kind() != io::ErrorKind::NotFound
+            && self.directory.failure().is_none()
+        {
+            helpers::log_failure(self.job, &format!("the sampler cannot be told of a step: {error}"));
+        }
     }
 
     /// The task is in its cgroups by now, and waits for us before it runs.
@@ -131,11 +116,12 @@ impl Step {
             step: self.id,
             stepd: self.stepd,
             first_task,
+            pid_namespace: processes::pid_namespace("self"),
             reading: Counters::open(&cgroups).read(),
             slurm_cpu_time: cgroups.slurm_cpu_time(),
             cgroups: cgroups.clone(),
             memory_allocated: spank.memory_allocated(),
-            placement: placement(spank, &self.node),
+            placement: origin::placement(spank, &self.node),
             origin: self.origin.clone(),
             gpus: gpu_access(|name| spank.job_variable(name), self.id),
             gpu_interval: self.gpu_interval,
@@ -143,8 +129,7 @@ impl Step {
             log: self.files.log_name().map(str::to_owned),
         };
         self.cgroups = Some(cgroups);
-        // If the sampler is gone, the summary says so.
-        let _ = self.directory.tell(&Message::StepStarted(Box::new(start)), &self.files.receivers());
+        self.tell(&Message::StepStarted(Box::new(start)), &self.files.receivers());
     }
 
     /// Reads the counters here, since Slurm may remove the cgroups as soon as this returns.
@@ -163,12 +148,12 @@ impl Step {
                 oom_kills: cgroups.oom_kills(),
                 task_failed: self.task_failed,
             };
-            let _ = self.directory.tell(&Message::TasksEnded(end), &[]);
+            self.tell(&Message::TasksEnded(end), &[]);
         }
     }
 
     pub fn end(mut self, spank: &Spank) {
-        let _ = self.directory.tell(
+        self.tell(
             &Message::StepEnded(StepEnd { step: self.id, children: processes::reaped_children() }),
             &[],
         );
@@ -184,7 +169,8 @@ impl Step {
                 .into_iter()
                 .chain(spank.node_position().map(|position| (POSITION_VARIABLE, position)))
                 .map(|(name, number)| (name, number.to_string()))
-                .chain([("SLURMD_NODENAME", self.node)]);
+                .chain([("SLURMD_NODENAME", self.node)])
+                .chain(ffi::cluster_name().map(|name| ("SLURM_CLUSTER_NAME", name)));
             helpers::run_epilogue(
                 self.job,
                 &spank.arguments,
@@ -194,25 +180,20 @@ impl Step {
     }
 }
 
-/// The job's offset, if it is part of a heterogeneous one. The plain variables then describe another part, or all.
-fn het_component(spank: &Spank, job: u32) -> Option<usize> {
-    (0..MAX_COMPONENTS)
-        .map_while(|offset| spank.job_variable(&format!("SLURM_JOB_ID_HET_GROUP_{offset}")))
-        .position(|id| id.parse() == Ok(job))
-}
-
-fn placement(spank: &Spank, node: &str) -> Placement {
-    let counts =
-        spank.job_variable("SLURM_JOB_CPUS_PER_NODE").and_then(|list| hostlist::expand_counts(&list));
-    let position = |counts: &[u32]| {
-        if counts.iter().all(|&cpus| cpus == counts[0]) {
-            return Some(0);
-        }
-        hostlist::expand(&spank.job_variable("SLURM_JOB_NODELIST")?)?.iter().position(|name| name == node)
+fn start_sampler(job: u32, node: &str, directory: &JobDirectory, settings: &Settings, plugstack: &[String]) {
+    let setup = SamplerSetup {
+        job,
+        node: node.into(),
+        interval: settings.interval,
+        checkpoint: settings.checkpoint,
+        log_max_size: settings.sample_log_max_size,
+        idle_warning: settings.idle_warning,
+        prometheus_dir: settings.prometheus_dir.clone(),
+        plugstack: plugstack.into(),
     };
-    Placement {
-        cpus: counts.as_deref().and_then(|counts| counts.get(position(counts)?).copied()),
-        nodes: counts.map(|counts| counts.len() as u32),
-        log_node: spank.job_variable(LOG_NODE_VARIABLE).filter(|name| (1..256).contains(&name.len())),
+    if let Err(error) = directory.create().and_then(|()| helpers::ensure_sampler(directory, &setup)) {
+        let reason = format!("{SAMPLER} could not be started: {error}");
+        helpers::log_failure(job, &reason);
+        let _ = directory.save_failure(&reason);
     }
 }

@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::ffi::{self, Spank};
 use crate::measure::host::cgroup::{Counters, Membership};
+use crate::measure::host::processes;
 use crate::model::StepId;
 use crate::model::counters::StepCgroups;
 use crate::model::messages::{Message, WatchEnd, WatchStart};
@@ -59,7 +60,13 @@ impl Watch {
         }
         let cgroups = Membership::of(spank.task_pid().unwrap_or(self.stepd)).step();
         let reading = Counters::open(&cgroups).read();
-        let start = WatchStart { step: self.step, stepd: self.stepd, cgroups: cgroups.clone(), reading };
+        let start = WatchStart {
+            step: self.step,
+            stepd: self.stepd,
+            pid_namespace: processes::pid_namespace("self"),
+            cgroups: cgroups.clone(),
+            reading,
+        };
         self.cgroups = Some(cgroups);
         if self.directory.tell(&Message::WatchStarted(Box::new(start)), &[self.samplers_end.as_fd()]).is_err()
         {

@@ -2,24 +2,27 @@
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::Child;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::format::as_frozen;
-use crate::model::messages::{FileMark, IdleNotice};
+use crate::model::messages::IdleNotice;
 use crate::model::{Identity, LiveNode, Seconds};
-use crate::node::output;
+use crate::node::log;
+use crate::node::output::{JobFiles, Placed};
 use crate::render;
+use crate::sys::child::Background;
+use crate::sys::own_program;
 use crate::sys::self_limits::{self, KillTimer};
-use crate::sys::socket;
 
 const WRITE_TIME: Duration = Duration::from_secs(30);
+/// The writer's exit status when it should be run again at the next checkpoint.
+const NOT_YET: u8 = 3;
 
 /// How many GPUs the job has on this node, if every one has been idle for `limit`.
 pub fn idle_gpus(live: &LiveNode, limit: Seconds) -> Option<u32> {
@@ -27,15 +30,10 @@ pub fn idle_gpus(live: &LiveNode, limit: Seconds) -> Option<u32> {
     is_idle.then_some(live.usage.gpus.value()?.len() as u32)
 }
 
-/// The job's idle GPUs, if this node and all of the `others` have none that is not.
-pub fn idle_everywhere(
-    here: Option<u32>,
-    notices: &BTreeMap<String, IdleNotice>,
-    others: u32,
-) -> Option<u32> {
-    let counts = notices.values().map(|notice| notice.idle_gpus);
-    let all = counts.chain([here]).try_fold(0_u32, |sum, count| Some(sum.saturating_add(count?)))?;
-    (notices.len() >= others as usize && all > 0).then_some(all)
+/// The job's idle GPUs, if each of its `nodes` has given notice that it has none that is not.
+pub fn idle_everywhere(notices: &BTreeMap<String, IdleNotice>, nodes: u32) -> Option<u32> {
+    let all = notices.values().try_fold(0_u32, |sum, notice| Some(sum.saturating_add(notice.idle_gpus?)))?;
+    (notices.len() >= nodes as usize && all > 0).then_some(all)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +41,7 @@ pub struct Warning {
     #[serde(with = "as_frozen")]
     pub owner: Identity,
     pub job: u32,
+    pub job_name: String,
     pub gpus: u32,
     #[serde(with = "as_frozen")]
     pub idle_for: Seconds,
@@ -51,31 +50,34 @@ pub struct Warning {
 #[derive(Default)]
 pub struct Warner {
     has_warned: bool,
-    writer: Option<Child>,
+    writer: Option<Background>,
 }
 
 impl Warner {
     /// `warning` is `None` while some GPU works. `output` is the socket in which the job's output waits.
-    pub fn update(&mut self, warning: Option<&Warning>, output: &OwnedFd) {
-        self.writer.take_if(|writer| !matches!(writer.try_wait(), Ok(None)));
+    pub fn update(&mut self, job: u32, warning: Option<&Warning>, output: &OwnedFd) {
+        let log_loss = |cause: &str| log::failure(job, &format!("no idle warning was written: {cause}"));
+        match Background::reap(&mut self.writer) {
+            Some(Err(failure)) if failure.status.code() == Some(NOT_YET.into()) => self.has_warned = false,
+            Some(Err(failure)) => log_loss(&failure.cause),
+            Some(Ok(())) | None => {}
+        }
         if let Some(warning) = warning
             && !self.has_warned
             && self.writer.is_none()
         {
             let start = || {
-                crate::sys::own_program::in_role("warn")
-                    .arg(serde_json::to_string(warning)?)
-                    .stdin(output.try_clone()?)
-                    .spawn()
+                let warning = serde_json::to_string(warning)?;
+                Background::start(own_program::in_role("warn").arg(warning).stdin(output.try_clone()?))
             };
-            self.writer = start().ok();
+            self.writer = start().inspect_err(|error| log_loss(&error.to_string())).ok();
         }
         self.has_warned = warning.is_some();
     }
 }
 
-/// The `warn` role. It takes a copy of the output's descriptor, and leaves the original for the epilogue.
-pub fn write(warning: &Warning) -> Result<()> {
+/// The `warn` role. It takes copies of the output's descriptors, and leaves the originals for the epilogue.
+pub fn write(warning: &Warning) -> Result<ExitCode> {
     KillTimer::start(WRITE_TIME)?;
     let now = jiff::tz::TimeZone::system()
         .to_datetime(jiff::Timestamp::now())
@@ -83,12 +85,13 @@ pub fn write(warning: &Warning) -> Result<()> {
         .to_string();
     warning.owner.become_irrevocably()?;
     self_limits::die_with_parent();
-    let (_, mut fds) = socket::peek_with_fds(io::stdin(), FileMark::MAX_BYTES)?;
-    let shared = File::from(fds.pop().context("the job has no output file")?);
-    output::append(
-        &output::reopen(&shared)?,
-        &render::idle_warning(warning.job, warning.gpus, warning.idle_for, &now),
-    )
+    let files = JobFiles::of(Some(io::stdin().as_fd()), None, warning.job, &warning.job_name);
+    let line = render::idle_warning(warning.job, warning.gpus, warning.idle_for, &now);
+    Ok(if files.append_between_lines(&line)? == Placed::NotYet {
+        ExitCode::from(NOT_YET)
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 #[cfg(test)]
@@ -98,12 +101,14 @@ mod tests {
 
     #[test]
     fn a_node_that_is_busy_or_unheard_of_prevents_the_warning() {
-        let notice =
-            |idle_gpus| BTreeMap::from([("n2".into(), IdleNotice { as_of: UnixTime(1.0), idle_gpus })]);
-        assert_eq!(idle_everywhere(Some(2), &notice(Some(4)), 1), Some(6));
-        assert_eq!(idle_everywhere(Some(2), &notice(Some(4)), 2), None);
-        assert_eq!(idle_everywhere(Some(2), &notice(None), 1), None);
-        assert_eq!(idle_everywhere(None, &notice(Some(4)), 1), None);
-        assert_eq!(idle_everywhere(Some(0), &BTreeMap::new(), 0), None);
+        let idle = |counts: &[Option<u32>], nodes| {
+            let notice =
+                |(node, &idle_gpus)| (format!("n{node}"), IdleNotice { as_of: UnixTime(1.0), idle_gpus });
+            idle_everywhere(&counts.iter().enumerate().map(notice).collect(), nodes)
+        };
+        assert_eq!(idle(&[Some(2), Some(4)], 2), Some(6));
+        assert_eq!(idle(&[Some(2), Some(4)], 3), None);
+        assert_eq!(idle(&[Some(2), None], 2), None);
+        assert_eq!(idle(&[Some(0)], 1), None);
     }
 }

@@ -1,7 +1,9 @@
 //! The sampler's main loop: one thread that waits on its sockets until the next tick.
 #![forbid(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -9,26 +11,32 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags};
 
+use super::affinity;
 use super::idle::{self, Warner, Warning};
-use super::log::Logs;
 use super::metrics::Metrics;
+use super::sample_log::Logs;
 use super::slurm_contact::SlurmContact;
 use super::steps::Steps;
+use super::switch::Switch;
 use super::watchers::Watchers;
 use crate::format::{decode_message, encode};
 use crate::measure::clock::RunClock;
 use crate::measure::gpu::Gpus;
-use crate::measure::host::Host;
+use crate::measure::host::{Host, processes};
 use crate::model::messages::{
-    ChildUsage, Handover, Message, Origin, Placement, Reports, SamplerSetup, StepStart, TasksEnd, WatchStart,
+    ChildUsage, Handover, IdleNotice, Message, Origin, Placement, Reports, SamplerSetup, StepStart, TasksEnd,
+    WatchStart,
 };
 use crate::model::{Bytes, LiveNode, Measured, NodeUsage, Seconds, StepId};
-use crate::node::{JobDirectory, reports, textfile};
-use crate::sys::clock::Deadline;
+use crate::node::{JobDirectory, log, reports, textfile};
+use crate::sys::clock::{self, Deadline};
 use crate::sys::{self_limits, socket};
 
 /// The plugin sends right after it connects; this only bounds one that was stopped in between.
 const MESSAGE_TIME: Duration = Duration::from_secs(1);
+
+/// This stands for a slurmstepd in another PID namespace that ended before it could be found.
+const NO_PROCESS: u32 = 0;
 
 struct Sampler {
     setup: SamplerSetup,
@@ -40,6 +48,7 @@ struct Sampler {
     gpus: Gpus,
     logs: Logs,
     slurm_contact: SlurmContact,
+    switch: Switch,
     watchers: Watchers,
     warner: Warner,
     metrics: Metrics,
@@ -50,6 +59,9 @@ struct Sampler {
     /// The socket in which the batch step's script waits.
     script: Option<OwnedFd>,
     unread_messages: u32,
+    /// What was last logged of the GPUs, so that each trouble is logged once.
+    gpu_trouble: Option<String>,
+    lacks_checkpoint: bool,
     task_failed: bool,
     memory_allocated: Option<Bytes>,
     placement: Placement,
@@ -58,16 +70,18 @@ struct Sampler {
 /// Standard input is the listening control socket.
 pub fn run(setup: SamplerSetup) -> Result<()> {
     self_limits::drop_inherited_limits();
+    affinity::follow_slurmd();
     let directory = JobDirectory::of(setup.job);
     let _lock = directory.lock_as_sampler().context("cannot lock the job's directory")?;
     let mut sampler = Sampler {
-        peers: socket::listen(&directory.peers()).context("cannot listen for other nodes")?,
+        peers: socket::listen_anew(&directory.peers()).context("cannot listen for other nodes")?,
         clock: RunClock::start(),
         steps: Steps::default(),
         host: Host::new(),
         gpus: Gpus::default(),
-        logs: Logs::new(setup.log_max_size),
+        logs: Logs::new(setup.job, setup.log_max_size),
         slurm_contact: SlurmContact::new(&setup)?,
+        switch: Switch::new(setup.plugstack.clone()),
         watchers: Watchers::new(setup.node.clone()),
         warner: Warner::default(),
         metrics: Metrics::default(),
@@ -77,22 +91,24 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
         output: None,
         script: None,
         unread_messages: 0,
+        gpu_trouble: None,
+        lacks_checkpoint: false,
         task_failed: false,
         memory_allocated: None,
         directory,
         setup,
     };
-    let outcome = sampler.serve(&io::stdin());
+    sampler.serve(&io::stdin());
     if let Some(directory) = &sampler.setup.prometheus_dir {
         textfile::remove(directory, sampler.setup.job);
     }
     sampler.gpus.close();
     sampler.logs.close_all();
-    outcome
+    Ok(())
 }
 
 impl Sampler {
-    fn serve(&mut self, control: &impl AsFd) -> Result<()> {
+    fn serve(&mut self, control: &impl AsFd) {
         // A checkpoint may come within a span this long, and so shares a tick's wake-up.
         let leeway = self.setup.interval.min(self.setup.checkpoint / 8);
         let mut next_tick = Deadline::after(self.setup.interval);
@@ -113,30 +129,20 @@ impl Sampler {
                 self.take_gpu_answer();
             }
             while let Some(connection) = message.then(|| socket::accept(control)).flatten() {
-                match read_message(&connection) {
-                    Ok((Message::StepStarted(start), fds)) => self.step_started(*start, fds),
-                    Ok((Message::TasksEnded(end), _)) => self.tasks_ended(&end),
-                    Ok((Message::StepEnded(end), _)) => self.step_ended(end.step, Some(end.children)),
-                    Ok((Message::WatchStarted(start), fds)) => self.watch_started(&start, fds),
-                    Ok((Message::WatchEnded(end), _)) => {
-                        self.host.slurm_cpu_time += end.cpu_time;
-                        self.watchers.remove(end.step);
-                    }
-                    Ok((Message::Finish, _)) => return self.finish(connection),
-                    // The epilogue logs these, and the summary says that the figures have gaps.
-                    Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                        self.unread_messages = self.unread_messages.saturating_add(1)
-                    }
-                    Err(_) => {}
+                if self.take_message(connection).is_break() {
+                    return;
                 }
             }
             if report {
-                reports::receive(
+                let run_age = clock::now().since(self.clock.started_at);
+                for refusal in reports::receive(
                     &mut self.reports,
                     &self.peers,
-                    self.clock.started_at,
+                    Some(run_age),
                     Deadline::after(MESSAGE_TIME),
-                );
+                ) {
+                    log::failure(self.setup.job, &refusal);
+                }
             }
             if next_tick.has_passed() {
                 next_tick = Deadline::after(self.setup.interval);
@@ -156,12 +162,48 @@ impl Sampler {
             }
             if next_checkpoint.left() <= leeway {
                 next_checkpoint = Deadline::after(self.setup.checkpoint + leeway / 2);
-                if !self.checkpoint() {
-                    self.directory.remove();
-                    return Ok(());
+                if self.checkpoint().is_break() {
+                    return;
                 }
             }
         }
+    }
+
+    fn take_message(&mut self, connection: OwnedFd) -> ControlFlow<()> {
+        match read_message(&connection) {
+            Ok((Message::StepStarted(start), fds)) => self.step_started(*start, fds),
+            Ok((Message::TasksEnded(end), _)) => self.tasks_ended(&end),
+            Ok((Message::StepEnded(end), _)) => self.step_ended(end.step, Some(end.children)),
+            Ok((Message::WatchStarted(start), fds)) => self.watch_started(*start, fds),
+            Ok((Message::WatchEnded(end), _)) => {
+                self.host.slurm_cpu_time += end.cpu_time;
+                self.watchers.remove(end.step);
+            }
+            // Once a step has been measured, the partition has been settled.
+            Ok((Message::Dismiss, _)) if self.steps.count > 0 => {}
+            Ok((Message::Dismiss, _)) => return self.stop("a step named a partition that is not measured"),
+            Ok((Message::Finish, _)) => {
+                self.finish(connection);
+                return ControlFlow::Break(());
+            }
+            Err(error) => {
+                // The summary says that the figures have gaps.
+                if error.kind() == io::ErrorKind::InvalidData {
+                    self.unread_messages = self.unread_messages.saturating_add(1);
+                }
+                log::failure(
+                    self.setup.job,
+                    &format!("the sampler could not read the plugin's message: {error}"),
+                );
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Ends the sampler on purpose, and leaves the reason for the plugin and the epilogue.
+    fn stop(&self, reason: &str) -> ControlFlow<()> {
+        let _ = self.directory.save_failure(reason);
+        ControlFlow::Break(())
     }
 
     fn tick(&mut self) {
@@ -173,9 +215,10 @@ impl Sampler {
         self.host.memory.watchers = watching;
     }
 
-    fn watch_started(&mut self, start: &WatchStart, mut fds: Vec<OwnedFd>) {
+    fn watch_started(&mut self, mut start: WatchStart, mut fds: Vec<OwnedFd>) {
+        start.stepd = processes::translate(start.stepd, start.pid_namespace).unwrap_or(NO_PROCESS);
         if let Some(socket) = fds.pop() {
-            self.watchers.add(start, socket);
+            self.watchers.add(&start, socket);
             self.host.memory.watchers = self.watchers.memory();
         }
         // Between steps, this one may have made the job's cgroup anew.
@@ -188,7 +231,9 @@ impl Sampler {
         self.logs.close_unless(|name| self.steps.wants_log(name));
     }
 
-    fn step_started(&mut self, start: StepStart, fds: Vec<OwnedFd>) {
+    fn step_started(&mut self, mut start: StepStart, fds: Vec<OwnedFd>) {
+        start.stepd = processes::translate(start.stepd, start.pid_namespace).unwrap_or(NO_PROCESS);
+        start.first_task = start.first_task.and_then(|task| processes::translate(task, start.pid_namespace));
         // On v1 the extern step has fewer controllers than the others.
         if start.step != StepId::EXTERN || !self.host.is_following() {
             self.host.follow(&start.cgroups, &start.reading);
@@ -215,6 +260,7 @@ impl Sampler {
             || self.origin.as_ref().is_none_or(|origin| origin.first_node.is_none() && !origin.batch)
         {
             self.origin = Some(start.origin.clone());
+            self.slurm_contact.find_place(&start.origin);
         }
         self.gpus.step_started(&start, self.clock.now());
         self.steps.start(start, self.clock.now());
@@ -241,41 +287,63 @@ impl Sampler {
         }
     }
 
-    /// False if the sampler should end because no epilogue is coming.
-    fn checkpoint(&mut self) -> bool {
+    /// It breaks if the sampler should end: the site has turned us off, or no epilogue is coming.
+    fn checkpoint(&mut self) -> ControlFlow<()> {
         for step in self.steps.lost() {
             self.gpus.step_ended(step, self.clock.now());
             self.step_ended(step, None);
         }
         let live = self.live(self.clock.has_stopped());
         // With a full /run the epilogue still gets the figures over the socket.
-        let _ = self.directory.save_checkpoint(&live.usage);
+        let saved = self.directory.save_checkpoint(&live.usage);
+        if !self.directory.is_in_use() {
+            return ControlFlow::Break(());
+        }
+        if let (Err(error), false) = (&saved, self.lacks_checkpoint) {
+            log::failure(self.setup.job, &format!("the sampler cannot save a checkpoint: {error}"));
+        }
+        self.lacks_checkpoint = saved.is_err();
+        self.log_gpu_trouble();
+        if self.switch.is_off(self.origin.as_ref().and_then(|origin| origin.partition.as_deref())) {
+            return self.stop("the site turned rightsize off while the job ran");
+        }
+
         self.warn_if_idle(&live);
         if let Some(origin) = &self.origin {
             self.metrics.write(&self.setup, origin.owner.uid, &live);
         }
-        let first_node = self
-            .origin
-            .as_ref()
-            .filter(|origin| !origin.batch)
-            .and_then(|origin| origin.first_node.as_deref());
-        self.slurm_contact.run(live.usage, first_node, self.steps.is_empty()) && self.directory.exists()
+        if self.slurm_contact.run(live.usage, self.steps.is_empty()) {
+            return ControlFlow::Continue(());
+        }
+        log::failure(self.setup.job, "the job has ended, but no epilogue came for its figures");
+        self.directory.remove();
+        ControlFlow::Break(())
+    }
+
+    fn log_gpu_trouble(&mut self) {
+        let trouble = self.gpus.trouble();
+        if let Some(trouble) = trouble.as_ref().filter(|_| trouble != self.gpu_trouble) {
+            log::failure(self.setup.job, &format!("the GPUs cannot be sampled: {trouble}"));
+        }
+        self.gpu_trouble = trouble;
     }
 
     fn warn_if_idle(&mut self, live: &LiveNode) {
         let (Some(idle_for), Some(origin)) = (self.setup.idle_warning, &self.origin) else { return };
-        let here = idle::idle_gpus(live, idle_for);
+        let here = IdleNotice { as_of: clock::now(), idle_gpus: idle::idle_gpus(live, idle_for) };
+        self.reports.idle.insert(self.setup.node.clone(), here);
         if let Some(output) = &self.output {
-            let others = self.placement.nodes.unwrap_or(1).saturating_sub(1);
-            let warning = |gpus| Warning { owner: origin.owner.clone(), job: self.setup.job, gpus, idle_for };
-            self.warner.update(
-                idle::idle_everywhere(here, &self.reports.idle, others).map(warning).as_ref(),
-                output,
-            );
-        } else if let Some(log_node) =
-            self.placement.log_node.as_ref().filter(|&node| *node != self.setup.node)
-        {
-            self.slurm_contact.tell_of_idleness(here, log_node);
+            let warning = |gpus| Warning {
+                owner: origin.owner.clone(),
+                job: self.setup.job,
+                job_name: origin.name.clone().unwrap_or_default(),
+                gpus,
+                idle_for,
+            };
+            let idle_gpus = idle::idle_everywhere(&self.reports.idle, self.placement.nodes.unwrap_or(1));
+            self.warner.update(self.setup.job, idle_gpus.map(warning).as_ref(), output);
+        } else if let Some(log_node) = &self.placement.log_node {
+            self.slurm_contact.tell_of_idleness(&self.reports.idle, log_node);
         }
     }
 
@@ -307,12 +375,20 @@ impl Sampler {
         }
     }
 
-    fn finish(&mut self, connection: OwnedFd) -> Result<()> {
+    fn finish(&mut self, connection: OwnedFd) {
         self.tick();
         self.gpus.sample_now(self.clock.now());
         while self.gpus.await_answer() {
             self.take_gpu_answer();
         }
+        self.log_gpu_trouble();
+        if self.hand_over(connection).is_err() {
+            // The epilogue is late, and its hook has asked in its place.
+            let _ = self.directory.save_checkpoint(&self.usage(true));
+        }
+    }
+
+    fn hand_over(&mut self, connection: OwnedFd) -> io::Result<()> {
         let fds: Vec<_> = [Some(&self.peers), self.output.as_ref(), self.script.as_ref()]
             .into_iter()
             .flatten()
@@ -322,7 +398,7 @@ impl Sampler {
         let handover = Handover {
             usage: self.usage(true),
             origin: self.origin.take(),
-            reports: std::mem::take(&mut self.reports),
+            reports: Reports { idle: BTreeMap::new(), ..std::mem::take(&mut self.reports) },
         };
         let mut connection = UnixStream::from(connection);
         connection.set_write_timeout(Some(MESSAGE_TIME))?;

@@ -6,40 +6,73 @@
 //! - `warn` writes an `idle_warning` as the user;
 //! - `survey` lists the GPUs for `rightsize doctor`.
 
+mod affinity;
 mod idle;
 mod job;
-mod log;
 mod metrics;
+mod sample_log;
 mod slurm_contact;
 mod steps;
+mod switch;
 mod watchers;
 
+use std::ffi::CStr;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::format::decode;
 use crate::measure::gpu::nvidia;
+use crate::model::messages::SamplerSetup;
+use crate::node::log;
+use crate::sys::capabilities::{self, Capabilities};
 use crate::sys::own_program::SAMPLER;
 
 pub fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("{SAMPLER}: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()).unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        ExitCode::FAILURE
+    })
 }
 
-fn run(arguments: &[&str]) -> Result<()> {
+/// To read other users' processes in `/proc`, to start and end the writers that run as the job's user, and to write
+/// in a `prometheus_dir` of the exporter's.
+const FOR_JOB: Capabilities =
+    AS_USER.union(Capabilities::SYS_PTRACE).union(Capabilities::KILL).union(Capabilities::DAC_OVERRIDE);
+const AS_USER: Capabilities = Capabilities::SETUID.union(Capabilities::SETGID);
+
+/// Gives the process its name in `ps`, and takes from it the power that its role does not need.
+fn take_role(name: &CStr, needed: Capabilities) -> Result<()> {
+    rustix::thread::set_name(name)?;
+    capabilities::keep_only(needed).context("cannot give up capabilities")
+}
+
+fn run(arguments: &[&str]) -> Result<ExitCode> {
     match arguments {
-        ["job", setup] => job::run(decode(setup.as_bytes())?),
-        ["gpu"] => nvidia::serve(),
-        ["survey"] => nvidia::survey::print(),
-        ["log", setup] => log::write(&serde_json::from_str(setup)?),
-        ["warn", warning] => idle::write(&serde_json::from_str(warning)?),
-        _ => bail!("the SPANK plugin starts this program; it is not run by hand"),
+        ["job", setup] => run_job(decode(setup.as_bytes())?),
+        ["gpu"] => take_role(c"rightsize-nvml", Capabilities::empty()).and_then(|()| nvidia::serve())?,
+        ["survey"] => {
+            take_role(c"rightsize-nvml", Capabilities::empty()).and_then(|()| nvidia::survey::print())?
+        }
+        ["log", setup] => {
+            take_role(c"rightsize-log", AS_USER)?;
+            sample_log::write(&serde_json::from_str(setup)?)?;
+        }
+        ["warn", warning] => {
+            take_role(c"rightsize-warn", AS_USER)?;
+            return idle::write(&serde_json::from_str(warning)?);
+        }
+        _ => bail!("{SAMPLER}: the SPANK plugin starts this program; it is not run by hand"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Nobody reads this role's standard error, so it logs its own end.
+fn run_job(setup: SamplerSetup) {
+    let job = setup.job;
+    std::panic::set_hook(Box::new(move |panic| log::failure(job, &format!("the sampler {panic}"))));
+    if let Err(error) = take_role(c"rightsize-sampler", FOR_JOB).and_then(|()| job::run(setup)) {
+        log::failure(job, &format!("the sampler stopped: {error:#}"));
     }
 }

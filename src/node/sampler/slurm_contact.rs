@@ -1,15 +1,18 @@
-//! The errands for which the sampler needs Slurm, and so runs the epilogue binary: leaving its figures with the job's
-//! first node in case this one dies, telling the log's node of idle GPUs, and asking whether the job still exists.
+//! The errands for which the sampler needs Slurm, and so runs the epilogue binary: leaving its figures with its parent
+//! in the job's tree in case this node dies, passing on which GPUs are idle, and asking whether the job still exists.
 #![forbid(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use crate::format::encode;
-use crate::model::messages::{IdleNotice, Report, Reports, SamplerSetup};
+use crate::model::messages::{IdleNotice, Origin, Report, Reports, SamplerSetup};
 use crate::model::{NodeReport, NodeUsage};
-use crate::node::{EPILOG, JOB_IS_GONE};
+use crate::node::tree::{self, Place};
+use crate::node::{EPILOG, JOB_IS_GONE, log};
+use crate::sys::child::Background;
 use crate::sys::{clock, files};
 
 /// These two count checkpoints, which makes them 3 and 10 minutes by default.
@@ -20,14 +23,20 @@ pub struct SlurmContact {
     program: PathBuf,
     job: u32,
     node: String,
+    /// It is `None` on the job's first node, and until a step has named the job's nodes.
+    parent: Option<String>,
+    /// The children of one parent each send at another checkpoint of the round.
+    turn: u32,
     checkpoints: u32,
     checkpoints_without_steps: u32,
     /// Twice in a row, since after the first the epilogue may just be on its way.
     times_gone: u32,
-    sharing: Option<Child>,
-    asking: Option<Child>,
-    telling: Option<Child>,
-    last_told: Option<IdleNotice>,
+    sharing: Option<Background>,
+    asking: Option<Background>,
+    telling: Option<Background>,
+    /// The idle GPUs of each node, as they were last passed on.
+    last_told: BTreeMap<String, u32>,
+    has_told: bool,
 }
 
 impl SlurmContact {
@@ -36,70 +45,99 @@ impl SlurmContact {
             program: std::env::current_exe()?.with_file_name(EPILOG),
             job: setup.job,
             node: setup.node.clone(),
+            parent: None,
+            turn: 0,
             checkpoints: 0,
             checkpoints_without_steps: 0,
             times_gone: 0,
             sharing: None,
             asking: None,
             telling: None,
-            last_told: None,
+            last_told: BTreeMap::new(),
+            has_told: false,
         })
     }
 
+    pub fn find_place(&mut self, origin: &Origin) {
+        let nodes = tree::nodes_named_by(origin, &self.node).unwrap_or_default();
+        if let Some(place) = Place::of(&self.node, &nodes) {
+            self.parent = place.ancestors().next().cloned();
+            self.turn = place.position().saturating_sub(1) as u32 % SHARE_EVERY;
+        }
+    }
+
+    fn is_own_turn(&self) -> bool {
+        self.checkpoints % SHARE_EVERY == self.turn
+    }
+
     /// Call it at every checkpoint. False once the job, or the product, is known to be gone.
-    pub fn run(&mut self, usage: NodeUsage, first_node: Option<&str>, has_no_steps: bool) -> bool {
-        self.sharing.take_if(|child| !matches!(child.try_wait(), Ok(None)));
+    pub fn run(&mut self, usage: NodeUsage, has_no_steps: bool) -> bool {
         self.checkpoints = self.checkpoints.wrapping_add(1);
-        if let Some(first) = first_node.filter(|&first| first != self.node)
-            && self.checkpoints.is_multiple_of(SHARE_EVERY)
-            && self.sharing.is_none()
-        {
-            self.sharing = self.share(usage, first).ok();
+        if let Some(Err(failure)) = Background::reap(&mut self.sharing) {
+            log::failure(self.job, &failure.cause);
+        }
+        // The first round is left out, so that a short job sends nothing before its end.
+        if self.checkpoints >= SHARE_EVERY && self.is_own_turn() && self.sharing.is_none() {
+            self.sharing = self.share(usage);
         }
 
-        if let Some(status) = self.asking.as_mut().and_then(|child| child.try_wait().ok()?) {
-            self.times_gone = if status.code() == Some(JOB_IS_GONE.into()) { self.times_gone + 1 } else { 0 };
-            self.asking = None;
+        if let Some(outcome) = Background::reap(&mut self.asking) {
+            let is_gone =
+                outcome.as_ref().is_err_and(|failure| failure.status.code() == Some(JOB_IS_GONE.into()));
+            self.times_gone = if is_gone { self.times_gone + 1 } else { 0 };
+            if let (Err(failure), false) = (outcome, is_gone) {
+                log::failure(self.job, &failure.cause);
+            }
         }
         self.checkpoints_without_steps = if has_no_steps { self.checkpoints_without_steps + 1 } else { 0 };
         if self.checkpoints_without_steps >= ASK_EVERY && self.asking.is_none() {
             self.checkpoints_without_steps = 0;
-            self.asking = self.start_epilog_program("is-running", &self.node, Stdio::null()).ok();
+            self.asking = self.start("is-running", &self.node, Ok(Stdio::null()));
         }
         // With the product removed, no epilogue can come and nothing can be asked.
         self.times_gone < 2 && (!has_no_steps || self.program.exists())
     }
 
-    fn share(&self, usage: NodeUsage, first_node: &str) -> io::Result<Child> {
+    fn share(&self, usage: NodeUsage) -> Option<Background> {
         let mut reports = Reports { sent_at: clock::now(), ..Reports::default() };
         let report =
             Report { as_of: reports.sent_at, last: false, content: NodeReport::Sampled(Box::new(usage)) };
         reports.add(self.job, self.node.clone(), report);
-        self.send(&reports, first_node)
+        self.send(&reports, self.parent.as_ref()?)
     }
 
-    /// Call it at every checkpoint. It tells of each change, and again now and then in case that was lost.
-    pub fn tell_of_idleness(&mut self, idle_gpus: Option<u32>, log_node: &str) {
-        self.telling.take_if(|child| !matches!(child.try_wait(), Ok(None)));
-        let is_news = idle_gpus != self.last_told.and_then(|told| told.idle_gpus);
-        let is_reminder = self.last_told.is_some() && self.checkpoints.is_multiple_of(SHARE_EVERY);
-        if (is_news || is_reminder) && self.telling.is_none() {
-            let notice = IdleNotice { as_of: clock::now(), idle_gpus };
-            let reports = Reports {
-                sent_at: notice.as_of,
-                idle: [(self.node.clone(), notice)].into(),
-                ..Reports::default()
-            };
-            self.telling = self.send(&reports, log_node).ok();
-            self.last_told = Some(notice);
+    /// Call it at every checkpoint with the notices of this node and of those below it. It passes on each change,
+    /// and tells again now and then in case that was lost. The first node passes them to `log_node`.
+    pub fn tell_of_idleness(&mut self, notices: &BTreeMap<String, IdleNotice>, log_node: &str) {
+        if let Some(Err(failure)) = Background::reap(&mut self.telling) {
+            log::failure(self.job, &failure.cause);
+        }
+        let target = self.parent.as_deref().unwrap_or(log_node);
+        let idle =
+            notices.iter().filter_map(|(node, notice)| Some((node.clone(), notice.idle_gpus?))).collect();
+        let is_due = idle != self.last_told || (self.has_told && self.is_own_turn());
+        if is_due && self.telling.is_none() && target != self.node {
+            self.telling = self.send(
+                &Reports { sent_at: clock::now(), idle: notices.clone(), ..Reports::default() },
+                target,
+            );
+            self.last_told = idle;
+            self.has_told = true;
         }
     }
 
-    fn send(&self, reports: &Reports, node: &str) -> io::Result<Child> {
-        self.start_epilog_program("share", node, files::in_memory(&encode(reports))?.into())
+    fn send(&self, reports: &Reports, node: &str) -> Option<Background> {
+        self.start("share", node, files::in_memory(&encode(reports)).map(Stdio::from))
     }
 
-    fn start_epilog_program(&self, name: &str, node: &str, stdin: Stdio) -> io::Result<Child> {
-        Command::new(&self.program).args([name, &self.job.to_string(), node]).stdin(stdin).spawn()
+    fn start(&self, role: &str, node: &str, stdin: io::Result<Stdio>) -> Option<Background> {
+        let started = stdin.and_then(|stdin| {
+            Background::start(
+                Command::new(&self.program).args([role, &self.job.to_string(), node]).stdin(stdin),
+            )
+        });
+        started
+            .inspect_err(|error| log::failure(self.job, &format!("{EPILOG} could not be started: {error}")))
+            .ok()
     }
 }

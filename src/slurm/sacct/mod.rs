@@ -28,9 +28,8 @@ const TRES: &str = "AllocTRES,TRESUsageInTot,TRESUsageInMax";
 const DESCRIPTION: &str = "User,Account,Partition,QOS,Cluster,NodeList,WorkDir,Comment,AdminComment,Constraints,ReqTRES,ReqMem,Timelimit";
 
 /// The figures of every run of one job and its other components, for the epilogue.
-pub fn figures_of(job: JobId, with_tres: bool, deadline: Deadline) -> io::Result<Vec<AccountedRun>> {
-    // The raw id that equals an array's id would select every task.
-    let selector = if job.array.is_some() { job.to_string() } else { job.raw.to_string() };
+pub fn figures_of(raw_id: u32, with_tres: bool, deadline: Deadline) -> io::Result<Vec<AccountedRun>> {
+    let selector = raw_id.to_string();
     let format = if with_tres { format!("{FIGURES},{TRES}") } else { FIGURES.into() };
     Ok(ask(&["--local", "--jobs", &selector], &format, WaitLimit::Until(deadline), |_| ())?.runs)
 }

@@ -68,17 +68,22 @@ impl Membership {
     }
 
     pub fn step(&self) -> StepCgroups {
-        let with = |controller: &str| {
-            self.0
-                .iter()
-                .find(|hierarchy| hierarchy.controllers.split(',').any(|name| name == controller))?
-                .step()
+        let hierarchy_of = |controller: &str| {
+            self.0.iter().find(|hierarchy| hierarchy.controllers.split(',').any(|name| name == controller))
+        };
+        let with = |controller| hierarchy_of(controller)?.step();
+        // The extern step is found from slurmstepd, which Slurm never puts into the step's cpuacct.
+        let cpu_beside_others = || {
+            let step = self.0.iter().find_map(|hierarchy| hierarchy.named_from(&["step_"]))?;
+            Some(hierarchy_of("cpuacct")?.mount.join(step)).filter(|step| step.is_dir())
         };
         match with("") {
             Some(step) => StepCgroups::V2(step),
-            None => {
-                StepCgroups::V1 { cpu: with("cpuacct"), memory: with("memory"), freezer: with("freezer") }
-            }
+            None => StepCgroups::V1 {
+                cpu: with("cpuacct").or_else(cpu_beside_others),
+                memory: with("memory"),
+                freezer: with("freezer"),
+            },
         }
     }
 

@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, PipeWriter, Write};
 use std::os::fd::OwnedFd;
-use std::process::Child;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,8 +15,10 @@ use serde::{Deserialize, Serialize};
 use crate::format::as_frozen;
 use crate::measure::gpu::SampleRow;
 use crate::model::{Bytes, Identity};
+use crate::node::log;
+use crate::sys::child::Background;
 use crate::sys::clock::{self, Deadline};
-use crate::sys::{child, self_limits, socket};
+use crate::sys::{child, own_program, self_limits, socket};
 
 const HEADER: &str = "timestamp, index, uuid, name, utilization.gpu [%], memory.used [MiB], memory.total [MiB], power.draw [W], temperature.gpu\n";
 const FULL: &str = "# rightsize: the log has reached the site's size limit and ends here\n";
@@ -37,18 +38,19 @@ pub struct WriterSetup {
 struct Log {
     name: String,
     rows: PipeWriter,
-    writer: Child,
+    writer: Background,
 }
 
 pub struct Logs {
+    job: u32,
     max_size: Bytes,
     open: Vec<Log>,
-    closing: Vec<Child>,
+    closing: Vec<Background>,
 }
 
 impl Logs {
-    pub fn new(max_size: Bytes) -> Self {
-        Self { max_size, open: Vec::new(), closing: Vec::new() }
+    pub fn new(job: u32, max_size: Bytes) -> Self {
+        Self { job, max_size, open: Vec::new(), closing: Vec::new() }
     }
 
     /// `file` is the socket in which the opened file will wait. Steps that name the same file share one writer.
@@ -59,17 +61,11 @@ impl Logs {
                     serde_json::to_string(&WriterSetup { owner: owner.clone(), max_size: self.max_size })?;
                 let (reader, rows) = io::pipe()?;
                 rustix::io::ioctl_fionbio(&rows, true)?;
-                Ok(Log {
-                    name: name.into(),
-                    rows,
-                    writer: crate::sys::own_program::in_role("log")
-                        .arg(setup)
-                        .stdin(reader)
-                        .stdout(file)
-                        .spawn()?,
-                })
+                let writer =
+                    Background::start(own_program::in_role("log").arg(setup).stdin(reader).stdout(file))?;
+                Ok(Log { name: name.into(), rows, writer })
             };
-            self.open.extend(start().ok());
+            self.open.extend(start().inspect_err(|error| log_loss(self.job, &error.to_string())).ok());
         }
     }
 
@@ -88,16 +84,26 @@ impl Logs {
 
     pub fn close_unless(&mut self, is_wanted: impl Fn(&str) -> bool) {
         self.closing.extend(self.open.extract_if(.., |log| !is_wanted(&log.name)).map(|log| log.writer));
-        self.closing.retain_mut(|writer| matches!(writer.try_wait(), Ok(None)));
+        self.closing.retain_mut(|writer| {
+            let outcome = writer.outcome();
+            if let Some(Err(failure)) = &outcome {
+                log_loss(self.job, &failure.cause);
+            }
+            outcome.is_none()
+        });
     }
 
     pub fn close_all(&mut self) {
         self.close_unless(|_| false);
         let deadline = Deadline::after(FLUSH_TIME);
         for writer in &mut self.closing {
-            child::end_by(writer, deadline);
+            child::end_by(&mut writer.child, deadline);
         }
     }
+}
+
+fn log_loss(job: u32, cause: &str) {
+    log::failure(job, &format!("the sample log was not written to its end: {cause}"));
 }
 
 /// In nvidia-smi's form, but with milliseconds since 1970 first: the writer knows the time zone.
@@ -124,8 +130,10 @@ pub fn write(setup: &WriterSetup) -> Result<()> {
     let zone = TimeZone::system();
     setup.owner.become_irrevocably()?;
     self_limits::die_with_parent();
-    Deadline::after(OPEN_TIME).until_readable(io::stdout())?;
-    let mut file = File::from(socket::receive(io::stdout(), 16)?.1.pop().context("no file came")?);
+    Deadline::after(OPEN_TIME).until_readable(io::stdout()).context("the file could not be opened")?;
+    // The step has ended without sending a file, and its task has told the user why.
+    let Some(file) = socket::receive(io::stdout(), 16)?.1.pop() else { return Ok(()) };
+    let mut file = File::from(file);
     if file.metadata()?.len() == 0 {
         file.write_all(HEADER.as_bytes())?;
     }

@@ -1,0 +1,109 @@
+//! Where a job's end leaves its results. Each place is a sink, and the failure of one does not stop the next.
+
+mod as_user;
+mod client;
+mod comment;
+mod job_file;
+mod store;
+
+use anyhow::Result;
+
+use super::Libslurm;
+use super::ending_job::EndingJob;
+use super::hold::NodeHold;
+use super::local::Local;
+use super::schedule::Schedule;
+use crate::advice::Assessment;
+use crate::model::{Inventory, Run};
+use crate::settings::Settings;
+use crate::sys::clock::Deadline;
+
+pub use comment::Comment;
+
+pub struct Context<'a> {
+    pub slurm: &'static dyn Libslurm,
+    pub ending: &'a EndingJob,
+    pub settings: &'a Settings,
+    pub schedule: Schedule,
+    pub local: &'a Local,
+    pub inventory: &'a Inventory,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// It is written before Slurm goes on, with whatever figures have come by then, and is tried only once.
+    BeforeRelease,
+    /// It waits for late figures, and is tried again if its writer is killed.
+    WhenComplete,
+}
+
+#[derive(Clone, Copy)]
+pub enum Writer {
+    /// It runs after the node is released, and bounds its own waits.
+    Root,
+    /// A child that has become the job's user. The node is held for it until `hold`, and it is killed at `limit`.
+    User { hold: Deadline, limit: Deadline },
+}
+
+pub trait Sink {
+    /// What the log says if it fails.
+    fn loss(&self) -> &'static str;
+
+    fn stage(&self) -> Stage;
+
+    /// It is asked when the sink's turn comes.
+    fn writer(&self, context: &Context<'_>) -> Writer;
+
+    fn write(&self, context: &Context<'_>, parts: &[Assessment]) -> Result<()>;
+
+    /// Does the upkeep that nothing needs to wait for, after a `write` in the same process.
+    fn tidy(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Returns this job's sinks in the order of writing: the user's first, and root's last.
+pub fn for_job(context: &Context<'_>) -> Vec<Box<dyn Sink>> {
+    let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+    if context.local.has_batch_step() {
+        sinks.push(Box::new(job_file::JobFile));
+    }
+    if context.settings.store.directory.is_some() {
+        sinks.push(Box::new(store::UserStore::default()));
+        if !context.local.has_batch_step() {
+            sinks.push(Box::new(client::Client));
+        }
+    }
+    if context.settings.admin_comment {
+        sinks.push(Box::new(comment::AdminComment));
+    }
+    sinks
+}
+
+pub fn write(sinks: &[Box<dyn Sink>], context: &Context<'_>, jobs: &mut Vec<Run>, hold: &mut NodeHold) {
+    let (roots, users): (Vec<&dyn Sink>, Vec<&dyn Sink>) =
+        sinks.iter().map(AsRef::as_ref).partition(|sink| matches!(sink.writer(context), Writer::Root));
+    as_user::write(&users, context, jobs, hold);
+    if !roots.is_empty() {
+        hold.release();
+        let parts = assess(jobs.clone(), context);
+        for sink in roots {
+            write_one(sink, context, &parts);
+        }
+    }
+}
+
+fn assess(jobs: Vec<Run>, context: &Context<'_>) -> Vec<Assessment> {
+    jobs.into_iter().map(|job| Assessment::of(job, context.inventory, &context.settings.policy)).collect()
+}
+
+fn write_one(sink: &dyn Sink, context: &Context<'_>, parts: &[Assessment]) {
+    if let Err(error) = sink.write(context, parts) {
+        log_loss(sink, &error);
+    }
+}
+
+/// A cause can hold a user's words, which must stay on their line.
+fn log_loss(sink: &dyn Sink, cause: &anyhow::Error) {
+    eprintln!("{}", format!("{}: {cause:#}", sink.loss()).replace(char::is_control, " "));
+}

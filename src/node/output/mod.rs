@@ -1,0 +1,206 @@
+//! Reads and appends to the files that the job wrote. All of it runs as the job's user.
+
+mod data;
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::OFlags;
+
+use crate::format::decode;
+use crate::model::messages::{FileMark, OutputMark};
+use crate::sys::socket;
+use data::{Ends, Naming};
+
+/// How much of each end of the file is looked at.
+const SAMPLE_BYTES: u64 = 4096;
+
+/// The files that may take our text, the preferred one first.
+pub struct JobFiles {
+    candidates: Vec<Candidate>,
+    /// The job's own `--rightsize` chose the file, so only binary content keeps our text out.
+    is_forced: bool,
+    job: u32,
+    job_name: String,
+}
+
+struct Candidate {
+    mark: FileMark,
+    /// This is the batch step's own descriptor, unless the sampler that held it was lost.
+    held: Option<File>,
+}
+
+/// What became of a line for a running job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Placed {
+    Written,
+    /// The job is in the middle of a line, or has not yet shown what its output is.
+    NotYet,
+    /// All of the job's output is data.
+    Nowhere,
+}
+
+impl JobFiles {
+    /// Takes copies of the descriptors that wait in the socket, or else goes by `saved`. There are no files if
+    /// the job had no regular file as its output, or wanted no summary.
+    pub fn of(waiting: Option<BorrowedFd<'_>>, saved: Option<&OutputMark>, job: u32, job_name: &str) -> Self {
+        let (message, mut held) = waiting
+            .and_then(|socket| socket::peek_with_fds(socket, OutputMark::MAX_BYTES).ok())
+            .unwrap_or_default();
+        let mark = decode::<OutputMark>(&message).ok().or_else(|| saved.cloned());
+        let marks = mark.iter().flat_map(|mark| [Some(mark.chosen()), mark.errors.clone()]).flatten();
+        Self {
+            candidates: marks.map(|mark| Candidate { mark, held: held.pop().map(File::from) }).collect(),
+            is_forced: mark.is_some_and(|mark| mark.is_forced),
+            job,
+            job_name: job_name.into(),
+        }
+    }
+
+    /// Appends to the first file that is a log, on a line of its own. If none is, nothing is written.
+    pub fn append_summary(&self, summary: &str) -> Result<()> {
+        for candidate in &self.candidates {
+            let file = candidate.open()?;
+            let look = self.look_at(candidate, &file)?;
+            if look.is_log {
+                let line_break = if look.is_at_line_start { "" } else { "\n" };
+                return append(&file, look.size, &format!("{line_break}{summary}"));
+            }
+        }
+        ensure!(!self.is_forced, "the output is not text");
+        Ok(())
+    }
+
+    /// Appends a line while the job runs, where and when that can harm nothing that the job writes.
+    pub fn append_between_lines(&self, line: &str) -> Result<Placed> {
+        let mut placed = Placed::Nowhere;
+        for (index, candidate) in self.candidates.iter().enumerate() {
+            // The job shares the flags of its own descriptor.
+            let file = reopen_to_append(&candidate.open()?)?;
+            let look = self.look_at(candidate, &file)?;
+            if !look.is_log {
+                continue;
+            }
+            let is_error_file = index > 0;
+            let may_become_data =
+                look.size == 0 && look.naming != Naming::Log && !is_error_file && !self.is_forced;
+            if look.is_at_line_start && !may_become_data && file.metadata()?.len() == look.size {
+                return append(&file, look.size, line).map(|()| Placed::Written);
+            }
+            placed = Placed::NotYet;
+        }
+        Ok(placed)
+    }
+
+    fn look_at(&self, candidate: &Candidate, file: &File) -> Result<Look> {
+        let status = file.metadata()?;
+        ensure!(status.is_file() && status.nlink() > 0, "the output file was deleted");
+        let naming_of = |path: &Path| Naming::of(path, self.job, &self.job_name);
+        let first_naming = naming_of(Path::new(OsStr::from_bytes(&candidate.mark.path)));
+        let naming =
+            fs::read_link(own_link(file)).map_or(first_naming, |now| first_naming.max(naming_of(&now)));
+        // Under Kerberos the held descriptor still writes when the file can no longer be opened.
+        let Ok((ends, size)) = read_ends(file) else {
+            ensure!(
+                self.is_forced || naming != Naming::Neutral,
+                "cannot read the output file, so it may be data"
+            );
+            let is_log = self.is_forced || naming == Naming::Log;
+            return Ok(Look { naming, is_log, is_at_line_start: status.len() == 0, size: status.len() });
+        };
+        Ok(Look {
+            naming,
+            is_log: if self.is_forced { !ends.are_binary() } else { !ends.are_data(naming) },
+            is_at_line_start: ends.tail.last().is_none_or(|&byte| byte == b'\n'),
+            size,
+        })
+    }
+}
+
+struct Look {
+    naming: Naming,
+    is_log: bool,
+    is_at_line_start: bool,
+    size: u64,
+}
+
+impl Candidate {
+    /// Returns the held file, whatever it is called by now; else the same file under its first name.
+    fn open(&self) -> Result<File> {
+        if let Some(held) = &self.held {
+            return Ok(held.try_clone()?);
+        }
+        // Opened as a mere path first, since opening a FIFO or a device has effects of its own.
+        let path = rustix::fs::open(
+            OsStr::from_bytes(&self.mark.path),
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            rustix::fs::Mode::empty(),
+        );
+        let path = File::from(path.context("cannot reopen the output file")?);
+        let found = path.metadata()?;
+        ensure!(
+            found.is_file() && (found.dev(), found.ino()) == (self.mark.device, self.mark.inode),
+            "another file has the output file's name"
+        );
+        reopen_to_append(&path)
+    }
+}
+
+fn own_link(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+fn reopen_to_append(file: &File) -> Result<File> {
+    File::options().append(true).open(own_link(file)).context("cannot reopen the output file")
+}
+
+/// Slurm opens a job's files for writing only.
+fn reopen_to_read(file: &File) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(own_link(file))
+}
+
+fn read_ends(file: &File) -> io::Result<(Ends, u64)> {
+    let reader = reopen_to_read(file)?;
+    let size = reader.metadata()?.len();
+    let length = size.min(SAMPLE_BYTES);
+    let head = read_part(&reader, 0, length)?;
+    let tail = read_part(&reader, size - length, length)?;
+    Ok((Ends { head, tail, is_cut: size > length }, size))
+}
+
+/// Returns the last `max_bytes` of what follows the offset `from`, or of the whole file if it has been emptied since.
+pub fn read_end(file: &File, from: u64, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let reader = reopen_to_read(file)?;
+    let size = reader.metadata()?.len();
+    let own_start = if from <= size { from } else { 0 };
+    read_part(&reader, own_start.max(size.saturating_sub(max_bytes)), max_bytes)
+}
+
+fn read_part(mut reader: &File, offset: u64, max_bytes: u64) -> io::Result<Vec<u8>> {
+    reader.seek(SeekFrom::Start(offset))?;
+    let mut part = Vec::new();
+    reader.take(max_bytes).read_to_end(&mut part)?;
+    Ok(part)
+}
+
+/// Appends to a file of `size` bytes in one write, so that jobs that share it do not interleave.
+fn append(mut file: &File, size: u64, text: &str) -> Result<()> {
+    // The job may have cleared the flag on the descriptor that it shared with us.
+    rustix::fs::fcntl_setfl(file, OFlags::APPEND)?;
+    let written = file.write(text.as_bytes()).context("cannot write to the output file")?;
+    if written < text.len() {
+        // Half a summary could end in half a request. Take it back, unless something has followed it.
+        if file.metadata()?.len() == size + written as u64 {
+            file.set_len(size)?;
+        }
+        bail!("the output file's file system is full");
+    }
+    // NFS tells of a full disk only when a descriptor is closed, and sends nothing before.
+    nix::unistd::close(file.try_clone()?).context("cannot write to the output file")
+}
