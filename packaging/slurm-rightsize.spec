@@ -14,8 +14,9 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  cargo >= 1.89
 BuildRequires:  clang-devel
 BuildRequires:  gcc
-BuildRequires:  slurm-devel
-# rpm also adds the libslurm soname that the epilogue links, which changes with each release.
+# By path, since OpenHPC, Bright and others give Slurm's packages names of their own.
+BuildRequires:  %{slurm_prefix}/include/slurm/spank.h
+# Whatever those are called, rpm requires the libslurm soname that the epilogue links, which changes with each release.
 Conflicts:      slurm < %{slurm_release}
 Conflicts:      slurm >= %{slurm_release}.999
 
