@@ -63,7 +63,7 @@ fn the_deb_is_inert_until_activated_and_safe_to_upgrade_and_remove() {
     assert_whole(&shell(&format!("dpkg-deb --contents {deb}")));
     let fields = shell(&format!("dpkg-deb --field {deb}"));
     assert!(
-        ["+slurm22.05", "libslurm38 (>= 22.05)", "slurmd (>= 22.06)"]
+        ["+slurm22.05", "libslurm38 (>= 22.05)", "slurm-wlm-basic-plugins (>= 22.05)", "slurmd (>= 22.06)"]
             .iter()
             .all(|part| fields.contains(part)),
         "{fields}"

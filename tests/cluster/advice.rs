@@ -274,12 +274,14 @@ fn a_raise_stays_within_the_limit_that_slurm_applies_and_is_accepted() {
 #[test]
 fn limits_that_cannot_be_read_are_said_to_hold_the_request_back() {
     let cluster = Cluster::with_site("");
-    cluster.root("mv /usr/bin/sacctmgr /usr/bin/sacctmgr.real; ln -s false /usr/bin/sacctmgr");
+    cluster.root(r#"mv /usr/bin/scontrol /usr/bin/scontrol.real
+        printf '#!/bin/sh\n[ "$4" != partition ] && exec /usr/bin/scontrol.real "$@"' >/usr/bin/scontrol; chmod +x /usr/bin/scontrol"#);
     let summary = cluster.sbatch("--mem=8G", "workload hold=100 sleep=3").summary();
     assert_eq!(
         summary.says("Held back (memory): the cluster's limits could not be read").next_request(),
         ["--time=00:10:00"]
     );
+    cluster.assert_logged("n1", "the cluster's limits could not be read");
 }
 
 #[test]

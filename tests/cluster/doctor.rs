@@ -132,6 +132,7 @@ fn nvml_and_the_gpu_mapping() {
     }
     check(&cluster, "rm /usr/local/lib/libnvidia-ml.so.1", &["FIX GPUs", "is not installed"], "true");
     assert!(doctor(&cluster, "login", "--submit -- --gres=gpu:1").contains("a part was not measured"));
+    cluster.assert_logged("n*", "the GPUs cannot be sampled");
 }
 
 #[test]
@@ -185,4 +186,13 @@ fn core_newer_run_in_job_is_noted() {
     let cluster = Cluster::with_site("sed -i s/^PrologFlags=Contain/PrologFlags=RunInJob/ slurm.conf");
     let said = doctor(&cluster, "login", "--submit");
     assert!(said.contains("note epilogue PrologFlags=RunInJob") && said.contains("got a whole summary"));
+}
+
+#[test]
+fn the_trial_job_tries_two_nodes_and_a_full_home_is_found() {
+    let cluster = Cluster::with_site("mount -t tmpfs -o size=1m,uid=2001 none /home/alice");
+    assert!(doctor(&cluster, "login", "--submit").contains("ran on n[1-2], and got a whole summary"));
+    cluster.alice("cat /dev/zero >filler 2>/dev/null || true");
+    let said = doctor(&cluster, "login", "");
+    assert!(said.contains("FIX store alice cannot use") && said.contains("No space left"), "{said}");
 }

@@ -47,6 +47,7 @@ fn nvml_hangs_at_init() {
     let cluster = Cluster::shared();
     cluster.node("n1", "gpu-sim fault=hang-init");
     summary_after(&cluster, "true").says("The GPUs were not measured: NVML did not answer").says("MiB peak");
+    cluster.assert_logged("n1", "the GPUs cannot be sampled: NVML did not answer");
 }
 
 #[test]
@@ -65,6 +66,7 @@ fn nvml_hangs_crashes_or_loses_the_gpu_mid_run() {
             .lacks("or more")
             .lacks("gpu-waiting");
         assert!(summary.percent("GPU 0") > 60.0);
+        cluster.assert_logged("n1", reason);
     }
 }
 
@@ -80,6 +82,7 @@ fn core_the_sampler_is_killed_or_stopped() {
             .says("peak or more")
             .says("% busy");
     }
+    cluster.assert_logged("n1", "the sampler died or hung");
 }
 
 #[test]
@@ -100,6 +103,7 @@ fn a_lost_sampler_never_leads_to_a_cut() {
     job.wait_for("working");
     cluster.node("n1", &format!("kill -KILL {THE_SAMPLER}; sleep 3; touch /home/alice/go"));
     job.summary().says("COMPLETED").lacks("Next time").lacks("well sized").lacks("never used");
+    cluster.assert_logged("n1", "the sampler died or hung");
 }
 
 #[test]
@@ -109,6 +113,7 @@ fn the_checkpoint_is_corrupt() {
         "kill -KILL {THE_SAMPLER}; head -c 300 /dev/urandom >$(echo /run/rightsize/job-*)/checkpoint"
     );
     summary_after(&cluster, &fault).says("left a corrupt checkpoint").says("GPU 1 x a100 not measured");
+    cluster.assert_logged("n1", "the sampler died or hung");
 }
 
 #[test]
@@ -123,17 +128,20 @@ fn a_helper_is_missing() {
 #[test]
 fn the_plugin_panics() {
     let cluster = Cluster::with_site("echo /usr/local/lib/sim/broken_clock.so >/etc/ld.so.preload");
-    // In the steps, which then tell the sampler nothing; the epilogue still runs.
+    // In the steps, which then start no sampler.
     cluster.node("n1", "touch /run/break-the-clock");
-    let summary = summary_after(&cluster, "rm /run/break-the-clock");
-    summary.says("FAILED (exit code 5)").says("not measured");
+    let job = start(&cluster, "");
+    cluster.node("n1", "rm /run/break-the-clock");
+    assert_eq!(finish(&cluster, &job), "working\nresult\n");
+    cluster.assert_logged("n1", &format!("job {}: panicked", job.id));
     // In the epilogue's hook. The sampler then finds its job gone, and ends by itself.
     cluster.settings("checkpoint = '100ms'");
     let job = start(&cluster, "");
     cluster.node("n1", "touch /run/break-the-clock");
     assert_eq!(finish(&cluster, &job), "working\nresult\n");
     cluster.wait_until("! pgrep -f '^[^ ]*rightsize-sampler'");
-    assert!(cluster.complaints("n1").contains("panicked"));
+    cluster.assert_logged("n1", &format!("job {}: panicked", job.id));
+    cluster.assert_logged("n1", "no epilogue came");
 }
 
 #[test]
@@ -201,8 +209,9 @@ fn the_other_nodes_slurmd_is_dead_or_frozen() {
         cluster.root(&format!("daemon {recovery} n2"));
         assert_eq!(job.summary().says(truth).lacks("Next time").before, "working\nresult\n");
         assert_eq!(job.outcome(), "COMPLETED 0:0");
+        // It came back in time for the record.
+        assert_eq!(job.usage()[1]["complete"], true);
     }
-    assert!(cluster.complaints("n2").contains("cannot send this node's figures to n1"));
 }
 
 #[test]
@@ -251,7 +260,7 @@ fn the_outputs_or_the_stores_file_system_hangs() {
     job.assert_nodes_released_in_time("n1");
     cluster.root("sleep 1; pkill -CONT -x bindfs");
     assert_eq!((job.outcome(), job.file("/home/slow/out")), ("FAILED 5:0".into(), "result\n".into()));
-    assert!(cluster.complaints("n1").contains("rightsize-epilog did not finish: timed out"));
+    cluster.assert_logged("n1", "no summary was written: its file system did not answer in time");
 }
 
 #[test]

@@ -93,4 +93,5 @@ fn without_a_driver_or_nvml_the_summary_says_why() {
     check("the NVIDIA driver is not loaded");
     cluster.root("rm /usr/local/lib/libnvidia-ml.so.1");
     check("libnvidia-ml.so.1 (NVML) is not installed");
+    cluster.assert_logged("n*", "the GPUs cannot be sampled: the NVIDIA driver is not loaded");
 }

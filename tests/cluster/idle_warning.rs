@@ -38,4 +38,5 @@ fn it_waits_for_every_node_and_for_a_measurement() {
     assert_eq!(blind.summary().before, "");
     cluster.settings("idle_warning = 'off'\ncheckpoint = '500ms'");
     assert_eq!(cluster.sbatch("-w n2 --gres=gpu:1", "sleep 5").summary().before, "");
+    cluster.assert_logged("n1", "the GPUs cannot be sampled");
 }

@@ -55,4 +55,16 @@ fn with_no_record_coming_the_client_gives_up() {
     cluster.alice("touch .local");
     let run = cluster.user("alice", "timeout 60 srun --rightsize=stderr echo result");
     assert_eq!((run.status, run.stdout.as_str(), run.stderr.as_str()), (0, "result\n", ""));
+    cluster.assert_logged("n*", "no record was stored");
+}
+
+#[test]
+fn a_waiting_srun_opens_one_file_of_the_store_and_lists_none() {
+    let cluster = Cluster::shared();
+    cluster
+        .alice("mkdir -p .local/state/rightsize; touch .local/state/rightsize/2026-01.lab.c{1..500}.jsonl");
+    let run = cluster.user("alice", "strace -f -o calls -e trace=%file srun --rightsize=stderr true");
+    Summary::at_end_of(&run.stderr);
+    let named = |pattern| cluster.alice(&format!("grep -oP '{pattern}' calls | sort -u | wc -l"));
+    assert_eq!([r#"open.*"\K[^"]*state/rightsize[^"]*"#, r"[^/]*\.jsonl"].map(named), ["1\n", "0\n"]);
 }

@@ -170,8 +170,14 @@ fn five_hundred_mixed_jobs_give_five_hundred_summaries() {
         "500 1\n"
     );
     cluster.wait_until("test $(cat /home/alice/.local/state/rightsize/* | wc -l) = 500");
-    // The machine is overloaded many times over, so now and then a node misses its share of the deadline.
-    let partial = cluster
-        .alice("grep -lE 'nodes measured|Nothing was sampled|stopped early' slurm-*.out | xargs -r cat");
-    assert!(Summary::count_in(&partial) <= 5, "{partial}");
+    // The machine is overloaded many times over, so a summary may have had to do without a node. No record may.
+    for line in cluster.alice("cat .local/state/rightsize/*.jsonl").lines() {
+        let record: serde_json::Value = serde_json::from_str(line).unwrap();
+        let run = &record["parts"][0]["job"];
+        let is_whole = |node: &serde_json::Value| node["report"]["sampled"]["complete"] == true;
+        assert!(
+            run["nodes"].as_array().unwrap().iter().all(is_whole) && run["request"]["value"].is_object(),
+            "{line}"
+        );
+    }
 }

@@ -1,22 +1,26 @@
 //! The product's behaviour on real Slurm. Tests named `core_*` also run on the other releases and on cgroup v2;
-//! `newer_*` run only on those other releases, and `oldest_*` only on 22.05.
+//! `newer_*` run only on those other releases, and `oldest_*` only on 22.05. `systemd_*` need `ci/vm systemd`.
 
 mod accuracy;
 mod admin_comment;
 mod advice;
 mod checkup;
 mod command;
+mod data_output;
 mod doctor;
 mod endings;
 mod faults;
 mod fleet;
 mod gpu_kinds;
 mod gpus;
+mod hangs;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod idle_warning;
 mod interactive;
 mod job_kinds;
+mod late;
+mod logging;
 mod manual;
 mod nodes;
 mod options;
@@ -24,8 +28,10 @@ mod output;
 mod pages;
 mod prometheus;
 mod queries;
+mod real_sites;
 mod security;
 mod settings;
 mod sites;
+mod systemd;
 mod upgrade;
 mod watch;

@@ -55,7 +55,7 @@ fn what_is_not_the_jobs_text_file_is_left_alone() {
     );
     cluster.alice("echo hello | gzip | cmp - binary.out");
     let log = cluster.complaints("n?");
-    assert_eq!((log.matches("was deleted").count(), log.matches("is not text").count()), (2, 1), "{log}");
+    assert_eq!((log.matches("was deleted").count(), log.lines().count()), (2, 2), "{log}");
 }
 
 #[test]

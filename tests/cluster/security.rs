@@ -48,6 +48,8 @@ fn a_store_that_another_user_made_is_neither_written_nor_read() {
     cluster.assert_clean();
     assert!(cluster.user("alice", "rightsize").stderr.contains("belongs to another user"));
     assert_eq!(cluster.root("ls /home/bob/alice"), "2020-01.n1.jsonl\n");
+    cluster
+        .assert_logged("n*", "no record was stored: /home/bob/alice: the directory belongs to another user");
 }
 
 #[test]

@@ -5,11 +5,55 @@ use crate::harness::{Cluster, OWN_SAMPLER};
 #[test]
 fn a_wrong_setting_is_logged_and_the_default_applies() {
     let cluster = Cluster::shared();
-    cluster.settings("output = 'everywhere'\ninterval = 1s");
+    cluster.settings("interval = 'often'");
     assert_eq!(cluster.sbatch("-w n1", "echo hello").summary().before, "hello\n");
     let log = cluster.complaints("n1");
-    assert!(log.contains("/etc/slurm/rightsize.toml:4: output: \"everywhere\" is not stdout, stderr or off; the default applies"), "{log}");
-    assert!(log.contains("/etc/slurm/rightsize.toml:5: interval: "), "{log}");
+    assert!(
+        log.contains("/etc/slurm/rightsize.toml:4: interval: ") && log.contains("the default applies"),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_wrong_switch_fails_towards_doing_less_and_says_so() {
+    let cluster = Cluster::shared();
+    let count_samplers = format!("echo {OWN_SAMPLER} | wc -w");
+    for setting in ["enabled = False", "output = off", "partitions = [gpu]", "enabled = 'no'"] {
+        cluster.settings(setting);
+        let job = cluster.sbatch("-w n1", &count_samplers);
+        assert_eq!(job.output(), "0\n", "{setting}");
+        let key = setting.split(' ').next().unwrap();
+        cluster.assert_logged("n1", &format!("job {}: /etc/slurm/rightsize.toml:4: {key}: ", job.id));
+        assert!(cluster.user("alice", "rightsize doctor").stdout.contains("mended"));
+    }
+    cluster.settings("output = 'nowhere'");
+    let job = cluster.sbatch("-w n1", &count_samplers);
+    assert_eq!((job.output().as_str(), job.records(1).len()), ("1\n", 1));
+    cluster.assert_logged("n1", "no summary is written until that is mended");
+
+    cluster.settings("[rules.excess-time]\nenabled = false");
+    assert!(
+        cluster.user("alice", "rightsize doctor").stdout.contains("Only these rules are off: excess-time")
+    );
+}
+
+#[test]
+fn turning_it_off_stops_running_samplers_and_nvml() {
+    let cluster = Cluster::with_site("");
+    for switch in [
+        "echo 'enabled = false' >>rightsize.toml",
+        "echo 'partitions = \"gpu\"' >>rightsize.toml",
+        "sed -i 's/$/ enabled=false/' plugstack.conf",
+    ] {
+        cluster.settings("checkpoint = '500ms'");
+        let job = cluster
+            .sbatch("-w n1 --gres=gpu:1", "until [ -e go ]; do sleep 0.1; done; rm go; srun echo result");
+        cluster.wait_until("on n1 gpu-sim show | grep open=1");
+        cluster.root(&format!("cd /etc/slurm; {switch}"));
+        cluster.wait_until("! pgrep -r D,R,S '^rightsize-' && on n1 gpu-sim show | grep open=0");
+        cluster.alice("touch go");
+        assert_eq!((job.outcome(), job.output()), ("COMPLETED 0:0".into(), "result\n".into()));
+    }
 }
 
 #[test]

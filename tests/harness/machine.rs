@@ -1,8 +1,8 @@
 //! One running `ci/cluster`.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
+use std::{env, fs};
 
 use super::release;
 
@@ -20,6 +20,7 @@ impl Machine {
         writeln!(script, "cd /etc/slurm\n{site}").unwrap();
         let mut process = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/ci/cluster"))
             .args(options)
+            .args(env::var_os("RIGHTSIZE_TEST_SYSTEMD").map(|_| "--systemd"))
             .args(["--slurm", &release(), "--site"])
             .arg(script.path())
             .args(["sh", "-c", "echo ready; exec timeout 7200 cat >/dev/null 2>&1"])

@@ -5,6 +5,7 @@
 
 mod browser;
 mod job;
+mod load;
 mod machine;
 mod summary;
 mod terminal;
@@ -20,6 +21,7 @@ use machine::Machine;
 
 pub use browser::Page;
 pub use job::Job;
+pub use load::{LOG_MESSAGES, Load, more_nodes};
 pub use summary::Summary;
 pub use terminal::Terminal;
 
@@ -262,19 +264,28 @@ impl Cluster {
         ))
     }
 
+    /// Waits until the node has logged a line with `text`.
+    pub fn assert_logged(&self, node: &str, text: &str) {
+        eventually(text, || self.complaints(node).contains(text).then_some(()));
+    }
+
     /// Runs `commands` on n1 at each job's end, after its steps have ended and before our epilogue.
     pub fn before_epilogue(&self, commands: &str) {
+        self.before_epilogue_on("n1", commands);
+    }
+
+    pub fn before_epilogue_on(&self, node: &str, commands: &str) {
         let wrapper = format!(
-            "#!/bin/bash\nif [[ $1 = work && $SLURMD_NODENAME = n1 ]]; then (PATH=/usr/local/bin:/usr/bin:/cluster\n{commands}\n) >/dev/null 2>&1; fi\nexec {EPILOG}.real \"$@\""
+            "#!/bin/bash\nif [[ $1 = work && $SLURMD_NODENAME = {node} ]]; then (PATH=/usr/local/bin:/usr/bin:/cluster\n{commands}\n) >/dev/null 2>&1; fi\nexec {EPILOG}.real \"$@\""
         );
         self.root(&format!("[ -e {EPILOG}.real ] || mv {EPILOG} {EPILOG}.real\ncat >{EPILOG} <<'END'\n{wrapper}\nEND\nchmod 755 {EPILOG}"));
     }
 
     pub fn assert_clean(&self) {
         self.wait_until("test -z \"$(squeue -h)\"");
-        let leftovers = "pgrep -af '^(/usr/local/libexec/rightsize/)?rightsize-' || true
-            sinfo -h -N -o '%N %T %E' | grep -v ' idle' || true
-            for n in $(sinfo -h -N -o %N | sort -u); do on $n sh -c 'ls -d /run/rightsize/job-* 2>/dev/null; find /sys/fs/cgroup/ -name \"job_*\" -o -name \"step_*\" -o -name rightsize'; done";
+        let leftovers = "pgrep -a -r D,R,S,T '^rightsize-' || true
+            sinfo -h -N -n $(paste -sd, /cluster/nodes) -o '%N %T %E' | grep -v ' idle' || true
+            for n in $(cat /cluster/nodes); do on $n sh -c 'ls -d /run/rightsize/job-* 2>/dev/null; find /sys/fs/cgroup/ -name \"job_*\" -o -name \"step_*\" -o -name rightsize'; done";
         // Slurm 24.11 now and then leaves its own extern step's freezer, with or without any plugin.
         let is_slurms = |line: &&str| release() == "24.11" && line.starts_with("/sys/fs/cgroup/freezer/");
         let leftovers =
@@ -284,9 +295,7 @@ impl Cluster {
             Some(leftovers()).filter(|left| left.is_empty() || Instant::now() > end)
         });
         if is_lone_freezer(&left) {
-            self.root(&format!(
-                "for n in $(sinfo -h -N -o %N | sort -u); do on $n rmdir {left} || true; done"
-            ));
+            self.root(&format!("for n in $(cat /cluster/nodes); do on $n rmdir {left} || true; done"));
         } else {
             assert_eq!(left, "", "something was left behind");
         }
@@ -305,7 +314,7 @@ fn is_lone_freezer(left: &str) -> bool {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if thread::panicking() {
-            let logs = self.run(&[], "squeue; sinfo -R; grep -iE 'rightsize|error' /var/log/slurm/n?.log | grep -vi pmix | tail -n 30");
+            let logs = self.run(&[], "squeue; sinfo -R; grep -iE 'rightsize|error' /var/log/slurm/n?.log | grep -vi pmix | tail -n 30; for n in n1 n2; do on $n cat /run/rightsize/log-kept; done");
             eprintln!("{}", logs.stdout);
             return;
         }

@@ -8,7 +8,8 @@ COMMON := node.c node.h Makefile
 NVML := nvml_devices.c nvml_readings.c nvml_private.c nvml.h $(COMMON)
 
 all: $(BIN)/gpu-sim $(BIN)/gpu-load $(BIN)/workload $(LIB)/libnvidia-ml.so.1 \
-	$(LIB)/sim/libnvidia-ml-470.so $(LIB)/sim/broken_clock.so $(LIB)/sim/other_release.so $(LIB)/sim/empty_hook.so
+	$(LIB)/sim/libnvidia-ml-470.so $(LIB)/sim/broken_clock.so $(LIB)/sim/other_release.so $(LIB)/sim/empty_hook.so \
+	$(LIB)/sim/skewed_clock.so
 
 $(BIN)/%: %.c $(COMMON)
 	@mkdir -p $(@D)

@@ -17,14 +17,12 @@ use crate::sys::identity::Account;
 const POLL: Duration = Duration::from_secs(1);
 /// NFS can hide a new file for a minute.
 const RECORD_WAIT: Duration = Duration::from_secs(65);
-const OPTIONS: [&str; 6] = [
+const OPTIONS: [&str; 5] = [
     "--parsable",
-    // A second node shows that figures get from one node to another.
-    "--nodes=1-2",
     "--job-name=rightsize-doctor",
     "--time=2",
     "--rightsize=stdout",
-    "--wrap=echo ran on $SLURMD_NODENAME; sleep 2",
+    "--wrap=echo ran on $SLURM_JOB_NODELIST; srun sleep 2",
 ];
 /// How a summary admits to a gap.
 const GAPS: [&str; 4] = ["not measured", "Nothing was sampled", "stopped early", "nodes measured"];
@@ -44,8 +42,16 @@ fn submit(options: &[String], wait: Seconds, settings: &Settings) -> Result<Chec
         .tempfile_in(home)
         .context("Its output file cannot be made")?;
     let name = format!("--output={}", output.path().display()).replace('%', "%%");
-    let arguments: Vec<&str> =
-        OPTIONS.into_iter().chain(options.iter().map(String::as_str)).chain([name.as_str()]).collect();
+    // A second node shows that figures get from one node to another.
+    let chooses_nodes =
+        options.iter().any(|option| ["-w", "-N", "--node"].iter().any(|name| option.starts_with(name)));
+    let nodes = (!chooses_nodes).then_some("--nodes=1-2");
+    let arguments: Vec<&str> = OPTIONS
+        .into_iter()
+        .chain(nodes)
+        .chain(options.iter().map(String::as_str))
+        .chain([name.as_str()])
+        .collect();
     let printed =
         command::run("sbatch", &arguments, Deadline::after(LONGEST_WAIT)).context("sbatch refused it")?;
     let job = printed.trim().split(';').next().unwrap_or_default();
@@ -104,7 +110,7 @@ fn judge(job: &str, output: &str) -> Check {
             "Run this as a user whose home the nodes share.",
         );
     };
-    let mend = format!("Run this on {node}, and look for `rightsize:` in its slurmd's log.");
+    let mend = format!("Run this on {node}, and look for `rightsize:` in slurmd's log there.");
     match output.split_once("==== rightsize: job ") {
         None => Check::broken(format!("Job {job} ran on {node}, but got no summary"), mend),
         Some((_, summary))

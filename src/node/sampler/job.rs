@@ -303,7 +303,7 @@ impl Sampler {
             log::failure(self.setup.job, &format!("the sampler cannot save a checkpoint: {error}"));
         }
         self.lacks_checkpoint = saved.is_err();
-        self.log_gpu_trouble();
+        self.log_gpu_trouble(&live.usage);
         if self.switch.is_off(self.origin.as_ref().and_then(|origin| origin.partition.as_deref())) {
             return self.stop("the site turned rightsize off while the job ran");
         }
@@ -320,8 +320,10 @@ impl Sampler {
         ControlFlow::Break(())
     }
 
-    fn log_gpu_trouble(&mut self) {
-        let trouble = self.gpus.trouble();
+    fn log_gpu_trouble(&mut self, usage: &NodeUsage) {
+        let interrupted =
+            || usage.gpus.value()?.iter().find_map(|gpu| Some(gpu.interrupted.as_ref()?.to_string()));
+        let trouble = self.gpus.trouble().or_else(interrupted);
         if let Some(trouble) = trouble.as_ref().filter(|_| trouble != self.gpu_trouble) {
             log::failure(self.setup.job, &format!("the GPUs cannot be sampled: {trouble}"));
         }
@@ -381,14 +383,15 @@ impl Sampler {
         while self.gpus.await_answer() {
             self.take_gpu_answer();
         }
-        self.log_gpu_trouble();
-        if self.hand_over(connection).is_err() {
+        let usage = self.usage(true);
+        self.log_gpu_trouble(&usage);
+        if self.hand_over(connection, usage.clone()).is_err() {
             // The epilogue is late, and its hook has asked in its place.
-            let _ = self.directory.save_checkpoint(&self.usage(true));
+            let _ = self.directory.save_checkpoint(&usage);
         }
     }
 
-    fn hand_over(&mut self, connection: OwnedFd) -> io::Result<()> {
+    fn hand_over(&mut self, connection: OwnedFd, usage: NodeUsage) -> io::Result<()> {
         let fds: Vec<_> = [Some(&self.peers), self.output.as_ref(), self.script.as_ref()]
             .into_iter()
             .flatten()
@@ -396,7 +399,7 @@ impl Sampler {
             .collect();
         socket::send(&connection, b"\n", &fds)?;
         let handover = Handover {
-            usage: self.usage(true),
+            usage,
             origin: self.origin.take(),
             reports: Reports { idle: BTreeMap::new(), ..std::mem::take(&mut self.reports) },
         };

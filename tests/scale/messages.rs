@@ -1,0 +1,87 @@
+//! The messages between nodes: how many each slurmd gets, and what one costs.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, EPILOG};
+use crate::{ALL_NODES, REAL_NODES};
+
+const FAN_OUT: u32 = 32;
+const ROUNDS: u32 = 7;
+/// A long run on a node with 8 GPUs has a report of about this size.
+const REPORT_BYTES: usize = 18_000;
+
+pub fn run(cluster: &Cluster) {
+    count_for_one_job(cluster);
+    time_the_path_to_the_first_node(cluster);
+}
+
+fn count_for_one_job(cluster: &Cluster) {
+    // All of the nodes share this machine's cores, so a node has far less than its own in a deadline.
+    for deadline in [30, 3] {
+        cluster.settings(&format!("deadline = {deadline}"));
+        cluster.take_message_counts();
+        let job = cluster.sbatch(&format!("-N{REAL_NODES} --gres=gpu:1"), "srun gpu-load 50 5");
+        let whole = job.usage().iter().filter(|usage| usage["complete"] == true).count();
+        let summary = if job.summary().mentions("nodes measured") { "partial" } else { "whole" };
+        cluster.wait_until("! pgrep -x rightsize-end");
+        println!(
+            "{REAL_NODES} nodes, deadline {deadline} s: a {summary} summary, {whole} nodes whole in the record; messages {:?}",
+            cluster.take_message_counts()
+        );
+    }
+}
+
+/// Returns a message with `count` copies of `usage`.
+fn message(job: u32, usage: &Value, count: u32) -> String {
+    let report = json!({"as_of": 1.0, "last": false, "content": {"sampled": usage}});
+    let nodes: serde_json::Map<_, _> = (0..count).map(|node| (format!("c{node}"), report.clone())).collect();
+    json!({"sent_at": 1.0, "jobs": {job.to_string(): nodes}, "version": 1}).to_string()
+}
+
+fn time_the_path_to_the_first_node(cluster: &Cluster) {
+    cluster.settings("checkpoint = '1s'\ninterval = '100ms'");
+    let job = cluster
+        .sbatch("-w n1 --gres=gpu:4", "gpu-load 50 14; echo started; until [ -e stop ]; do sleep 1; done");
+    job.wait_for("started");
+    let mut usage: Value =
+        serde_json::from_str(&cluster.node("n1", &format!("cat /run/rightsize/job-{}/checkpoint", job.id)))
+            .unwrap();
+    while usage.to_string().len() < REPORT_BYTES {
+        let gpus = usage["gpus"]["value"].as_array_mut().unwrap();
+        gpus.push(gpus[0].clone());
+    }
+
+    // Each time is from starting a sender until the receiver has read the reports and is idle again.
+    let time = |messages: u32, reports: u32| {
+        let text = message(job.id, &usage, reports);
+        cluster.put("/home/message", &text);
+        let times = cluster.node(
+            "n2",
+            &format!(
+                r#"sampler=$(pgrep -x rightsize-sampl); for round in $(seq {ROUNDS}); do began=$EPOCHREALTIME
+                for message in $(seq {messages}); do {EPILOG} share {} n1 </home/message; done
+                while read -r _ _ state _ </proc/$sampler/stat; [ $state = R ]; do :; done
+                echo $began $EPOCHREALTIME; done | awk '{{print $2 - $1}}' | sort -n"#,
+                job.id
+            ),
+        );
+        let median: f64 = times.lines().nth(ROUNDS as usize / 2).unwrap().parse().unwrap();
+        println!(
+            "{messages} in a row, each of {reports} reports and {} KB: {median:.3} s",
+            text.len() / 1000
+        );
+        median
+    };
+    // Of 4,096 nodes, the first's three first children have full branches below them, and the others one level.
+    let one_level = FAN_OUT + 1;
+    let two_levels = one_level * FAN_OUT + 1;
+    let from_leaves = time(FAN_OUT, 1);
+    let from_relays = time(FAN_OUT, one_level);
+    let from_branches = time(ALL_NODES / two_levels, two_levels);
+    println!(
+        "{ALL_NODES} nodes, with no sender at work beside another: {:.2} s",
+        from_leaves + from_relays + from_branches.max(from_relays) + from_relays.min(from_branches)
+    );
+    cluster.alice("touch stop");
+    job.wait();
+}
