@@ -59,8 +59,9 @@ mod plugin {
         // Slurm's topology and auth plugins call functions that only its full library exports. That has no version
         // in its name, so the public one is linked too: it ties the program and its packages to one release.
         let plugins = plugin_directory(&prefix, &library)?;
+        println!("{EPILOG}=-L{}", prefix.join(&plugins).display());
         println!("{EPILOG}=-Wl,--no-as-needed");
-        println!("{EPILOG}={}", prefix.join(&plugins).join(FULL_LIBRARY).display());
+        println!("{EPILOG}=-lslurmfull");
         println!("{EPILOG}={}", prefix.join(&library).join("libslurm.so").display());
         println!("{EPILOG}=-Wl,-rpath,{}", on_nodes.join(plugins).display());
         println!("{EPILOG}=-Wl,--allow-shlib-undefined");

@@ -4,10 +4,7 @@
 /* Receives one field of a job as text. Each job's first field is "JobIDRaw". */
 typedef void (*rightsize_field_fn)(void *context, const char *key, const char *value);
 
-/* Reads slurm.conf; call it once, first. libslurm exits the process if that fails. */
-void rightsize_init(void);
-
-/* These return NULL, or a static description of what failed. */
+/* These need slurm_init first. They return NULL, or a static description of what failed. */
 const char *rightsize_load_job(uint32_t job_id, rightsize_field_fn field, void *context);
 const char *rightsize_forward(const char *nodes, const char *socket, const char *data, uint32_t length);
 /* array_task and het_offset are NO_VAL for a job that has none. A comment that is already there is left alone. */

@@ -51,7 +51,7 @@ fn a_controller_that_answers_late_completes_the_record_and_one_that_stays_slow_i
 }
 
 #[test]
-fn forty_nodes_report_through_a_tree_that_goes_round_a_dead_relay() {
+fn forty_nodes_report_through_a_tree_that_goes_round_a_silent_relay() {
     let cluster = Cluster::with_site(&format!("{}\n{LOG_MESSAGES}", more_nodes(40)));
     // All of the nodes share this machine's cores.
     cluster.settings("deadline = 20");
@@ -61,13 +61,12 @@ fn forty_nodes_report_through_a_tree_that_goes_round_a_dead_relay() {
     let counts = cluster.take_message_counts();
     assert!(counts["n1"] <= 33 && counts["n2"] == 7 && counts.len() == 2, "{counts:?}");
 
+    // With no sampler and no epilogue yet, nothing listens on the relay.
     cluster.settings("deadline = 4");
+    cluster.before_epilogue_on("n2", "sleep 8");
     let job = cluster.sbatch("-N40", "srun true; echo working; until [ -e go ]; do sleep 0.1; done");
     job.wait_for("working");
-    cluster.root("daemon kill n2; touch /home/alice/go");
-    job.wait_for("end rightsize");
-    cluster.wait_until("! squeue -h -w n[3-40] | grep .");
-    cluster.root("daemon start n2");
-    assert_whole_record(&job, 40);
+    cluster.node("n2", "pkill -KILL --ns $$ --nslist uts -x rightsize-sampl; touch /home/alice/go");
+    assert_whole_record(&job, 39);
     cluster.complaints("n*");
 }

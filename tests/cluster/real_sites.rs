@@ -85,7 +85,7 @@ fn work_that_pam_slurm_adopt_puts_into_the_job_is_measured() {
         echo 'mkdir /run/sshd; /usr/sbin/sshd -p 220$(hostname | tr -d n) -o PidFile=/run/sshd.pid' >/cluster/node-site",
     );
     cluster.alice(
-        "ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; cp .ssh/id_ed25519.pub .ssh/authorized_keys",
+        "mkdir -m 700 .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; cp .ssh/id_ed25519.pub .ssh/authorized_keys",
     );
     let script = "ssh -q -o StrictHostKeyChecking=no -p 2202 n2 workload hold=300 until=3";
     let job = cluster.sbatch("-N2 --mem=4G", script);
@@ -143,14 +143,14 @@ fn helpers_have_their_own_names_and_only_the_power_that_they_need() {
     let cluster = Cluster::shared();
     let script = format!(
         "sleep 1; sampler={OWN_SAMPLER}; for pid in $sampler $(pgrep -P $sampler); do
-            awk '/^(Name|CapPrm|CapBnd)/ {{printf \"%s \", $2}}' /proc/$pid/status; echo; done | sort"
+            awk '/^(Name|CapPrm|NoNewPrivs)/ {{printf \"%s \", $2}}' /proc/$pid/status; echo; done | sort"
     );
     // The sampler keeps DAC_OVERRIDE, KILL, SETGID, SETUID and SYS_PTRACE.
     assert_eq!(
         cluster.sbatch("--gres=gpu:1 --gpu-sample-log=log", &script).summary().before,
-        "rightsize-log 0000000000000000 00000000000000c0 \n\
-         rightsize-nvml 0000000000000000 0000000000000000 \n\
-         rightsize-sampl 00000000000800e2 00000000000800e2 \n"
+        "rightsize-log 0000000000000000 1 \n\
+         rightsize-nvml 0000000000000000 1 \n\
+         rightsize-sampl 00000000000800e2 1 \n"
     );
 }
 

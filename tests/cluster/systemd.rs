@@ -62,11 +62,16 @@ fn systemd_with_homes_on_nfs() {
     job.summary().says("Next time").lacks("nodes measured");
     assert!(cluster.alice(&format!("rightsize {}", job.id)).contains("Node n2"));
 
-    // Emulation makes the epilogue slower than the second that srun waits, so the first look is made to wait too.
+    // Under emulation the job's end outlasts the second that srun waits, so srun's own epilog waits for it first.
+    // Its look at the store leaves this host with the same stale cache as an early look by srun.
+    cluster.put(
+        "/usr/local/bin/linger",
+        "#!/bin/sh\nstat /home/alice/.local/state/rightsize/.summaries/lab.$((SLURM_JOB_ID % 128)) >/dev/null 2>&1
+        while squeue -h | grep -q .; do sleep 0.5; done",
+    );
+    cluster.root("chmod 755 /usr/local/bin/linger");
     for node in ["n1", "n1", "n2"] {
-        let call = format!(
-            "strace -f -o /dev/null -e trace=read -e inject=read:delay_enter=0 srun -w {node} --rightsize=stderr true"
-        );
+        let call = format!("srun --epilog=/usr/local/bin/linger -w {node} --rightsize=stderr true");
         Summary::at_end_of(&cluster.user("alice", &call).stderr);
     }
 }

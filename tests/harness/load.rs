@@ -15,7 +15,7 @@ pub struct Load {
     pub controller: BTreeMap<String, u32>,
     /// The same for slurmdbd.
     pub slurmdbd: BTreeMap<String, u32>,
-    /// The rows that MariaDB read, for Slurm's own records of the job too.
+    /// The rows that the database read, for Slurm's own records of the job too.
     pub rows: u64,
 }
 

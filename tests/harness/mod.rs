@@ -276,7 +276,7 @@ impl Cluster {
 
     pub fn before_epilogue_on(&self, node: &str, commands: &str) {
         let wrapper = format!(
-            "#!/bin/bash\nif [[ $1 = work && $SLURMD_NODENAME = {node} ]]; then (PATH=/usr/local/bin:/usr/bin:/cluster\n{commands}\n) >/dev/null 2>&1; fi\nexec {EPILOG}.real \"$@\""
+            "#!/bin/bash\nif [[ $1 = work && $SLURMD_NODENAME = {node} ]]; then (export PATH=/usr/local/bin:/usr/bin:/cluster\n{commands}\n) >/dev/null 2>&1; fi\nexec {EPILOG}.real \"$@\""
         );
         self.root(&format!("[ -e {EPILOG}.real ] || mv {EPILOG} {EPILOG}.real\ncat >{EPILOG} <<'END'\n{wrapper}\nEND\nchmod 755 {EPILOG}"));
     }

@@ -72,15 +72,17 @@ fn time_the_path_to_the_first_node(cluster: &Cluster) {
         );
         median
     };
-    // Of 4,096 nodes, the first's three first children have full branches below them, and the others one level.
+    // The longest path has three hops, since the first node's first three children have two levels below them.
     let one_level = FAN_OUT + 1;
     let two_levels = one_level * FAN_OUT + 1;
-    let from_leaves = time(FAN_OUT, 1);
-    let from_relays = time(FAN_OUT, one_level);
-    let from_branches = time(ALL_NODES / two_levels, two_levels);
+    let deep_branches = (ALL_NODES - two_levels).div_ceil(FAN_OUT * FAN_OUT);
+    let into_lower_relay = time(FAN_OUT, 1);
+    let into_upper_relay = time(FAN_OUT, one_level);
+    // The other branches reach the first node while the upper relays are still being filled, and are no larger.
+    let into_first_node = time(deep_branches, two_levels);
     println!(
-        "{ALL_NODES} nodes, with no sender at work beside another: {:.2} s",
-        from_leaves + from_relays + from_branches.max(from_relays) + from_relays.min(from_branches)
+        "{ALL_NODES} nodes, along the longest path and with each node's senders taking turns: {:.2} s",
+        into_lower_relay + into_upper_relay + into_first_node
     );
     cluster.alice("touch stop");
     job.wait();

@@ -12,8 +12,15 @@ const NO_VAL: u32 = 0xffff_fffe;
 type Fields = Vec<(String, String)>;
 type FieldFn = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char);
 
+// Named here, the library is linked before libc. That matters: Slurm has an `error` function of its own, and libc's
+// would end the process at Slurm's first complaint.
+#[link(name = "slurmfull")]
 unsafe extern "C" {
-    fn rightsize_init();
+    /// Reads `slurm.conf`, and ends the process if that fails.
+    fn slurm_init(configuration: *const c_char);
+}
+
+unsafe extern "C" {
     fn rightsize_load_job(job: u32, field: FieldFn, context: *mut c_void) -> *const c_char;
     fn rightsize_forward(
         nodes: *const c_char,
@@ -99,8 +106,8 @@ fn described(call: impl FnOnce(*mut *mut c_char) -> *const c_char) -> Result<Str
 
 fn init() {
     static ONCE: Once = Once::new();
-    // SAFETY: called once, before any other libslurm function.
-    ONCE.call_once(|| unsafe { rightsize_init() });
+    // SAFETY: called once, before any other libslurm function. Null stands for the default configuration.
+    ONCE.call_once(|| unsafe { slurm_init(std::ptr::null()) });
 }
 
 fn outcome(error: *const c_char) -> Result<(), String> {

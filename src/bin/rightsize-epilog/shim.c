@@ -134,11 +134,6 @@ static void describe(const struct sink *sink, const slurm_job_info_t *job)
 	text(sink, "TresPerTask", job->tres_per_task);
 }
 
-void rightsize_init(void)
-{
-	slurm_init(NULL);
-}
-
 const char *rightsize_load_job(uint32_t job_id, rightsize_field_fn field, void *context)
 {
 	const struct sink sink = { field, context };
