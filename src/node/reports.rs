@@ -1,35 +1,50 @@
 //! What a job's nodes tell one another through slurmd. Merging is idempotent and takes any order.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use crate::format::{Unreadable, decode};
 use crate::model::Seconds;
 use crate::model::messages::Reports;
-use crate::sys::clock::Deadline;
+use crate::sys::clock::{Deadline, Timed, WaitLimit};
 use crate::sys::socket;
 
 /// One node's part of a very short job can be over this long before another's has begun.
 const LAUNCH_SPREAD: Seconds = Seconds(2.0);
-/// slurmd writes a message in one go; this only bounds a slurmd that freezes halfway.
-const READ_TIME: Duration = Duration::from_secs(1);
+/// A delivery is given up if slurmd stalls in it for this long. slurmd still tells the sender that all went well.
+pub const LONGEST_STALL: Duration = Duration::from_secs(1);
 
-/// Takes in a message as slurmd delivers it: the sender's uid and the length, both big-endian, then the data.
+/// Reads a message as slurmd delivers it: the sender's uid and the length, both big-endian, then the data.
+///
+/// It does not wait for the connection to close, which any process that slurmd forks meanwhile can put off.
+fn read_delivery(mut connection: impl Read) -> io::Result<Vec<u8>> {
+    let mut fill = |buffer: &mut [u8]| match connection.read_exact(buffer) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Err(io::Error::other("it is cut short"))
+        }
+        outcome => outcome,
+    };
+    let mut header = [[0; 4]; 2];
+    fill(header.as_flattened_mut())?;
+    let [uid, length] = header.map(u32::from_be_bytes);
+    if uid != 0 {
+        return Err(io::Error::other("it is not from root"));
+    }
+    if length as usize > Reports::MAX_BYTES {
+        return Err(io::Error::other("it is too long"));
+    }
+    let mut data = vec![0; length as usize];
+    fill(&mut data)?;
+    Ok(data)
+}
+
+/// Takes in another node's message.
 ///
 /// `run_age` is how long ago the run began on this node, if that is known. A message that has been waiting for
 /// longer is from an earlier run of a requeued job. No two nodes' clocks are compared, since they may differ.
-pub fn merge(held: &mut Reports, delivery: &[u8], run_age: Option<Seconds>) -> io::Result<()> {
-    let cut_short = || io::Error::other("it is cut short");
-    let (uid, rest) = delivery.split_first_chunk().ok_or_else(cut_short)?;
-    let (length, data) = rest.split_first_chunk().ok_or_else(cut_short)?;
-    if u32::from_be_bytes(*uid) != 0 {
-        return Err(io::Error::other("it is not from root"));
-    }
-    if u32::from_be_bytes(*length) as usize != data.len() {
-        return Err(cut_short());
-    }
-    let other: Reports = decode(data).inspect_err(|problem| {
+pub fn merge(held: &mut Reports, delivery: impl Read, run_age: Option<Seconds>) -> io::Result<()> {
+    let other: Reports = decode(&read_delivery(delivery)?).inspect_err(|problem| {
         held.met_other_release |= matches!(problem, Unreadable::OtherVersion(_));
     })?;
     if run_age.is_some_and(|age| other.waited > age + LAUNCH_SPREAD) {
@@ -64,12 +79,10 @@ pub fn receive(
     deadline: Deadline,
 ) -> Vec<String> {
     let mut refusals = Vec::new();
-    let mut delivery = Vec::new();
     while let Some(connection) = socket::accept(&listener) {
-        delivery.clear();
         // A delivery that has begun is read to its end, since its sender takes it for delivered.
-        let read = Deadline::after(READ_TIME).read_to_end(connection, Reports::MAX_BYTES, &mut delivery);
-        if let Err(error) = read.and_then(|()| merge(held, &delivery, run_age)) {
+        let delivery = Timed(connection, WaitLimit::Between(LONGEST_STALL));
+        if let Err(error) = merge(held, delivery, run_age) {
             refusals.push(format!("another node's message was refused: {error}"));
         }
         if deadline.has_passed() {

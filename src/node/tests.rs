@@ -13,6 +13,7 @@ use crate::model::fixtures::{Spec, inventory};
 use crate::model::messages::{Message, Report, Reports, TasksEnd};
 use crate::model::{NodeReport, NodeUsage, Seconds, StepId, UnixTime};
 use crate::sys::clock::Deadline;
+use crate::sys::socket;
 use crate::testing::{damage, seeded};
 
 const RUN_AGE: Option<Seconds> = Some(Seconds(30.0));
@@ -44,8 +45,21 @@ fn only_roots_whole_deliveries_from_this_run_are_taken() {
         assert!(crate::node::reports::merge(&mut held, refused, RUN_AGE).is_err());
     }
     assert_eq!(held, Reports::default());
-    crate::node::reports::merge(&mut held, &good, RUN_AGE).unwrap();
+    crate::node::reports::merge(&mut held, good.as_slice(), RUN_AGE).unwrap();
     assert!(held.has_last(7, "n2"));
+}
+
+#[test]
+fn a_whole_delivery_is_taken_while_its_connection_stays_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let listener = socket::listen(&folder.path().join("peers")).unwrap();
+    let connection = socket::connect(&folder.path().join("peers")).unwrap();
+    socket::send(&connection, &delivery(0, &encode(&reports("n2", 1.0, true, NodeReport::NoStep))), &[])
+        .unwrap();
+    let mut held = Reports::default();
+    let refusals =
+        crate::node::reports::receive(&mut held, &listener, RUN_AGE, Deadline::after(Duration::ZERO));
+    assert!(refusals.is_empty() && held.has_last(7, "n2"), "{refusals:?}");
 }
 
 #[test]
@@ -66,7 +80,7 @@ proptest! {
         let merged = |order: &[usize]| {
             let mut held = Reports::default();
             for &(node, as_of, last) in order.iter().map(|&index| &sent[index]) {
-                crate::node::reports::merge(&mut held, &delivery(0, &encode(&reports(node, as_of, last, NodeReport::NoStep))), RUN_AGE).unwrap();
+                crate::node::reports::merge(&mut held, delivery(0, &encode(&reports(node, as_of, last, NodeReport::NoStep))).as_slice(), RUN_AGE).unwrap();
             }
             held
         };
@@ -77,7 +91,7 @@ proptest! {
     fn a_damaged_report_is_refused_whole_or_can_be_summarised(damage in damage()) {
         let mut held = Reports::default();
         let sent = reports("n1", 1001.0, true, NodeReport::Sampled(Box::new(usage())));
-        if crate::node::reports::merge(&mut held, &delivery(0, &damage.to(encode(&sent))), RUN_AGE).is_err() {
+        if crate::node::reports::merge(&mut held, delivery(0, &damage.to(encode(&sent))).as_slice(), RUN_AGE).is_err() {
             prop_assert_eq!(&held, &Reports { met_other_release: held.met_other_release, ..Reports::default() });
         }
         for report in held.jobs.into_values().flat_map(std::collections::BTreeMap::into_values) {

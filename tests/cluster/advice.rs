@@ -293,7 +293,8 @@ fn a_job_that_is_short_of_cache_is_told_so_and_then_has_room() {
         cluster
             .sbatch(
                 &format!("{memory} -t 10"),
-                "exec 3<table; for pass in 1 2 3 4; do cat table >/dev/null; sleep 1; done",
+                // Cache that fills the limit and is dropped before any sample has seen it counts as the job's own.
+                "exec 3<table; head -c 100M table >/dev/null; sleep 2; for pass in 1 2 3 4; do cat table >/dev/null; sleep 1; done",
             )
             .summary()
     };

@@ -171,7 +171,7 @@ fn five_hundred_mixed_jobs_give_five_hundred_summaries() {
     );
     cluster.wait_until("test $(cat /home/alice/.local/state/rightsize/* | wc -l) = 500");
     // The machine is overloaded many times over, so a summary may have had to do without a node. No record may.
-    for line in cluster.alice("cat .local/state/rightsize/*.jsonl").lines() {
+    for line in cluster.root("cat /home/alice/.local/state/rightsize/*.jsonl").lines() {
         let record: serde_json::Value = serde_json::from_str(line).unwrap();
         let run = &record["parts"][0]["job"];
         let is_whole = |node: &serde_json::Value| node["report"]["sampled"]["complete"] == true;
@@ -180,4 +180,5 @@ fn five_hundred_mixed_jobs_give_five_hundred_summaries() {
             "{line}"
         );
     }
+    assert!(!cluster.complaints("n?").contains("unmeasured"));
 }

@@ -70,3 +70,18 @@ fn forty_nodes_report_through_a_tree_that_goes_round_a_silent_relay() {
     assert_whole_record(&job, 39);
     cluster.complaints("n*");
 }
+
+#[test]
+fn a_message_in_which_slurmd_stalls_is_sent_again() {
+    let cluster = Cluster::with_site("");
+    let job = cluster.sbatch("-N2", "srun true; echo working; until [ -e go ]; do sleep 0.1; done");
+    job.wait_for("working");
+    // slurmd connects in a child, and writes the message once it has got the connection from that.
+    cluster.root(
+        "setsid -f timeout 8 strace -f -o /dev/null -e trace=recvmsg -e inject=recvmsg:delay_exit=1500ms -p $(cat /cluster/state/n1.pid) 2>/home/traced
+        await grep -q attached /home/traced; touch /home/alice/go; await grep -rq 'refused: timed out' /var/log/slurm/n1.log /proc/$(cat /cluster/state/n1.node)/root/run/rightsize
+        kill $(awk '/TracerPid/ {print $2}' /proc/$(cat /cluster/state/n1.pid)/status)",
+    );
+    assert_whole_record(&job, 2);
+    cluster.complaints("n1");
+}

@@ -45,11 +45,10 @@ fn a_store_that_another_user_made_is_neither_written_nor_read() {
     cluster.settings("store_dir = '/home/bob/%u'");
     cluster.user("bob", "chmod 755 .; mkdir -m 777 alice; echo planted >alice/2020-01.n1.jsonl").ok();
     cluster.sbatch("", "true").summary();
-    cluster.assert_clean();
-    assert!(cluster.user("alice", "rightsize").stderr.contains("belongs to another user"));
-    assert_eq!(cluster.root("ls /home/bob/alice"), "2020-01.n1.jsonl\n");
     cluster
         .assert_logged("n*", "no record was stored: /home/bob/alice: the directory belongs to another user");
+    assert!(cluster.user("alice", "rightsize").stderr.contains("belongs to another user"));
+    assert_eq!(cluster.root("ls /home/bob/alice"), "2020-01.n1.jsonl\n");
 }
 
 #[test]

@@ -314,7 +314,7 @@ fn is_lone_freezer(left: &str) -> bool {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if thread::panicking() {
-            let logs = self.run(&[], "squeue; sinfo -R; grep -iE 'rightsize|error' /var/log/slurm/n?.log | grep -vi pmix | tail -n 30; for n in n1 n2; do on $n cat /run/rightsize/log-kept; done");
+            let logs = self.run(&[], "squeue; sinfo -R; grep -i error /var/log/slurm/n?.log | grep -viE 'pmix|rightsize' | tail -n 10; grep -i rightsize /var/log/slurm/n?.log | tail -n 30; for n in n1 n2; do on $n cat /run/rightsize/log-kept; done");
             eprintln!("{}", logs.stdout);
             return;
         }

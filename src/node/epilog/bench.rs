@@ -43,7 +43,7 @@ fn merge() {
         let data = template.replacen("NAME", name, 1).into_bytes();
         crate::node::reports::merge(
             &mut reports,
-            &[&[0; 4], &(data.len() as u32).to_be_bytes(), data.as_slice()].concat(),
+            [&[0; 4], &(data.len() as u32).to_be_bytes(), data.as_slice()].concat().as_slice(),
             None,
         )
         .unwrap();

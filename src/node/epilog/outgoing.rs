@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Libslurm;
 use super::schedule::Schedule;
@@ -11,6 +11,7 @@ use crate::format::encode;
 use crate::model::Seconds;
 use crate::model::messages::Reports;
 use crate::node::JobDirectory;
+use crate::node::reports::LONGEST_STALL;
 use crate::sys::clock::{self, Deadline, Started};
 
 /// A node on which no step ran listens only once its own epilogue has begun. Every try costs its slurmd a process,
@@ -20,6 +21,8 @@ const PAUSE_GROWTH: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// A relay gets this share of the deadline to take a message, before the node above it is tried.
 const RELAY_SHARE: f64 = 0.1;
+/// How often a message is repeated that may have been given up by its receiver.
+const REPEATS: usize = 2;
 
 #[derive(Clone)]
 pub struct OutgoingMessage {
@@ -49,9 +52,12 @@ impl OutgoingMessage {
                     })
                 };
                 // A relay that is merely busy answers late, and then a second copy does no harm.
-                patience.later_by(patience.left()).run(try_twice) == Some(Ok(()))
+                patience
+                    .later_by(patience.left())
+                    .run(try_twice)
+                    .is_some_and(|outcome| outcome.is_ok_and(|took| took < LONGEST_STALL))
             };
-            if relays.iter().any(is_taken_by) { Ok(()) } else { self.keep_trying(last, schedule.late) }
+            if relays.iter().any(is_taken_by) { Ok(()) } else { self.make_sure_of(last, schedule.late) }
         })
     }
 
@@ -60,7 +66,20 @@ impl OutgoingMessage {
         Started::new(move || self.keep_trying(&nodes, retry_until));
     }
 
-    fn keep_trying(&self, nodes: &str, deadline: Deadline) -> Result<(), String> {
+    /// A receiver gives up a delivery that stalls, and only the time that it took shows this to the sender.
+    fn make_sure_of(&self, node: &str, deadline: Deadline) -> Result<(), String> {
+        let mut took = self.keep_trying(node, deadline)?;
+        for _ in 0..REPEATS {
+            if took < LONGEST_STALL {
+                break;
+            }
+            // A receiver that got the first copy may have stopped listening.
+            took = self.send(node).unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    fn keep_trying(&self, nodes: &str, deadline: Deadline) -> Result<Duration, String> {
         let mut pause = FIRST_PAUSE;
         loop {
             match self.send(nodes) {
@@ -71,9 +90,12 @@ impl OutgoingMessage {
         }
     }
 
-    fn send(&self, nodes: &str) -> Result<(), String> {
+    /// Returns how long slurmd took over it.
+    fn send(&self, nodes: &str) -> Result<Duration, String> {
         let waited = clock::uptime() - self.made_at;
-        let stamped = Reports { sent_at: clock::now(), waited, ..Reports::clone(&self.reports) };
-        self.slurm.forward(nodes, &self.socket, &encode(&stamped))
+        let data = encode(&Reports { sent_at: clock::now(), waited, ..Reports::clone(&self.reports) });
+        let began = Instant::now();
+        self.slurm.forward(nodes, &self.socket, &data)?;
+        Ok(began.elapsed())
     }
 }
