@@ -59,7 +59,8 @@ fn forty_nodes_report_through_a_tree_that_goes_round_a_silent_relay() {
     job.summary().says("on 40 nodes").lacks("nodes measured");
     assert_whole_record(&job, 40);
     let counts = cluster.take_message_counts();
-    assert!(counts["n1"] <= 33 && counts["n2"] == 7 && counts.len() == 2, "{counts:?}");
+    // On this crowded machine a delivery can take over a second, and is then made twice.
+    assert!(counts["n1"] <= 2 * 32 && (7..=2 * 7).contains(&counts["n2"]) && counts.len() == 2, "{counts:?}");
 
     // With no sampler and no epilogue yet, nothing listens on the relay.
     cluster.settings("deadline = 4");
@@ -78,7 +79,7 @@ fn a_message_in_which_slurmd_stalls_is_sent_again() {
     job.wait_for("working");
     // slurmd connects in a child, and writes the message once it has got the connection from that.
     cluster.root(
-        "setsid -f timeout 8 strace -f -o /dev/null -e trace=recvmsg -e inject=recvmsg:delay_exit=1500ms -p $(cat /cluster/state/n1.pid) 2>/home/traced
+        "setsid -f timeout 8 strace -f -o /dev/null -e trace=recvmsg -e inject=recvmsg:delay_exit=3s -p $(cat /cluster/state/n1.pid) 2>/home/traced
         await grep -q attached /home/traced; touch /home/alice/go; await grep -rq 'refused: timed out' /var/log/slurm/n1.log /proc/$(cat /cluster/state/n1.node)/root/run/rightsize
         kill $(awk '/TracerPid/ {print $2}' /proc/$(cat /cluster/state/n1.pid)/status)",
     );

@@ -77,21 +77,33 @@ fn with_an_epilog_that_kills_the_users_processes_and_a_slow_home() {
     assert_eq!(cluster.root("cat /home/killed; cat /home/real/alice/*.jsonl | wc -l"), "killed\n1\n");
 }
 
-#[test]
-fn work_that_pam_slurm_adopt_puts_into_the_job_is_measured() {
-    let cluster = Cluster::with_site(
-        "echo \"account required $(find /usr/lib -name pam_slurm_adopt.so)\" >>/etc/pam.d/sshd
+/// The login's own sleep lets a sample see all of its work, where only samples count that.
+fn check_adopted_work(site: &str) {
+    let cluster = Cluster::with_site(&format!(
+        "{site}
+        echo \"account required $(find /usr/lib -name pam_slurm_adopt.so)\" >>/etc/pam.d/sshd
         sed -i /pam_loginuid/d /etc/pam.d/sshd
         echo 'mkdir /run/sshd; /usr/sbin/sshd -p 220$(hostname | tr -d n) -o PidFile=/run/sshd.pid' >/cluster/node-site",
-    );
+    ));
     cluster.alice(
         "mkdir -m 700 .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; cp .ssh/id_ed25519.pub .ssh/authorized_keys",
     );
-    let script = "ssh -q -o StrictHostKeyChecking=no -p 2202 n2 workload hold=300 until=3";
+    let script = "ssh -q -o StrictHostKeyChecking=no -p 2202 n2 workload hold=300 until=3 sleep=2";
     let job = cluster.sbatch("-N2 --mem=4G", script);
     job.summary().says("COMPLETED").lacks("no step ran").lacks("unused-nodes");
     let adopted = &job.usage()[1];
-    assert!(adopted["cpu"]["value"]["time"].as_f64() > Some(2.9) && job.peak_mib() > 300.0, "{adopted}");
+    let cpu_time = adopted["cpu"]["value"]["time"].as_f64().unwrap();
+    assert!((2.9..4.0).contains(&cpu_time) && job.peak_mib() > 300.0, "{adopted}");
+}
+
+#[test]
+fn work_that_pam_slurm_adopt_puts_into_the_job_is_measured() {
+    check_adopted_work("");
+}
+
+#[test]
+fn adopted_work_is_measured_where_no_cgroup_counts_cpu_time() {
+    check_adopted_work("sed -i s,jobacct_gather/cgroup,jobacct_gather/linux, slurm.conf");
 }
 
 #[test]

@@ -129,11 +129,12 @@ fn newer_run_in_job() {
 #[test]
 fn newer_run_in_job_counts_a_node_that_ends_first_and_reports_nothing() {
     let cluster = Cluster::with_site("sed -i s/^PrologFlags=Contain/PrologFlags=RunInJob/ slurm.conf");
-    cluster.settings("deadline = 30");
+    cluster.settings("deadline = 5");
     cluster.before_epilogue("until [ \"$(squeue -h -o %N)\" = n1 ]; do sleep 0.2; done");
     cluster.root(&format!("sed -i '1a [[ $SLURMD_NODENAME = n2 ]] && exit' {EPILOG}"));
     let summary = cluster.sbatch("-N2", "sleep 3").summary();
     summary.says("1 of 2 nodes measured").says("Nothing was sampled on (unknown)").lacks("#SBATCH --mem");
+    cluster.assert_logged("n1", "went unmeasured");
 }
 
 #[test]

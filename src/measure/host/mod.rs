@@ -1,6 +1,7 @@
 //! Measures CPU, memory and I/O: from the job's cgroup, and from its process tree for what no cgroup counts.
 #![forbid(unsafe_code)]
 
+mod adopted;
 pub mod cgroup;
 pub mod cpu;
 pub mod inspector;
@@ -15,6 +16,7 @@ use crate::measure::host::cgroup::Counters;
 use crate::model::counters::{CpuReading, Reading, StepCgroups};
 use crate::model::messages::ChildUsage;
 use crate::model::{Bytes, CpuUsage, GpuMoment, IoUsage, MemoryUsage, Moment, Seconds, Source};
+use adopted::Adopted;
 use cpu::CpuRecorder;
 use inspector::{Inspection, Inspector};
 use memory::MemoryRecorder;
@@ -38,6 +40,7 @@ pub struct Host {
     pub slurm_cpu_time: Seconds,
     /// The process at the top of each running step, and the CPU time last seen below it.
     roots: BTreeMap<u32, Seconds>,
+    adopted: Option<Adopted>,
     /// A process of ours below a root.
     pub helper: Option<u32>,
     reaped: Option<ChildUsage>,
@@ -60,6 +63,7 @@ impl Host {
             present: None,
             slurm_cpu_time: Seconds::ZERO,
             roots: BTreeMap::new(),
+            adopted: None,
             helper: None,
             reaped: None,
             memory_has_cgroup: false,
@@ -97,6 +101,10 @@ impl Host {
 
     pub fn add_root(&mut self, pid: u32) {
         self.roots.insert(pid, Seconds::ZERO);
+    }
+
+    pub fn watch_for_logins(&mut self, extern_step: &StepCgroups, stepd: u32) {
+        self.adopted = Some(Adopted::new(extern_step.clone(), stepd));
     }
 
     /// `children` is missing if the step's slurmstepd died.
@@ -150,7 +158,7 @@ impl Host {
     }
 
     fn read_trees(&mut self) {
-        let mut memory = Bytes::ZERO;
+        let mut memory = self.adopted.as_mut().map_or(Bytes::ZERO, Adopted::sample);
         for (&root, cpu_time) in &mut self.roots {
             let tree = Tree::below(root, self.helper);
             *cpu_time = cpu_time.max(tree.cpu_time(root));
@@ -189,7 +197,10 @@ impl Host {
     }
 
     fn counted_cpu_time(&self) -> Seconds {
-        let trees = || self.reaped.unwrap_or_default().cpu_time + self.roots.values().copied().sum();
+        let trees = || {
+            let running = self.roots.values().copied().chain(self.adopted.iter().map(Adopted::cpu_time));
+            self.reaped.unwrap_or_default().cpu_time + running.sum()
+        };
         self.present.map_or_else(trees, |present| self.retired.time + present.time)
     }
 

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -17,6 +18,9 @@ use crate::model::{Bytes, Seconds};
 static TICKS_PER_SECOND: Lazy<f64> = Lazy::new(|| rustix::param::clock_ticks_per_second() as f64);
 /// More threads than this are counted from an even selection.
 const CENSUS_LIMIT: usize = 2048;
+/// Among the fields that [`stat`] passes on, these are utime and stime, then cutime and cstime.
+const OWN_AND_REAPED_TIME: Range<usize> = 11..15;
+const REAPED_TIME: Range<usize> = 13..15;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Census {
@@ -45,6 +49,20 @@ pub fn labelled(text: &str, label: &str) -> Option<u64> {
 /// The state letter that `ps` shows. `None` if the thread is gone.
 pub fn state(thread: u32) -> Option<char> {
     stat(&format!("/proc/{thread}/task/{thread}/stat"), |fields| fields.chars().next())
+}
+
+pub fn parent(process: u32) -> Option<u32> {
+    stat(&format!("/proc/{process}/stat"), |fields| fields.split(' ').nth(1)?.parse().ok())
+}
+
+/// Adds up the given fields of the process's `stat`.
+fn cpu_time(process: u32, times: Range<usize>) -> Seconds {
+    let sum = |fields: &str| -> Option<u64> {
+        Some(
+            fields.split(' ').skip(times.start).take(times.len()).filter_map(|n| n.parse::<u64>().ok()).sum(),
+        )
+    };
+    Seconds(stat(&format!("/proc/{process}/stat"), sum).unwrap_or(0) as f64 / *TICKS_PER_SECOND)
 }
 
 pub fn exists(process: u32) -> bool {
@@ -126,18 +144,22 @@ impl Tree {
         tree
     }
 
+    /// Returns `top` and everything below it.
+    pub fn starting_at(top: u32) -> Self {
+        let mut tree = Self::below(top, None);
+        tree.processes.insert(0, top);
+        tree
+    }
+
     /// The CPU time of these processes and of all that they or `root` have reaped.
     pub fn cpu_time(&self, root: u32) -> Seconds {
-        // utime and stime, then cutime and cstime.
-        let ticks = |pid: u32, skip: usize, count: usize| -> u64 {
-            let sum = |fields: &str| {
-                Some(fields.split(' ').skip(skip).take(count).filter_map(|n| n.parse::<u64>().ok()).sum())
-            };
-            stat(&format!("/proc/{pid}/stat"), sum).unwrap_or(0)
-        };
+        cpu_time(root, REAPED_TIME) + self.own_cpu_time()
+    }
+
+    /// The CPU time of these processes and of all that they have reaped.
+    pub fn own_cpu_time(&self) -> Seconds {
         // Parents come first, so a child reaped meanwhile is missed for one sample and never counted twice.
-        let total = ticks(root, 13, 2) + self.processes.iter().map(|&pid| ticks(pid, 11, 4)).sum::<u64>();
-        Seconds(total as f64 / *TICKS_PER_SECOND)
+        self.processes.iter().map(|&pid| cpu_time(pid, OWN_AND_REAPED_TIME)).sum()
     }
 
     /// Memory that is not backed by files. Pages that processes share count once for each.

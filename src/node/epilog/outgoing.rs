@@ -21,8 +21,6 @@ const PAUSE_GROWTH: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// A relay gets this share of the deadline to take a message, before the node above it is tried.
 const RELAY_SHARE: f64 = 0.1;
-/// How often a message is repeated that may have been given up by its receiver.
-const REPEATS: usize = 2;
 
 #[derive(Clone)]
 pub struct OutgoingMessage {
@@ -68,13 +66,9 @@ impl OutgoingMessage {
 
     /// A receiver gives up a delivery that stalls, and only the time that it took shows this to the sender.
     fn make_sure_of(&self, node: &str, deadline: Deadline) -> Result<(), String> {
-        let mut took = self.keep_trying(node, deadline)?;
-        for _ in 0..REPEATS {
-            if took < LONGEST_STALL {
-                break;
-            }
+        if self.keep_trying(node, deadline)? >= LONGEST_STALL {
             // A receiver that got the first copy may have stopped listening.
-            took = self.send(node).unwrap_or_default();
+            let _ = self.send(node);
         }
         Ok(())
     }

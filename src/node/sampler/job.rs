@@ -239,6 +239,9 @@ impl Sampler {
             self.host.follow(&start.cgroups, &start.reading);
         }
         self.host.add_root(start.stepd);
+        if start.step == StepId::EXTERN {
+            self.host.watch_for_logins(&start.cgroups, start.stepd);
+        }
         self.host.slurm_cpu_time += start.slurm_cpu_time;
         self.memory_allocated = start.memory_allocated.or(self.memory_allocated);
         if start.placement.nodes.is_some() && start.step != StepId::EXTERN {

@@ -107,6 +107,15 @@ impl Membership {
     }
 }
 
+/// Reads the file `list` of a cgroup and of all below it.
+fn members(cgroup: &Path, list: &str) -> Vec<u32> {
+    // On v2, `slurm` holds the step's slurmstepd.
+    let directories = subtree(cgroup).into_iter().filter(|directory| !directory.ends_with("slurm"));
+    let lists: String =
+        directories.filter_map(|directory| fs::read_to_string(directory.join(list)).ok()).collect();
+    lists.lines().filter_map(|id| id.parse().ok()).collect()
+}
+
 pub struct Freezer(fs::File);
 
 impl Freezer {
@@ -118,13 +127,15 @@ impl Freezer {
 }
 
 impl StepCgroups {
-    fn job(&self) -> Option<&Path> {
+    fn step(&self) -> Option<&Path> {
         match self {
-            Self::V1 { cpu, memory, freezer } => {
-                cpu.as_ref().or(memory.as_ref()).or(freezer.as_ref())?.parent()
-            }
-            Self::V2(step) => step.parent(),
+            Self::V1 { cpu, memory, freezer } => cpu.as_deref().or(memory.as_deref()).or(freezer.as_deref()),
+            Self::V2(step) => Some(step),
         }
+    }
+
+    fn job(&self) -> Option<&Path> {
+        self.step()?.parent()
     }
 
     /// Every thread of the whole job. `None` without cgroups.
@@ -136,12 +147,12 @@ impl StepCgroups {
         self.job_members("cgroup.procs")
     }
 
+    pub fn step_processes(&self) -> Vec<u32> {
+        self.step().map(|step| members(step, "cgroup.procs")).unwrap_or_default()
+    }
+
     fn job_members(&self, list: &str) -> Option<Vec<u32>> {
-        // On v2, `slurm` holds the step's slurmstepd.
-        let directories = subtree(self.job()?).into_iter().filter(|directory| !directory.ends_with("slurm"));
-        let lists: String =
-            directories.filter_map(|directory| fs::read_to_string(directory.join(list)).ok()).collect();
-        Some(lists.lines().filter_map(|id| id.parse().ok()).collect())
+        Some(members(self.job()?, list))
     }
 
     /// Returns `None` if Slurm does not suspend the step through these cgroups.
