@@ -182,7 +182,7 @@ fn a_site_without_cgroups_or_slurmdbd() {
 }
 
 #[test]
-fn core_newer_run_in_job_is_noted() {
+fn newer_run_in_job_is_noted() {
     let cluster = Cluster::with_site("sed -i s/^PrologFlags=Contain/PrologFlags=RunInJob/ slurm.conf");
     let said = doctor(&cluster, "login", "--submit");
     assert!(said.contains("note epilogue PrologFlags=RunInJob") && said.contains("got a whole summary"));

@@ -3,7 +3,7 @@
 use crate::harness::{Cluster, OWN_SAMPLER, Summary};
 
 #[test]
-fn systemd_restarts_slurmd_under_a_job_and_its_journal_gets_failures() {
+fn core_systemd_restarts_slurmd_under_a_job_and_its_journal_gets_failures() {
     let cluster = Cluster::shared();
     cluster.settings("checkpoint = '1s'\nprometheus_dir = '/nowhere'");
     let script = format!(

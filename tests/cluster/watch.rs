@@ -72,9 +72,8 @@ fn core_watching_is_not_counted_and_takes_nothing_from_the_job() {
     cluster.root(&format!(
         "as-user alice rightsize watch >/home/alice/frames 2>&1 & until [ -s /home/alice/frames ]; do sleep 0.2; done
         step=$(squeue -hs -j {} -o '%i %j' | awk -F'[. ]' '/rightsize-watch/ {{last = $2}} END {{print last}}')
-        for task in $(find /sys/fs/cgroup/ -path '*/n1/*/step_'$step'/*' -name task_0 ! -path '*/memory/*'); do
-            cat /home/alice/load >$task/cgroup.procs
-        done
+        on n1 find /sys/fs/cgroup/ -path '*/step_'$step'/*' -name task_0 ! -path '*/memory/*' \
+            -exec sh -c 'cat /home/alice/load >$0/cgroup.procs' {{}} ';'
         as-user alice sh -c 'echo {planted} >burn; until [ -e burnt ]; do sleep 0.2; done; echo >go'; wait",
         job.id
     ));
