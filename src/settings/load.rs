@@ -15,6 +15,8 @@ use crate::settings::Setting;
 use crate::sys::lines::read_small;
 
 const DEFAULT_FILE: &str = "/etc/slurm/rightsize.toml";
+/// A key with this many letters added, dropped, changed or swapped is still known.
+const MAX_TYPOS: usize = 2;
 
 /// What was found where the settings file should be.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +60,7 @@ enum Fallback {
     AllOff,
     NoOutput,
     NoAccounting,
+    GpusOptIn,
 }
 
 impl Fallback {
@@ -65,15 +68,21 @@ impl Fallback {
     fn for_key(key: &[&str]) -> Self {
         let is_a_rules_switch = matches!(key, ["rules", _, "enabled"]);
         let ends = [key.first(), key.last()].map(|word| word.map(|word| word.to_ascii_lowercase()));
-        let means = |stem| ends.iter().flatten().any(|word| word.starts_with(stem));
+        let means = |name: &str| {
+            let is_like =
+                |word: &String| word.starts_with(name) || strsim::osa_distance(word, name) <= MAX_TYPOS;
+            ends.iter().flatten().any(is_like)
+        };
         if is_a_rules_switch {
             Self::Default
-        } else if means("enabl") || means("disabl") || means("partition") {
+        } else if ["enable", "disable", "partition"].into_iter().any(means) {
             Self::AllOff
         } else if means("output") {
             Self::NoOutput
         } else if means("accounting") {
             Self::NoAccounting
+        } else if means("gpu_sampling") || means("gpu_sample") {
+            Self::GpusOptIn
         } else {
             Self::Default
         }
@@ -85,6 +94,7 @@ impl Fallback {
             Self::AllOff => settings.enabled = false,
             Self::NoOutput => settings.output = Destination::Off,
             Self::NoAccounting => settings.accounting = false,
+            Self::GpusOptIn => settings.gpu_opt_in = true,
         }
     }
 
@@ -95,6 +105,7 @@ impl Fallback {
             Self::AllOff => "rightsize is off until that is mended",
             Self::NoOutput => "no summary is written until that is mended",
             Self::NoAccounting => "slurmdbd is not asked until that is mended",
+            Self::GpusOptIn => "GPUs are sampled only for jobs that ask, until that is mended",
         }
     }
 }
@@ -260,6 +271,9 @@ mod tests {
             ("Enabled = false", ""),
             ("enable = false", ""),
             ("disabled = true", ""),
+            ("enbaled = false", ""),
+            ("nabled = false", ""),
+            ("partitons = ['gpu']", ""),
             ("output = off", ""),
             ("partitions = [gpu]", ""),
             ("partitions = ['gpu', 'a b']", ""),
@@ -277,7 +291,13 @@ mod tests {
             assert!(!settings.covers(Some("gpu")), "{text}");
             assert!(problems[0].ends_with("rightsize is off until that is mended"), "{problems:?}");
         }
-        for text in ["output = 'none'", "output = false", "[rules.excess-time]\noutput = 'off'"] {
+        for text in [
+            "output = 'none'",
+            "ouput = 'off'",
+            "outptu = 'off'",
+            "output = false",
+            "[rules.excess-time]\noutput = 'off'",
+        ] {
             let (settings, problems) = load(text.as_bytes(), &[]);
             assert_eq!(
                 (settings.enabled, settings.output, problems.len()),
@@ -285,7 +305,10 @@ mod tests {
                 "{text}"
             );
         }
-        assert!(!load(b"accounting = 'no'", &[]).0.accounting);
+        assert!(
+            !load(b"accounting = 'no'", &[]).0.accounting && !load(b"acounting = false", &[]).0.accounting
+        );
+        assert!(load(b"gpu_sampling = 'optin'", &[]).0.gpu_opt_in);
         assert!(!load(b"accounting = false\nadmin_comment = true", &[]).0.admin_comment);
         assert!(load(b"interval = 'often'\n[rules.of-a-later-release]\nenabled = false", &[]).0.enabled);
     }

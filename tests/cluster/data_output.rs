@@ -44,6 +44,7 @@ fn the_jobs_own_option_forces_it_and_the_sites_setting_does_not() {
     let cluster = Cluster::shared();
     let forced = cluster.sbatch("-o forced.fa -e err --rightsize=stdout", FASTA);
     assert_eq!(Summary::at_end_of(&forced.file("forced.fa")).before, ">seq1\nACGT\n");
+    assert_eq!(cluster.sbatch("-o both.fa --rightsize=stderr", FASTA).file("both.fa"), ">seq1\nACGT\n");
     for setting in ["stdout", "stderr"] {
         cluster.settings(&format!("output = '{setting}'"));
         assert_eq!(cluster.sbatch("-o seq.fa", FASTA).file("seq.fa"), ">seq1\nACGT\n");

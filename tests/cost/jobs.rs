@@ -33,10 +33,10 @@ pub fn launch(pair: &Pair) {
 }
 
 pub fn epilogue(pair: &Pair) {
-    let ending = |options: &'static str| {
+    let ending = |script: &'static str| {
         move |cluster: &Cluster| {
             milliseconds(&cluster.alice(&format!(
-                "job=$(sbatch --parsable -w n1 --gres=gpu:8 {options} --wrap 'sleep 1.3; date +%s.%N >ended')
+                "job=$(sbatch --parsable -w n1 --gres=gpu:8 --wrap '{script} sleep 1.3; date +%s.%N >ended')
                 sleep 2.2; until [ -s /home/epilog-$job ]; do sleep 0.5; done; cat ended /home/epilog-$job"
             )))
         }
@@ -46,16 +46,12 @@ pub fn epilogue(pair: &Pair) {
         pair.compare("The same with an empty hook in our place", "ms", 11, ending(""))
     });
     pair.with.settings("min_runtime = '1s'");
-    for (tasks, columns) in [("-n1", "JobID,MaxRSS"), ("-n2", "JobID,MaxRSS,TRESUsageInTot")] {
-        pair.compare(
-            &format!("A job with {tasks} that is long enough for sacct and advice"),
-            "ms",
-            21,
-            ending(tasks),
-        );
-        let sacct = pair.with.alice(&format!("for i in $(seq 21); do echo $EPOCHREALTIME; sacct -j 1 -o {columns} >/dev/null; echo $EPOCHREALTIME; done"));
-        println!("sacct -o {columns}, ms: {}", Sample::of(milliseconds(&sacct)));
-    }
+    pair.compare("A job that is long enough for advice", "ms", 21, ending(""));
+    pair.compare("The same with an srun step, which needs sacct", "ms", 21, ending("srun"));
+    let sacct = pair.with.alice(
+        "for i in $(seq 21); do echo $EPOCHREALTIME; sacct -j 1 -o JobID,MaxRSS >/dev/null; echo $EPOCHREALTIME; done",
+    );
+    println!("sacct, ms: {}", Sample::of(milliseconds(&sacct)));
 }
 
 pub fn array(pair: &Pair) {

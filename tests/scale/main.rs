@@ -13,7 +13,7 @@ const ALL_NODES: u32 = 4096;
 fn main() {
     // The other nodes are defined, but no slurmd runs for them.
     let defined = format!(
-        "for n in $(seq {0}); do echo NodeName=c$n NodeAddr=127.0.0.1 Port=$((20000 + n)) CPUs=64 RealMemory=256000 State=DOWN; done >>slurm.conf
+        "echo NodeName=c[1-{}] CPUs=64 RealMemory=256000 State=CLOUD >>slurm.conf; echo PrivateData=cloud >>slurm.conf
         seq -f n%g {REAL_NODES} >/cluster/nodes",
         ALL_NODES - REAL_NODES
     );

@@ -6,7 +6,8 @@ use crate::harness::{Cluster, EPILOG};
 use crate::{ALL_NODES, REAL_NODES};
 
 const FAN_OUT: u32 = 32;
-const ROUNDS: u32 = 7;
+/// Each figure is the mean of this many messages.
+const MESSAGES: u32 = 100;
 /// A long run on a node with 8 GPUs has a report of about this size.
 const REPORT_BYTES: usize = 18_000;
 
@@ -51,26 +52,34 @@ fn time_the_path_to_the_first_node(cluster: &Cluster) {
         gpus.push(gpus[0].clone());
     }
 
-    // Each time is from starting a sender until the receiver has read the reports and is idle again.
+    // Senders each have their own node, so a hop takes one sender's time and the receiver's work on all messages.
     let time = |messages: u32, reports: u32| {
         let text = message(job.id, &usage, reports);
         cluster.put("/home/message", &text);
-        let times = cluster.node(
+        let printed = cluster.node(
             "n2",
             &format!(
-                r#"sampler=$(pgrep -x rightsize-sampl); for round in $(seq {ROUNDS}); do began=$EPOCHREALTIME
-                for message in $(seq {messages}); do {EPILOG} share {} n1 </home/message; done
-                while read -r _ _ state _ </proc/$sampler/stat; [ $state = R ]; do :; done
-                echo $began $EPOCHREALTIME; done | awk '{{print $2 - $1}}' | sort -n"#,
+                r#"sampler=$(pgrep -x rightsize-sampl) slurmd=$(cat /cluster/state/n1.pid)
+                ticks() {{ awk '{{sum += $14 + $15 + $16 + $17}} END {{print sum}}' /proc/{{$sampler,$slurmd}}/stat; }}
+                before=$(ticks) began=$EPOCHREALTIME
+                for message in $(seq {MESSAGES}); do {EPILOG} share {} n1 </home/message; done
+                ended=$EPOCHREALTIME; sleep 1; echo $began $ended $before $(ticks) $(getconf CLK_TCK)"#,
                 job.id
             ),
         );
-        let median: f64 = times.lines().nth(ROUNDS as usize / 2).unwrap().parse().unwrap();
+        let numbers: Vec<f64> = printed.split_whitespace().map(|number| number.parse().unwrap()).collect();
+        let [began, ended, before, after, ticks_a_second] = numbers[..] else { panic!("{printed}") };
+        let sending = (ended - began) / f64::from(MESSAGES);
+        let receiving = (after - before) / ticks_a_second / f64::from(MESSAGES);
+        let hop = sending + receiving * f64::from(messages);
         println!(
-            "{messages} in a row, each of {reports} reports and {} KB: {median:.3} s",
-            text.len() / 1000
+            "A message of {reports} reports and {} KB: {:.1} ms to start a sender and send it, and {:.1} ms of the \
+            receiving node's CPU. With {messages} of them: {hop:.2} s",
+            text.len() / 1000,
+            sending * 1000.0,
+            receiving * 1000.0
         );
-        median
+        hop
     };
     // The longest path has three hops, since the first node's first three children have two levels below them.
     let one_level = FAN_OUT + 1;
@@ -81,7 +90,7 @@ fn time_the_path_to_the_first_node(cluster: &Cluster) {
     // The other branches reach the first node while the upper relays are still being filled, and are no larger.
     let into_first_node = time(deep_branches, two_levels);
     println!(
-        "{ALL_NODES} nodes, along the longest path and with each node's senders taking turns: {:.2} s",
+        "{ALL_NODES} nodes, along the longest path with one core on each node: {:.2} s",
         into_lower_relay + into_upper_relay + into_first_node
     );
     cluster.alice("touch stop");

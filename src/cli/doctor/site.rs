@@ -92,7 +92,7 @@ pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
     checks.extend((more > 0).then(|| Check::Note(format!("And {more} more like these."))));
     let rules_off: Vec<&str> = settings.policy.off.iter().map(|rule| rule.name()).collect();
     let notes = [
-        (!settings.enabled).then(|| "enabled = false: nothing is measured.".into()),
+        (!settings.enabled).then(|| "Rightsize is off, so nothing is measured.".into()),
         (settings.enabled && !rules_off.is_empty()).then(|| {
             format!(
                 "Only these rules are off: {}. To turn everything off, `enabled = false` must stand above the first table.",

@@ -1,7 +1,6 @@
 //! One message for a job's socket on other nodes. A dead or frozen slurmd blocks its sending for many seconds,
 //! so that is always done on a thread that can be left behind.
 
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,43 +18,40 @@ use crate::sys::clock::{self, Deadline, Started};
 const FIRST_PAUSE: Duration = Duration::from_millis(60);
 const PAUSE_GROWTH: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// A relay gets this share of the deadline to take a message, before the node above it is tried.
-const RELAY_SHARE: f64 = 0.1;
+/// A relay that refuses a message gets it again after this share of the deadline, before the node above it is tried.
+const RELAY_PAUSE_SHARE: f64 = 0.05;
 
-#[derive(Clone)]
 pub struct OutgoingMessage {
     slurm: &'static dyn Libslurm,
     socket: String,
-    reports: Arc<Reports>,
+    reports: Reports,
     made_at: Seconds,
 }
 
 impl OutgoingMessage {
     pub fn new(slurm: &'static dyn Libslurm, job: u32, reports: Reports) -> Self {
         let socket = JobDirectory::of(job).peers().to_string_lossy().into_owned();
-        Self { slurm, socket, reports: Arc::new(reports), made_at: clock::uptime() }
+        Self { slurm, socket, reports, made_at: clock::uptime() }
     }
 
     /// Starts delivering it to the first of `route` that takes it. The last is tried for as long as it may listen.
+    ///
+    /// A relay that is slow is waited for. To go round it would bring a crowded cluster's messages all to one node.
     pub fn deliver(self, route: Vec<String>, schedule: Schedule) -> Started<Result<(), String>> {
         Started::new(move || {
             let Some((last, relays)) = route.split_last() else { return Ok(()) };
-            let is_taken_by = |relay: &String| {
-                let (message, relay) = (self.clone(), relay.clone());
-                let patience = Deadline::after(schedule.length.mul_f64(RELAY_SHARE));
-                let try_twice = move || {
-                    message.send(&relay).or_else(|_| {
-                        thread::sleep(patience.left() / 2);
-                        message.send(&relay)
-                    })
-                };
-                // A relay that is merely busy answers late, and then a second copy does no harm.
-                patience
-                    .later_by(patience.left())
-                    .run(try_twice)
-                    .is_some_and(|outcome| outcome.is_ok_and(|took| took < LONGEST_STALL))
+            let pause = schedule.length.mul_f64(RELAY_PAUSE_SHARE);
+            let by_relay = relays.iter().find_map(|relay| Some((relay, self.try_twice(relay, pause).ok()?)));
+            let (taker, took) = match by_relay {
+                Some(taken) => taken,
+                None => (last, self.keep_trying(last, schedule.late)?),
             };
-            if relays.iter().any(is_taken_by) { Ok(()) } else { self.make_sure_of(last, schedule.late) }
+            // A receiver gives up a delivery that stalls, and only the time that it took shows this to the sender.
+            // The second copy may fail, since a receiver that got the first may have stopped listening.
+            if took >= LONGEST_STALL {
+                let _ = self.send(taker);
+            }
+            Ok(())
         })
     }
 
@@ -64,13 +60,16 @@ impl OutgoingMessage {
         Started::new(move || self.keep_trying(&nodes, retry_until));
     }
 
-    /// A receiver gives up a delivery that stalls, and only the time that it took shows this to the sender.
-    fn make_sure_of(&self, node: &str, deadline: Deadline) -> Result<(), String> {
-        if self.keep_trying(node, deadline)? >= LONGEST_STALL {
-            // A receiver that got the first copy may have stopped listening.
-            let _ = self.send(node);
-        }
-        Ok(())
+    /// A first try that has itself taken the length of the pause gets no second.
+    fn try_twice(&self, node: &str, pause: Duration) -> Result<Duration, String> {
+        let second_try = Deadline::after(pause);
+        self.send(node).or_else(|error| {
+            if second_try.has_passed() {
+                return Err(error);
+            }
+            thread::sleep(second_try.left());
+            self.send(node)
+        })
     }
 
     fn keep_trying(&self, nodes: &str, deadline: Deadline) -> Result<Duration, String> {
@@ -87,7 +86,7 @@ impl OutgoingMessage {
     /// Returns how long slurmd took over it.
     fn send(&self, nodes: &str) -> Result<Duration, String> {
         let waited = clock::uptime() - self.made_at;
-        let data = encode(&Reports { sent_at: clock::now(), waited, ..Reports::clone(&self.reports) });
+        let data = encode(&Reports { sent_at: clock::now(), waited, ..self.reports.clone() });
         let began = Instant::now();
         self.slurm.forward(nodes, &self.socket, &data)?;
         Ok(began.elapsed())

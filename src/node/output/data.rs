@@ -25,10 +25,14 @@ const DATA_EXTENSIONS: &[&str] = &[
 const SIGNATURES: &[&str] = &[
     "##fileformat=", "##gff-version", "##maf", "@HD\t", "@SQ\t", "# STOCKHOLM", "#NEXUS", "CLUSTAL ", "LOCUS       ",
     "HEADER    ", "ATOM   ", "CRYST1 ", "%%MatrixMarket", "%YAML", "%!PS", "<?xml", "<!DOCTYPE", "<!doctype",
+    "track name=", "track type=", "browser position ",
 ];
 
 /// Cromwell gives a task's two streams to the workflow as values, and `ReFrame` matches its checks against both.
 const ENGINE_JOB_PREFIXES: [&str; 2] = ["cromwell_", "rfm_"];
+
+/// Rows with this many cells between tabs are a table even if their lengths differ, as SAM's do.
+const WIDER_THAN_A_LOG: usize = 5;
 
 /// What a file's name, or its job's, says about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,21 +79,34 @@ impl Ends {
         let head = String::from_utf8_lossy(&self.head);
         let head = head.trim_start_matches('\u{feff}').trim_start_matches(['\r', '\n']);
         let lines: Vec<&str> = head.lines().filter(|line| !line.trim().is_empty()).collect();
-        let whole_lines = &lines[..lines.len().saturating_sub(self.is_cut.into())];
-        let rows: Vec<&str> = whole_lines.iter().copied().filter(|line| !line.starts_with('#')).collect();
-        // A lone row or a bare count is what many a script logs, so it counts only under a name of the user's own.
-        let least = if naming == Naming::Log { 2 } else { 1 };
+        let rows = rows_of(&lines, self.is_cut);
+        // A lone row or a bare count is what many a script logs, so it counts only under a name of the user's own,
+        // or where rows are so wide that the head holds no more.
+        let has_wide_rows = self.is_cut && lines.len() <= 2;
+        let least = if naming == Naming::Log && !has_wide_rows { 2 } else { 1 };
 
         naming == Naming::Data
             || self.are_binary()
             || SIGNATURES.iter().any(|signature| head.starts_with(signature))
             || is_json(head, self.is_cut)
             || is_markup(head, &self.tail)
+            || (naming != Naming::Log && is_yaml(&lines))
             || is_fasta(&lines)
             || is_fastq(&lines)
             || (rows.len() >= least
                 && (is_matrix(&rows, least) || b",\t;|".iter().any(|&d| is_table(&rows, d))))
     }
+}
+
+/// Leaves out comments, and the line that the head's end has cut. Of a first line that is cut, the whole cells stay.
+fn rows_of<'a>(lines: &[&'a str], is_cut: bool) -> Vec<&'a str> {
+    let mut rows: Vec<&str> = lines.to_vec();
+    let cut_line = if is_cut { rows.pop() } else { None };
+    rows.retain(|line| !line.starts_with('#'));
+    if rows.is_empty() {
+        rows.extend(cut_line.and_then(|line| Some(line.rsplit_once([',', '\t', ';', '|', ' '])?.0)));
+    }
+    rows
 }
 
 /// Logs hold colour codes, progress bars and legacy encodings, but no NUL, and other control bytes only in valid text.
@@ -119,6 +136,12 @@ fn is_markup(head: &str, tail: &[u8]) -> bool {
     opens_a_tag && last_tag.ends_with('>') && (last_tag.starts_with('/') || last_tag.ends_with("/>"))
 }
 
+/// Without its opening mark, YAML looks just like a log.
+fn is_yaml(lines: &[&str]) -> bool {
+    let is_entry = |line: &str| line.starts_with("- ") || line.contains(": ") || line.ends_with(':');
+    matches!(lines, ["---", first, ..] if is_entry(first))
+}
+
 fn is_fasta(lines: &[&str]) -> bool {
     // R's echo and many scripts' banners start with "> " or ">>".
     let is_header = |line: &&str| line.strip_prefix('>').is_some_and(|name| !name.starts_with('>'));
@@ -144,6 +167,11 @@ fn is_number(cell: &str) -> bool {
     cell.trim().parse::<f64>().is_ok()
 }
 
+/// Such as `80 %` or `512 MiB`.
+fn has_unit(cell: &str) -> bool {
+    cell.trim().split_once(' ').is_some_and(|(number, unit)| is_number(number) && !unit.contains(' '))
+}
+
 /// Columns of numbers between spaces, perhaps under a row of headings.
 fn is_matrix(rows: &[&str], least_columns: usize) -> bool {
     let width = rows[0].split_whitespace().count();
@@ -156,19 +184,32 @@ fn is_matrix(rows: &[&str], least_columns: usize) -> bool {
 /// Sentences and a logger's time stamps can have as many commas on each line too, so that alone proves nothing.
 fn is_table(rows: &[&str], delimiter: u8) -> bool {
     let text = rows.join("\n");
-    let mut reader =
-        csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(text.as_bytes());
-    // The reader refuses rows of different lengths.
-    let Ok(records) = reader.records().collect::<Result<Vec<_>, _>>() else { return false };
+    let mut options = csv::ReaderBuilder::new();
+    options.has_headers(false).flexible(true).delimiter(delimiter);
+    let records: Vec<_> = options.from_reader(text.as_bytes()).into_records().flatten().collect();
     let Some((first, body)) = records.split_first().filter(|(first, _)| first.len() > 1) else {
         return false;
     };
+    // R leaves out the heading of its row names.
+    let is_even = |width| body.iter().all(|record| record.len() == width);
+    let has_optional_cells =
+        delimiter == b'\t' && records.iter().all(|record| record.len() >= WIDER_THAN_A_LOG);
+    if !(is_even(first.len()) || is_even(first.len() + 1) || has_optional_cells) {
+        return false;
+    }
 
-    let is_numeric = |column| !body.is_empty() && body.iter().all(|record| is_number(&record[column]));
-    let has_labels = first.iter().any(|cell| cell.contains(": ") || cell.trim_end().ends_with([':', '=']));
+    let is_numeric = |(column, heading): (usize, &str)| {
+        let is_figure = |cell: &str| is_number(cell) || (has_unit(cell) && !has_unit(heading));
+        !body.is_empty() && body.iter().all(|record| record.get(column).is_some_and(is_figure))
+    };
+    // SAM and GFF have one or two such cells among many.
+    let labels = first
+        .iter()
+        .filter(|cell| cell.contains(": ") || cell.contains('=') || cell.trim_end().ends_with(':'));
+    let has_labels = labels.count() * 4 >= first.len();
     let is_tight = records.iter().flatten().all(|cell| !cell.starts_with(' '));
     let reads_as_prose = rows[0].contains(' ') && rows[0].contains(|c: char| c.is_ascii_digit());
-    !has_labels && ((0..first.len()).any(is_numeric) || (is_tight && !reads_as_prose))
+    !has_labels && (first.iter().enumerate().any(is_numeric) || (is_tight && !reads_as_prose))
 }
 
 #[cfg(test)]
@@ -190,6 +231,8 @@ mod tests {
         let long_json = format!("[{}1]", "{\"loss\": NaN, \"caf\u{e9}\": [1.5e3, true]},\n".repeat(300));
         let long_table = "sample,site,depth\n".to_owned() + &"s 1,\"Paris, left bank\",12\n".repeat(300);
         let long_read = format!("@read1\n{}\n+\n", "ACGT".repeat(2000));
+        let wide_table = |delimiter: &str, cells| (vec!["-1.25e3"; cells].join(delimiter) + "\n").repeat(3);
+        let (wide, wider, wide_matrix) = (wide_table(",", 300), wide_table("\t", 900), wide_table(" ", 900));
         let noise: Vec<u8> = (1..=255).collect();
         for content in [
             b">seq1\nACGT\n".as_slice(),
@@ -208,6 +251,13 @@ mod tests {
             b"a;b\n1,5;2,5\n",
             b"# made by a tool\nchr1\t10\t20\nchr2\t5\t9\n",
             long_table.as_bytes(),
+            wide.as_bytes(),
+            wider.as_bytes(),
+            wide_matrix.as_bytes(),
+            b"name, util [%]\nA100, 80 %\nA100, 81 %\n",
+            b"baseMean\tlfc\ng1\t1.0\t2\ng2\t3.0\t4\n",
+            b"r1\t99\tc\t7\t30\t4M\t=\t9\t6\tACGT\tII=I\nr2\t0\tc\t9\t30\t4M\t*\t0\t0\tACGT\tIIII\tNM:i:0\n",
+            b"track name=peaks\nchr1\t10\t20\n",
             b"t energy\n0 -1.5e3\n1 -1.6e3\n",
             b"\x1f\x8b\x08\x00",
             &noise,
@@ -219,6 +269,8 @@ mod tests {
     #[test]
     fn logs_are_not_data_under_any_name() {
         let latin1 = b"caf\xe9 ".repeat(20);
+        let long_options = format!("Namespace({})\ntraining\n", "rate=0.1, ".repeat(500));
+        let long_bar = "\r 50%|#####     | 5/10 [00:01<00:01, 4.2it/s]".repeat(200);
         for content in [
             b"".as_slice(),
             b"hello\n",
@@ -239,6 +291,10 @@ mod tests {
             b"\x1b[32m 50%|\xe2\x96\x88\xe2\x96\x88 |\r\x1b[0m",
             b"\x96\x88 cut",
             &latin1,
+            long_options.as_bytes(),
+            long_bar.as_bytes(),
+            b"epoch=1,loss=0.5\nepoch=2,loss=0.4\n",
+            b"1 done, 2 left\n2 done, 1 left\n",
         ] {
             assert!(!is_data("result.txt", content), "{}", String::from_utf8_lossy(content));
         }
@@ -246,7 +302,7 @@ mod tests {
 
     #[test]
     fn a_bare_result_is_data_unless_the_file_is_named_as_a_log() {
-        for content in ["42\n", "1\n2\n3\n", "a,b,c\n"] {
+        for content in ["42\n", "1\n2\n3\n", "a,b,c\n", "---\na: 1\n"] {
             assert!(is_data("count.out", content) && is_data("answer", content), "{content}");
             assert!(!["slurm-9_1.out", "train-71.out", "a.log"].iter().any(|name| is_data(name, content)));
         }

@@ -6,7 +6,7 @@
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
-use std::{env, io};
+use std::{env, io, thread};
 
 use super::ffi::{self, Spank};
 use super::options::Options;
@@ -20,7 +20,12 @@ use crate::model::messages::{Message, Origin, SamplerSetup, StepEnd, StepStart, 
 use crate::model::{Exit, StepId};
 use crate::node::{JobDirectory, POSITION_VARIABLE, site_settings};
 use crate::settings::Settings;
+use crate::sys::clock::Deadline;
 use crate::sys::own_program::SAMPLER;
+
+/// Another of slurmstepd's threads can lend the whole process to the user, as Slurm 24.11's does while the extern
+/// step ends. A message waits this long for that to pass.
+const LENT_TIME: Duration = Duration::from_millis(100);
 
 pub struct Step {
     job: u32,
@@ -97,7 +102,15 @@ impl Step {
 
     /// A sampler that was never started, or was stopped on purpose, has left a note, and is no new failure.
     fn tell(&self, message: &Message, fds: &[BorrowedFd<'_>]) {
-        if let Err(error) = self.directory.tell(message, fds)
+        let deadline = Deadline::after(LENT_TIME);
+        let mut outcome = self.directory.tell(message, fds);
+        while outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+            && !deadline.has_passed()
+        {
+            thread::sleep(LENT_TIME / 50);
+            outcome = self.directory.tell(message, fds);
+        }
+        if let Err(error) = outcome
             && error.kind() != io::ErrorKind::NotFound
             && self.directory.failure().is_none()
         {

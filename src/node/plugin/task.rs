@@ -115,9 +115,13 @@ fn send_output(sender: &OwnedFd, choice: OutputChoice) -> io::Result<()> {
     };
     let Some(FileMark { path, device, inode }) = mark_of(chosen)? else { return Ok(()) };
     let is_separate = |errors: &FileMark| (errors.device, errors.inode) != (device, inode);
-    let errors = mark_of(stderr.as_fd())?.filter(|errors| is_separate(errors) && !choice.is_forced);
+    // Who asks for the error file does not mean the output, even if the two are one file.
+    let is_forced = choice.is_forced
+        && (choice.destination == Destination::Stdout
+            || mark_of(stdout.as_fd())?.as_ref().is_none_or(is_separate));
+    let errors = mark_of(stderr.as_fd())?.filter(|errors| is_separate(errors) && !is_forced);
     let descriptors: Vec<_> = errors.iter().map(|_| stderr.as_fd()).chain([chosen]).collect();
-    let mark = OutputMark { path, device, inode, is_forced: choice.is_forced, errors };
+    let mark = OutputMark { path, device, inode, is_forced, errors };
     socket::send(sender, &encode(&mark), &descriptors)
 }
 
