@@ -8,7 +8,7 @@ use std::iter;
 use crate::model::messages::Origin;
 use crate::slurm::hostlist;
 
-/// A node whose relay is dead goes to the relay's parent, which can double this.
+/// A dead relay's children go to its parent, and a slow delivery is made twice. Either can double this.
 const FAN_OUT: usize = 32;
 
 /// Returns the job's nodes as a step has named them. If it named only the first, this node goes straight there.

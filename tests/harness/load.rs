@@ -30,9 +30,12 @@ fn counts(statistics: &str, is_wanted: impl Fn(&str) -> bool) -> BTreeMap<String
 }
 
 /// Returns a site's lines that add real nodes, up to `n{last}`.
+///
+/// The controller takes a node that was slow to start for silent until its next ping, so pings are made frequent.
 pub fn more_nodes(last: u32) -> String {
     format!(
-        "for n in $(seq 3 {last}); do echo NodeName=n$n Port=$((17000 + n)) CPUs=16 RealMemory=64000 Gres=gpu:a100:4 Features=first; done >>slurm.conf"
+        "for n in $(seq 3 {last}); do echo NodeName=n$n Port=$((17000 + n)) CPUs=16 RealMemory=64000 Gres=gpu:a100:4 Features=first; done >>slurm.conf
+        echo SlurmdTimeout=90 >>slurm.conf"
     )
 }
 
