@@ -59,11 +59,11 @@ fn time_the_path_to_the_first_node(cluster: &Cluster) {
         let printed = cluster.node(
             "n2",
             &format!(
-                r#"sampler=$(pgrep -x rightsize-sampl) slurmd=$(cat /cluster/state/n1.pid)
+                r"sampler=$(pgrep -x rightsize-sampl) slurmd=$(cat /cluster/state/n1.pid)
                 ticks() {{ awk '{{sum += $14 + $15 + $16 + $17}} END {{print sum}}' /proc/{{$sampler,$slurmd}}/stat; }}
                 before=$(ticks) began=$EPOCHREALTIME
                 for message in $(seq {MESSAGES}); do {EPILOG} share {} n1 </home/message; done
-                ended=$EPOCHREALTIME; sleep 1; echo $began $ended $before $(ticks) $(getconf CLK_TCK)"#,
+                ended=$EPOCHREALTIME; sleep 1; echo $began $ended $before $(ticks) $(getconf CLK_TCK)",
                 job.id
             ),
         );
