@@ -148,7 +148,7 @@ fn accounting_the_store_the_settings_and_the_controller() {
     check(
         &cluster,
         "true",
-        &["FIX settings /etc/slurm/rightsize.toml:4: interval:", "enabled = false"],
+        &["FIX settings /etc/slurm/rightsize.toml:4: interval:", "Rightsize is off"],
         "true",
     );
     cluster.settings("");
