@@ -41,6 +41,7 @@ pub struct Site {
     /// The controller's `slurm.conf` and `cgroup.conf`.
     config: BTreeMap<String, String>,
     pub nodes: Vec<SiteNode>,
+    pub partitions: Vec<String>,
 }
 
 pub struct SiteNode {
@@ -59,6 +60,10 @@ impl Site {
         Ok(Self {
             config: show("config")?.lines().filter_map(pair).collect(),
             nodes: show("node")?.lines().filter_map(node).collect(),
+            partitions: show("partition")?
+                .lines()
+                .filter_map(|line| field(line, "PartitionName").map(Into::into))
+                .collect(),
         })
     }
 

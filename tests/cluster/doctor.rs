@@ -151,6 +151,10 @@ fn accounting_the_store_the_settings_and_the_controller() {
         &["FIX settings /etc/slurm/rightsize.toml:4: interval:", "Rightsize is off"],
         "true",
     );
+    cluster.settings("partitions = ['main', 'gpus']");
+    check(&cluster, "true", &["FIX settings partitions: this cluster has no partition gpus"], "true");
+    cluster.settings("partitions = ['main']");
+    check(&cluster, "true", &["Only jobs in main are measured", "status 0"], "true");
     cluster.settings("");
     assert!(doctor(&cluster, "login", "--submit --wait 1s -- --hold").contains("and was cancelled"));
     check(

@@ -22,7 +22,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
     let host = host_name();
-    let (settings, problems) = Settings::load(&settings::plugin_arguments());
+    let (settings, mut problems) = Settings::load(&settings::plugin_arguments());
     let deadline = Deadline::after(LONGEST_WAIT);
     let release = Release::installed(deadline);
     let site = Site::query(deadline);
@@ -43,6 +43,7 @@ pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
             checks.push(("epilogue", site::epilogue(site)));
             checks.push(("cgroups", site::cgroups(site, here.is_some())));
             checks.push(("GPUs", gpus::check(site, here)));
+            problems.extend(site::unknown_partitions(&settings, site));
         }
         Err(error) => checks.push((
             "Slurm",

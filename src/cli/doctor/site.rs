@@ -85,6 +85,12 @@ pub fn store(settings: &Settings) -> Check {
     }
 }
 
+/// A misspelt name is a valid setting, which leaves the partition that was meant unmeasured.
+pub fn unknown_partitions(settings: &Settings, site: &Site) -> Vec<String> {
+    let unknown = settings.partitions.iter().filter(|name| !site.partitions.contains(name));
+    unknown.map(|name| format!("partitions: this cluster has no partition {name}")).collect()
+}
+
 pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
     let more = problems.split_off(problems.len().min(SETTINGS_SHOWN)).len();
     let mut checks: Vec<_> =
