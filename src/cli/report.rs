@@ -13,7 +13,7 @@ use crate::history::catalog::{Catalog, Entry};
 use crate::history::selection::{Selector, ensure_known, select};
 use crate::history::{GroupKind, sources};
 use crate::import::gpu_log::{self, GpuLog};
-use crate::model::{Inventory, JobId, JobState, Run, Seconds};
+use crate::model::{Inventory, JobId, JobState, Run};
 use crate::render::html::{self, Section};
 use crate::render::{self, json};
 use crate::settings::Settings;
@@ -21,8 +21,6 @@ use crate::sys::parallel;
 
 /// From this many jobs on, a file that was read whole gets a line for each.
 const MANY: usize = 30;
-/// How far back the latest job is looked for, in turn.
-const SEARCH_DAYS: [f64; 3] = [1.0, 14.0, 180.0];
 
 pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()> {
     let mut selectors = crate::cli::job_names::parse_all(&options.jobs)?;
@@ -41,7 +39,7 @@ pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()
         saved_runs(path)?
     } else {
         if selectors.is_empty() {
-            selectors.push(latest(settings)?);
+            selectors.push(Selector(JobId::plain(sources::latest(settings, &Terminal)?)));
         }
         with_running(sources::named(&selectors, false, settings, &Terminal), &selectors, &settings.policy)?
     };
@@ -118,24 +116,6 @@ fn read_log(path: &Path, columns: Option<&str>) -> Result<GpuLog> {
         warn(format_args!("{}: {warning}", path.display()));
     }
     Ok(log)
-}
-
-fn latest(settings: &Settings) -> Result<Selector> {
-    let mut failure = None;
-    for days in SEARCH_DAYS {
-        match sources::recent(Seconds(days * 86_400.0), false, settings, &Terminal) {
-            Ok(catalog) => {
-                let finished = catalog.entries().into_iter().filter(|entry| entry.is_finished());
-                if let Some(entry) = finished.max_by_key(|entry| (entry.ended_at().0 as i64, entry.id().raw))
-                {
-                    return Ok(Selector(JobId::plain(entry.id().submitted())));
-                }
-            }
-            Err(error) => failure = Some(error),
-        }
-    }
-    Err(failure
-        .unwrap_or_else(|| anyhow::anyhow!("you have no finished job from the last {} days", SEARCH_DAYS[2])))
 }
 
 fn print_one(part: Assessment, options: &Report, out: &mut Output) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Observer;
 use super::catalog::Catalog;
@@ -26,6 +26,9 @@ const SEARCH_WAIT: Duration = Duration::from_secs(300);
 /// With the job's record at hand, accounting only adds its steps.
 const STORED_WAIT: Duration = Duration::from_secs(3);
 const INVENTORY_TIME: Duration = Duration::from_secs(5);
+const LONGEST_SEARCH_DAYS: f64 = 180.0;
+/// A record is stored within this time of its job's end, even if it waits for late nodes.
+const STORING_DELAY: Seconds = Seconds(300.0);
 
 /// A saved file may be from another cluster, so neither the store nor this cluster's limits apply to it.
 pub fn saved(input: impl Read, path: &Path, observer: &'static dyn Observer) -> Result<Catalog> {
@@ -63,6 +66,39 @@ pub fn named(
     }
     let rows = sacct::query(&["--jobs".into(), ids.join(",")], JOB_WAIT, observer.asking_accounting());
     combine(stored, rows, inventory, observer)
+}
+
+/// Returns the id that `sbatch` printed for the caller's job that ended last.
+pub fn latest(settings: &Settings, observer: &'static dyn Observer) -> Result<u32> {
+    let last_stored = own_store(settings).and_then(|store| store.last_written());
+    let mut failure = None;
+    for period in search_periods(last_stored.map(|time| clock::now().since(time))) {
+        match recent(period, false, settings, observer) {
+            Ok(catalog) => {
+                let finished = catalog.entries().into_iter().filter(|entry| entry.is_finished());
+                if let Some(entry) = finished.max_by_key(|entry| (entry.ended_at().0 as i64, entry.id().raw))
+                {
+                    return Ok(entry.id().submitted());
+                }
+            }
+            Err(error) => failure = Some(error),
+        }
+    }
+    Err(failure
+        .unwrap_or_else(|| anyhow!("you have no finished job from the last {LONGEST_SEARCH_DAYS} days")))
+}
+
+/// Returns how far back the latest job is looked for, in turn. One period just takes in the store's last record,
+/// so that the many runs before it need not be read.
+fn search_periods(store_age: Option<Seconds>) -> Vec<Seconds> {
+    let mut periods = [1.0, 14.0, LONGEST_SEARCH_DAYS].map(|days| Seconds(days * 86_400.0)).to_vec();
+    if let Some(age) = store_age {
+        let period = Seconds(age.0.max(0.0) + STORING_DELAY.0);
+        if let Some(place) = periods.iter().position(|&longer| longer > period) {
+            periods.insert(place, period);
+        }
+    }
+    periods
 }
 
 /// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.
@@ -125,6 +161,10 @@ fn combine(
     Ok(catalog)
 }
 
+fn own_store(settings: &Settings) -> Option<Store> {
+    Store::of(&Account::current()?, &settings.store)
+}
+
 fn cached_inventory() -> Inventory {
     let account = Account::current();
     let cache = account.as_ref().map(|account| {
@@ -155,7 +195,7 @@ fn stored_here(
 ) -> (Vec<Run>, Inventory) {
     let inventory = thread::spawn(cached_inventory);
     let mut runs = Vec::new();
-    if let Some(store) = Account::current().and_then(|account| Store::of(&account, &settings.store)) {
+    if let Some(store) = own_store(settings) {
         store.scan(
             from,
             is_wanted,
@@ -168,4 +208,22 @@ fn stored_here(
         runs.retain(|run| run.submission.cluster.as_ref().is_none_or(|its| its.eq_ignore_ascii_case(&here)));
     }
     (runs, inventory)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_search_for_the_latest_job_stops_at_the_stores_last_record_before_it_goes_further() {
+        let minutes = |age: Option<f64>| -> Vec<f64> {
+            search_periods(age.map(|age| Seconds(age * 60.0))).iter().map(|period| period.0 / 60.0).collect()
+        };
+        assert_eq!(minutes(None), [1440.0, 20_160.0, 259_200.0]);
+        assert_eq!(minutes(Some(60.0)), [65.0, 1440.0, 20_160.0, 259_200.0]);
+        assert_eq!(minutes(Some(3000.0)), [1440.0, 3005.0, 20_160.0, 259_200.0]);
+        // The file server's clock may be ahead, and the store may be older than any search.
+        assert_eq!(minutes(Some(-30.0)), [5.0, 1440.0, 20_160.0, 259_200.0]);
+        assert_eq!(minutes(Some(300_000.0)), minutes(None));
+    }
 }

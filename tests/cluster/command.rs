@@ -109,6 +109,35 @@ fn snakemake_rules_are_known_though_accounting_keeps_no_comments() {
 }
 
 #[test]
+fn the_latest_job_is_found_whenever_the_store_was_last_written() {
+    let cluster = Cluster::with_site("");
+    let latest =
+        || cluster.json("rightsize --json")["jobs"][0]["id"].as_str().unwrap().parse::<u32>().unwrap();
+    let stored = cluster.sbatch("", "true");
+    // The record becomes that of a run three days ago. Pruning can write to its file later.
+    let mut record = stored.records(1).remove(0);
+    for time in ["/key/ended_at", "/parts/0/job/started_at"] {
+        let time = record.pointer_mut(time).unwrap();
+        *time = json!(time.as_f64().unwrap() - 3.0 * 86_400.0);
+    }
+    cluster.alice("rm .local/state/rightsize/*.jsonl");
+    let file = "/home/alice/.local/state/rightsize/2020-01.n1.jsonl";
+    cluster.put(file, format!("{record}\n"));
+    cluster.root("daemon stop slurmdbd");
+    for written in ["3 days ago", "now", "tomorrow"] {
+        cluster.root(&format!("touch -d '{written}' {file}"));
+        assert_eq!(latest(), stored.id, "{written}");
+    }
+
+    cluster.root(&format!("daemon start slurmdbd; touch -d '3 days ago' {file}"));
+    cluster.settings("enabled = false");
+    let only_accounted = cluster.sbatch("", "sleep 1");
+    // The controller takes some seconds to find slurmdbd again.
+    cluster.wait_until(&format!("sacct -nX -o state -j {} | grep -q COMPLETED", only_accounted.id));
+    assert_eq!(latest(), only_accounted.id);
+}
+
+#[test]
 fn without_the_plugin_it_works_from_sacct_in_any_form() {
     let cluster = Cluster::with_site(": >plugstack.conf; echo JobAcctGatherFrequency=1 >>slurm.conf");
     let job =

@@ -122,6 +122,11 @@ impl Store {
         Ok(files)
     }
 
+    /// Returns when a file was last written to, which is soon after the latest stored job's end.
+    pub fn last_written(&self) -> Option<UnixTime> {
+        self.files().ok()?.last().map(StoredFile::modified_at)
+    }
+
     /// Passes on each record whose key is wanted, from the files that have been written to since `from`. What cannot
     /// be read is reported to `warn` and skipped.
     pub fn scan(
