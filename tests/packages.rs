@@ -124,8 +124,10 @@ fn a_clone_installs_the_plugin_and_cargo_the_command_alone() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path().display();
     // The compiled dependencies are copied, so that this build neither repeats nor disturbs the checkout's.
+    // Optimising the product would take most of the test's time, and has no bearing on how it is installed.
     shell(&format!(
         "git clone -q file://$PWD {folder}/clone; mkdir {folder}/target; cp -a $CARGO_TARGET_DIR/release {folder}/target/
+        cd {folder}; mkdir .cargo; echo 'profile.release.package.slurm-rightsize.opt-level = 0' >.cargo/config.toml
         CARGO_TARGET_DIR={folder}/target {folder}/clone/packaging/install --prefix /opt/site --destdir {folder}/image
         tar -C {folder}/image -cf {folder}/image.tar opt"
     ));

@@ -2,7 +2,7 @@
 # What every script under ci/ shares: paths, messages and package installation.
 
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-# Downloads live outside the checkout, so that a fresh clone finds them warm.
+# Downloads and compiled dependencies live outside the checkout, so that a fresh clone finds them warm.
 cache=${RIGHTSIZE_CI_CACHE:-/var/cache/slurm-rightsize-ci}
 build=$repo/target/ci
 export repo cache build

@@ -7,13 +7,43 @@ use_slurm() {
   oldest=$("$repo/ci/tree" 22.05)
   triple=$(rustc -vV | sed -n 's/^host: //p' | tr 'a-z-' 'A-Z_')
   # Linking against the oldest tree's C library makes programs that run in every tree, and on a newer host.
+  # Cargo builds everything again if the linker's path changes, so that path is not the checkout's.
+  printf '#!/bin/sh\nexec cc --sysroot="%s" "$@"\n' "$oldest" >"$cache/cc.$$"
+  chmod +x "$cache/cc.$$"
+  mv "$cache/cc.$$" "$cache/cc"
   mkdir -p "$build"
-  printf '#!/bin/sh\nexec cc --sysroot="%s" "$@"\n' "$oldest" >"$build/cc.new"
-  chmod +x "$build/cc.new"
-  cmp -s "$build/cc.new" "$build/cc" || mv "$build/cc.new" "$build/cc"
   SLURM_PREFIX=$("$repo/ci/tree" "$1")/usr
-  export "CARGO_TARGET_${triple}_LINKER=$build/cc" CC=$build/cc SLURM_PREFIX SLURM_RUNTIME_PREFIX=/usr
+  export "CARGO_TARGET_${triple}_LINKER=$cache/cc" CC=$cache/cc SLURM_PREFIX SLURM_RUNTIME_PREFIX=/usr
   export CARGO_TARGET_DIR=$build/cargo-$1
+  # Little of the product differs between Slurm's releases, so one's build makes the next one's quick.
+  export CARGO_PROFILE_RELEASE_INCREMENTAL=${CARGO_PROFILE_RELEASE_INCREMENTAL:-true}
+}
+
+# Prints the folder in which the dependencies are kept for later checkouts, compiled by this compiler.
+kept_dependencies() {
+  echo "$cache/dependencies/$({ rustc -vV && cat "$repo"/Cargo.{toml,lock}; } | sha256sum | cut -c1-16)"
+}
+
+# Gives a checkout that has built nothing the dependencies that an earlier one compiled.
+borrow_dependencies() {
+  local kept
+  kept=$(kept_dependencies)
+  [[ -e $build/cargo-22.05 || ! -d $kept ]] || cp -a "$kept/." "$build/"
+}
+
+# Keeps this checkout's compiled dependencies in place of any others, and nothing of the product itself.
+keep_dependencies() {
+  local kept new=$cache/dependencies/new folder profile
+  kept=$(kept_dependencies)
+  [[ ! -d $kept ]] || return 0
+  rm -rf "$cache/dependencies" && mkdir -p "$new"
+  tar -C "$build" --exclude incremental --format posix -c cargo-22.05 cargo-lacking cargo-alone | tar -C "$new" -x
+  for folder in "$new"/*; do
+    for profile in dev release; do
+      cargo clean --quiet --manifest-path "$repo/Cargo.toml" --package slurm-rightsize --profile "$profile" --target-dir "$folder"
+    done
+  done
+  mv "$new" "$kept"
 }
 
 # Installs ci/requirements.txt, and prints the folder with its programs.
