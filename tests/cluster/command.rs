@@ -131,8 +131,8 @@ fn the_latest_job_is_found_whenever_the_store_was_last_written() {
 
     cluster.root(&format!("daemon start slurmdbd; touch -d '3 days ago' {file}"));
     cluster.settings("enabled = false");
-    let only_accounted = cluster.sbatch("", "sleep 1");
-    // The controller takes some seconds to find slurmdbd again.
+    let only_accounted = cluster.sbatch("--hold", "sleep 1");
+    only_accounted.release_once_accounted();
     cluster.wait_until(&format!("sacct -nX -o state -j {} | grep -q COMPLETED", only_accounted.id));
     assert_eq!(latest(), only_accounted.id);
 }

@@ -19,7 +19,8 @@ fn the_summary_goes_to_the_error_file_or_only_to_the_store() {
         let with_errors = cluster.sbatch(&format!("-o {name} -e {name}.err"), script);
         (with_errors, cluster.sbatch(&format!("-D /home/alice -o alone/{name} --hold"), script))
     });
-    cluster.alice("mkdir alone; scontrol release $(squeue -h -t PD -o %i | paste -sd,)");
+    let held: Vec<String> = jobs.iter().map(|(_, alone)| alone.id.to_string()).collect();
+    cluster.alice(&format!("mkdir alone; scontrol release {}", held.join(",")));
     for ((with_errors, alone), (name, _, content)) in jobs.iter().zip(cases) {
         assert_eq!([with_errors.file(name), alone.file(&format!("alone/{name}"))], [content; 2]);
         Summary::at_end_of(&with_errors.file(&format!("{name}.err")));

@@ -297,7 +297,8 @@ impl Cluster {
         if is_lone_freezer(&left) {
             self.root(&format!("for n in $(cat /cluster/nodes); do on $n rmdir {left} || true; done"));
         } else {
-            assert_eq!(left, "", "something was left behind");
+            let errors = "grep -iE 'error|rightsize' /var/log/slurm/n?.log | grep -vi pmix | tail -n 40";
+            assert_eq!(left, "", "something was left behind:\n{}", self.run(&[], errors).stdout);
         }
         if !self.expects_complaints.get() {
             assert_eq!(self.complaints("n*"), "");
