@@ -241,7 +241,8 @@ fn a_job_that_the_plugin_joined_late_is_not_judged() {
 
 #[test]
 fn a_job_that_gave_up_a_node_is_not_cut() {
-    let cluster = Cluster::shared();
+    // The site has no extern steps, since Slurm's own can hang on the node that is given up, and drain it.
+    let cluster = Cluster::with_site("sed -i '/^PrologFlags/d' slurm.conf");
     let job = cluster.sbatch(
         "-N2 --mem=8G",
         "srun sleep 3; scontrol update JobId=$SLURM_JOB_ID NumNodes=1 >/dev/null; sleep 4",
