@@ -15,8 +15,6 @@ use_slurm() {
   SLURM_PREFIX=$("$repo/ci/tree" "$1")/usr
   export "CARGO_TARGET_${triple}_LINKER=$cache/cc" CC=$cache/cc SLURM_PREFIX SLURM_RUNTIME_PREFIX=/usr
   export CARGO_TARGET_DIR=$build/cargo-$1
-  # Little of the product differs between Slurm's releases, so one's build makes the next one's quick.
-  export CARGO_PROFILE_RELEASE_INCREMENTAL=${CARGO_PROFILE_RELEASE_INCREMENTAL:-true}
 }
 
 # Prints the folder in which the dependencies are kept for later checkouts, compiled by this compiler.
