@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::model::Seconds;
+
 /// Writes a share as a percentage, which is neither "0%" for something nor "100%" for nearly all.
 pub fn percent(share: f64) -> String {
     match (share * 100.0).round() {
@@ -22,6 +24,14 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
         "s"
     };
     format!("{number} {noun}{plural}")
+}
+
+/// "40 seconds", "12 minutes", "5 hours", "3 days".
+pub fn roughly(time: Seconds) -> String {
+    let units = [(86_400.0, "day"), (3600.0, "hour"), (60.0, "minute")];
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| time.0 >= length * 1.5).unwrap_or((1.0, "second"));
+    count((time.0 / length).round().max(1.0) as u64, unit)
 }
 
 /// "a", "a and b", "a, b and c", "a, b, c and 4 more".

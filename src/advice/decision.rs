@@ -77,6 +77,8 @@ impl Decision {
             held_back: self.passed.held_back().to_vec(),
             based_on_runs: grounds.runs,
             fits: fit::fits(facts, &self.needs, &self.proposal),
+            ranks_may_spin: fit::ranks_may_spin(facts),
+            stage_split: None,
             freed_gpu_hours: freed(job.allocation.gpus, grant.all_gpus),
             freed_core_hours: freed(job.allocation.cpus, cpus_after),
             portal_url: None,

@@ -7,8 +7,8 @@ use super::layout::{Layout, is_whole_node};
 use super::policy::Policy;
 use super::threshold::Threshold;
 use crate::model::{
-    Bytes, CpuTotal, GpuSharing, GpuUsage, GpuUse, Inventory, JobNode, MemoryTotal, Request, Run, Seconds,
-    Tie,
+    Bytes, CpuTotal, GpuSharing, GpuUsage, GpuUse, Inventory, JobNode, JobProgram, MemoryTotal, Request,
+    Resource, Run, Seconds, Stage, Tie, TieKind,
 };
 use crate::slurm::limits::Limits;
 
@@ -29,6 +29,13 @@ pub struct Facts<'a> {
     pub is_too_short: bool,
     /// `gpu_effort` keeps its answer here, since every GPU asks the same of all the others.
     pub are_gpus_alike: OnceCell<bool>,
+    pub is_session: bool,
+    /// The job is still running, although it may be judged as if it had ended.
+    pub is_live: bool,
+    /// The request is for a part of the script that starts no program with a heap, or none that uses a GPU.
+    pub leaves_out_heaps: bool,
+    pub leaves_out_gpus: bool,
+    programs: OnceCell<Vec<JobProgram>>,
 }
 
 /// The samples of a log without times count as a second each, but say nothing of how long the run was.
@@ -56,6 +63,11 @@ impl<'a> Facts<'a> {
             used_gpus: job.gpus().filter(|(_, gpu)| is_used(gpu)).collect(),
             is_too_short: is_short(job, policy),
             are_gpus_alike: OnceCell::new(),
+            is_session: job.is_session(),
+            is_live: !job.state.has_ended(),
+            leaves_out_heaps: false,
+            leaves_out_gpus: false,
+            programs: OnceCell::new(),
         }
     }
 
@@ -67,8 +79,26 @@ impl<'a> Facts<'a> {
         self.job.request()
     }
 
-    pub fn ties(&self) -> impl Iterator<Item = &'a Tie> + use<'a> {
-        self.job.script.iter().flat_map(|script| &script.ties)
+    /// Returns the lines that tie the request. Where Java was measured, its figures take the place of its line.
+    pub fn ties(&self) -> impl Iterator<Item = &'a Tie> {
+        let was_java_seen = || self.job.node_programs().any(|(.., program)| program.is_java());
+        let binds = move |tie: &&Tie| match (tie.kind, tie.resource) {
+            (TieKind::DefaultHeap, _) => !was_java_seen(),
+            (TieKind::Size, Resource::Memory) if tie.text.starts_with("-Xm") => {
+                !self.leaves_out_heaps || !was_java_seen()
+            }
+            (TieKind::Size | TieKind::PossibleSize, Resource::Gpus) => !self.leaves_out_gpus,
+            _ => true,
+        };
+        self.job.script.iter().flat_map(|script| &script.ties).filter(binds)
+    }
+
+    pub fn programs(&self) -> &[JobProgram] {
+        self.programs.get_or_init(|| self.job.programs())
+    }
+
+    pub fn stages(&self) -> Vec<Stage<'_>> {
+        self.job.stages(self.programs())
     }
 
     pub fn has_whole_nodes(&self) -> bool {

@@ -13,6 +13,17 @@ use super::witness::{Company, Witness};
 use crate::model::RuleId;
 use crate::words::count;
 
+/// The other rules judge a request or a program, and a person at a prompt is neither.
+const FOR_SESSIONS: [RuleId; 7] = [
+    RuleId::GpuUnhealthy,
+    RuleId::IdleSession,
+    RuleId::MemoryGrowing,
+    RuleId::MemoryThrashing,
+    RuleId::MemoryTight,
+    RuleId::OutOfMemory,
+    RuleId::UnusedGpu,
+];
+
 /// Returns the findings of a run that is taken alone.
 pub fn of_run_alone(facts: &Facts<'_>, witness: &Witness) -> Vec<Finding> {
     let alone = std::slice::from_ref(witness);
@@ -31,7 +42,8 @@ pub fn of_run(facts: &Facts<'_>, witness: &Witness, needs: &Needs, proposal: &Pr
         let is_heard = !is_short
             || case.basis == Basis::Whole
             || matches!(rule.id, RuleId::OutOfMemory | RuleId::Timeout);
-        if !is_heard || rule.yields_to.iter().any(|other| case.fired.contains(other)) {
+        let is_for_batch_jobs = facts.is_session && !FOR_SESSIONS.contains(&rule.id);
+        if !is_heard || is_for_batch_jobs || rule.yields_to.iter().any(|other| case.fired.contains(other)) {
             continue;
         }
         let Some(verdict) = rule.check.of_run().and_then(|check| check(&case)) else { continue };

@@ -36,11 +36,21 @@ fn cores_fit(facts: &Facts<'_>) -> Option<bool> {
     let job = facts.job;
     let needed = cores::needed(facts, facts.get(&threshold::cores::SLOWDOWN) / 2.0)?;
     let had = facts.physical_cores()?;
-    // Tasks that wait for each other spin, and then look as busy as tasks that work.
-    let may_spin = job.accounting().is_some_and(|rows| rows.steps.iter().any(|step| step.tasks > Some(1)));
     let with_spare = (needed + u32::from(job.has_gpus())).saturating_mul(job.node_count());
     let are_busy = facts.core_efficiency()? >= facts.get(&threshold::cores::BELOW);
-    Some(!may_spin && (are_busy || !facts.policy.is_worthwhile_cut(had.into(), with_spare.into())))
+    Some(!has_ranks(facts) && (are_busy || !facts.policy.is_worthwhile_cut(had.into(), with_spare.into())))
+}
+
+/// Tasks that wait for each other spin, and then look as busy as tasks that work.
+fn has_ranks(facts: &Facts<'_>) -> bool {
+    let job = facts.job;
+    job.accounting().is_some_and(|rows| rows.steps.iter().any(|step| step.tasks > Some(1)))
+        || facts.programs().iter().any(|program| program.ranks > 1)
+}
+
+/// Whether the cores look well used only on the word of ranks that may have been spinning.
+pub fn ranks_may_spin(facts: &Facts<'_>) -> bool {
+    facts.core_efficiency() >= Some(facts.get(&threshold::cores::BELOW)) && has_ranks(facts)
 }
 
 fn memory_fits(facts: &Facts<'_>, needs: &Needs) -> Option<bool> {

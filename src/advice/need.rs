@@ -1,6 +1,6 @@
 //! What a piece of work needs, going by all its runs. It is absolute: no request comes into it.
 
-use super::evidence::{Enough, Proof};
+use super::evidence::{Enough, Proof, heap};
 use super::outcome::Doubt;
 use super::sizes::Sizes;
 use super::witness::{Company, Weight, Witness};
@@ -52,6 +52,7 @@ impl Needs {
     /// `witnesses` are those that `company` was made of.
     pub fn of(witnesses: &[Witness], company: &Company<'_>) -> Self {
         let mut needs = Self::default();
+        let heap_share = witnesses.iter().filter_map(|witness| witness.evidence.heap_share).reduce(f32::min);
         for (position, witness) in witnesses.iter().enumerate() {
             let standing = company.standing(position, witness);
             let mut evidence = witness.evidence;
@@ -63,6 +64,16 @@ impl Needs {
             }
             if standing.has_settled_gpus {
                 evidence.gpus.must_keep = None;
+            }
+            // A run whose programs were not seen had the same heap as those whose programs were.
+            if let (Some(share), Some(seen), false) =
+                (heap_share, evidence.memory.seen, evidence.has_programs)
+            {
+                let amount = heap::limit_for(seen, share);
+                needs.memory.keep_at_least(
+                    evidence.memory.had.map_or(amount, |had| had.min(amount)),
+                    Doubt::HeapOfLimit,
+                );
             }
             needs.gpus.add(evidence.gpus, standing.weight(Resource::Gpus));
             needs.cores.add(evidence.cores, standing.weight(Resource::Cores));
@@ -155,6 +166,14 @@ impl<T: Copy + PartialOrd> Need<T> {
         if self.must_keep.is_none_or(|(kept, _)| amount > kept) {
             self.must_keep = Some((amount, doubt));
         }
+    }
+
+    /// Makes this the need of a part of the work, which was seen to use less. Any objection to a cut stands.
+    pub fn narrow_to(&mut self, seen: T, enough: Enough<T>) {
+        self.seen = Some(seen);
+        self.enough = Some(enough);
+        self.had_and_needed = Some(seen);
+        self.shortage = None;
     }
 
     /// Returns what to try instead, if some run found `now` or more too little.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::option::{NewOption, typed};
-use crate::model::{Receipt, ReceiptFinding, Resource, RuleId, Tie};
+use crate::model::{Bytes, Receipt, ReceiptFinding, Resource, RuleId, Seconds, Tie};
 use crate::slurm::options::OptionName;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +17,9 @@ pub struct Advice {
     pub based_on_runs: u32,
     /// For each resource that the job had, whether the figures show that it was a good fit.
     pub fits: Vec<(Resource, bool)>,
+    /// Several ranks kept the cores busy, which they also do while they wait for each other.
+    pub ranks_may_spin: bool,
+    pub stage_split: Option<StageSplit>,
     pub freed_gpu_hours: f64,
     pub freed_core_hours: f64,
     /// The site's own page for the run.
@@ -40,7 +43,8 @@ impl Advice {
             Basis::Whole => "whole",
             Basis::TooShort => "too_short",
             Basis::Unfinished => "unfinished",
-            Basis::PartlyMeasured => "partly_measured",
+            // The first release refuses a record with any other word here.
+            Basis::PartlyMeasured | Basis::Session => "partly_measured",
         };
         Receipt {
             basis: basis.into(),
@@ -84,8 +88,35 @@ pub enum Basis {
     Whole,
     TooShort,
     Unfinished,
+    /// A person worked in it, so it says little about the next.
+    Session,
     #[default]
     PartlyMeasured,
+}
+
+/// The job as two or three jobs that follow one another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StageSplit {
+    pub parts: Vec<(JobPart, Freed)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobPart {
+    /// The names of its programs, in words.
+    pub programs: String,
+    /// These take the place of the same options of the job as it ran.
+    pub next_request: Vec<NewOption>,
+    /// It needs no GPU, which it says by leaving the job's GPU options out.
+    pub drops_gpu_options: bool,
+}
+
+/// What a part does without, on all its nodes, beside the next request for the whole job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Freed {
+    pub gpus: u32,
+    pub cores: u32,
+    pub memory: Bytes,
+    pub during: Seconds,
 }
 
 /// A change that the figures suggest, and that was not made or was made only in part.
@@ -154,4 +185,20 @@ pub enum Doubt {
     UsedGpu(u32),
     /// It ran this many workers that mostly waited, and their number may follow the cores.
     WaitingWorkers(u32),
+    Session,
+    /// A program's heap may grow to this size.
+    FixedHeap(Bytes),
+    /// A program's heap is a share of the job's memory.
+    HeapOfLimit,
+    /// The same for Java. If its heap were set to `heap`, the job could do with less.
+    JavaHeapOfLimit {
+        heap: Bytes,
+        would_do: Bytes,
+    },
+}
+
+impl Doubt {
+    pub(super) fn is_about_a_heap(self) -> bool {
+        matches!(self, Self::FixedHeap(_) | Self::HeapOfLimit | Self::JavaHeapOfLimit { .. })
+    }
 }

@@ -15,6 +15,7 @@
 mod frozen;
 mod inventory_v1;
 pub mod jobstats;
+mod programs_v1;
 mod reasons_v1;
 pub mod record_v1;
 #[cfg(test)]

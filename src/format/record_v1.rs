@@ -112,6 +112,7 @@ frozen_struct!(SubmissionForm for Submission {
     "command_line" command_line: Option<String>,
     "interactive" interactive: bool = false,
     "arguments" arguments: Option<String>,
+    "has_terminal" has_terminal: bool = false,
 });
 
 frozen_enum!(JobState {
@@ -297,6 +298,7 @@ frozen_enum!(TieKind {
     "step_share" StepShare,
     "concurrent_steps" ConcurrentSteps,
     "arithmetic" Arithmetic,
+    "default_heap" DefaultHeap,
     "workers" Workers,
     "foreign_directive" ForeignDirective,
     "ignored_directive" IgnoredDirective,

@@ -90,6 +90,7 @@ fn every_key_and_code_is_in_a_golden_file() {
     let sources = [
         include_str!("record_v1.rs"),
         include_str!("usage_v1.rs"),
+        include_str!("programs_v1.rs"),
         include_str!("values_v1.rs"),
         include_str!("wire_v1.rs"),
         include_str!("inventory_v1.rs"),

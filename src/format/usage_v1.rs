@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::frozen::{Frozen, Lenient, frozen_enum, frozen_struct};
 use crate::model::{
     Bytes, CoreLevel, CpuUsage, FileNeed, Framework, GpuHealth, GpuIdentity, GpuMemoryKind, GpuSharing,
-    GpuUsage, GpuVendor, IoUsage, Measured, MemoryUsage, NodeReport, NodeUsage, Reason, Seconds, Series,
-    Source, StepGpuUsage, StepId, ThreadUsage, UnixTime,
+    GpuUsage, GpuVendor, IoUsage, Measured, MemoryUsage, NodeReport, NodeUsage, Programs, Reason, Seconds,
+    Series, Source, StepGpuUsage, StepId, ThreadUsage, UnixTime,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +61,7 @@ frozen_struct!(NodeUsageForm for NodeUsage {
     "missed_start" missed_start: bool = false,
     "unread_messages" unread_messages: u32 = 0,
     "task_failed" task_failed: bool = false,
+    "programs" programs: Option<Programs>,
 });
 
 frozen_enum!(Source {

@@ -169,6 +169,7 @@ frozen_struct!(OriginForm for Origin {
     "said_gpus_per_node" said_gpus_per_node: bool = false,
     "in_array" in_array: bool = true,
     "one_task" one_task: bool = false,
+    "has_terminal" has_terminal: bool = false,
     "output" output: Option<OutputMark>,
 });
 

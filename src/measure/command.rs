@@ -9,16 +9,21 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
-use rustix::event::{PollFd, PollFlags};
 use rustix::process::{WaitOptions, getpid, set_child_subreaper, waitpid};
 
 use super::clock::RunClock;
 use super::gpu::Gpus;
 use super::host::Host;
 use super::host::processes::{self, Tree};
+use super::host::programs::Root;
 use crate::model::messages::GpuAccess;
-use crate::model::{Measured, NodeUsage, Reason};
+use crate::model::{Measured, NodeUsage, Reason, Seconds};
 use crate::sys::clock::Deadline;
+
+/// No cgroup shows what a program did after it was last seen, so looks are this close at first, and then this share
+/// of the run apart.
+const CLOSEST_LOOKS: Seconds = Seconds(0.2);
+const LOOK_SPACING: f64 = 0.01;
 
 const PASSED_ON: [Signal; 8] = [
     Signal::SIGHUP,
@@ -49,11 +54,12 @@ pub fn measure(
     let mut host = Host::new();
     let mut sampled = Gpus::default();
     let us = std::process::id();
-    host.add_root(us);
+    host.add_root(us, Root::Command);
     if let Some((access, _)) = gpus {
         sampled.watch(access, clock.now());
     }
     let mut next_tick = Deadline::after(interval);
+    let mut next_look = Deadline::after(CLOSEST_LOOKS.duration());
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;
@@ -63,37 +69,49 @@ pub fn measure(
             clock.now(),
         );
         sampled.sample_if_due(clock.now());
-        host.helper = sampled.probe_pid();
-        let sources = [Some(signals.as_fd()), sampled.answers()];
-        let mut fds: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        sampled.next_sample().into_iter().fold(next_tick, Ord::min).poll(&mut fds);
-        if fds.get(1).is_some_and(|answers| !answers.revents().is_empty()) {
+        host.set_helper(sampled.probe_pid());
+        let wake = [sampled.next_sample(), host.programs.next_look()].into_iter().flatten();
+        let sources = [Some(signals.as_fd()), sampled.answers(), host.programs.ends()];
+        let [_, answer, end] = wake.fold(next_tick.min(next_look), Ord::min).until_any_readable(sources);
+        if answer {
             sampled.take_answer(clock.now(), || host.processes());
+            host.programs.add_gpu_samples(sampled.take_holdings());
+        }
+        if end {
+            host.programs.process_ended();
         }
         pass_on(&signals, &child);
         if next_tick.has_passed() {
             next_tick = Deadline::after(interval);
             clock.tick(processes::state(child.id()) == Some('T'));
             host.tick(&clock);
-            reap_orphans(child.id(), host.helper);
+            reap_orphans(child.id(), sampled.probe_pid());
+        } else if next_look.has_passed() || host.programs.next_look().is_some_and(Deadline::has_passed) {
+            host.look_at_programs(&clock);
+        } else {
+            continue;
         }
+        next_look = Deadline::after((clock.now() * LOOK_SPACING).max(CLOSEST_LOOKS).duration().min(interval));
     };
 
     clock.tick(false);
     host.tick(&clock);
-    reap_orphans(child.id(), host.helper);
+    reap_orphans(child.id(), sampled.probe_pid());
     host.remove_root(us, Some(processes::reaped_children()));
     sampled.run_ended(clock.now());
     clock.stop();
     while sampled.await_answer(clock.now()) {
         sampled.take_answer(clock.now(), Vec::new);
     }
+    host.programs.add_gpu_samples(sampled.take_holdings());
+    host.settle_programs(&clock);
     let usage = NodeUsage {
         suspended: clock.suspended,
         cpu: Measured::Value(host.cpu()),
         memory: Measured::Value(host.memory()),
         io: host.io(),
         gpus: sampled.usage(),
+        programs: host.programs.so_far(),
         ..NodeUsage::unsampled(clock.started_at, clock.now(), Reason::NotSampled)
     };
     sampled.close();

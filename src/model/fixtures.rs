@@ -117,6 +117,7 @@ impl Spec {
                     .collect(),
             ),
             sampled_steps: Vec::new(),
+            programs: None,
         }
     }
 
@@ -192,6 +193,13 @@ pub fn series(phases: impl IntoIterator<Item = (Seconds, f64)>) -> Series {
         timeline.add(now, length, value);
     }
     timeline.series()
+}
+
+/// A program of one process that ran between two `hours` of the run.
+pub fn program(name: &str, hours: std::ops::Range<f64>, cores: f64, memory_peak: Bytes) -> Program {
+    let (from, to) = (HOUR * hours.start, HOUR * hours.end);
+    let stint = Stint { from, to, cpu_time: (to - from) * cores, memory_peak };
+    Program { name: name.into(), stints: vec![stint], processes: 1, ..Program::default() }
 }
 
 fn gpu(index: u32, load: Option<f32>, elapsed: Seconds) -> GpuUsage {

@@ -146,6 +146,8 @@ pub struct Origin {
     pub in_array: bool,
     /// Whether the job has one task, so that accounting's slower columns, which compare tasks, can be left out.
     pub one_task: bool,
+    /// Whether the step came from `salloc`, or has a terminal.
+    pub has_terminal: bool,
     /// For reopening the output if the sampler, which holds it, is lost.
     pub output: Option<OutputMark>,
 }

@@ -1,6 +1,6 @@
 //! What one job used on one node. Its size does not grow with the length of the run.
 
-use super::{Bytes, GpuUsage, Measured, Reason, Seconds, Series, Source, StepGpuUsage, UnixTime};
+use super::{Bytes, GpuUsage, Measured, Programs, Reason, Seconds, Series, Source, StepGpuUsage, UnixTime};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeUsage {
@@ -28,6 +28,8 @@ pub struct NodeUsage {
     pub gpus: Measured<Vec<GpuUsage>>,
     /// The first few steps that had a `--gpu-sample` of their own.
     pub sampled_steps: Vec<StepGpuUsage>,
+    /// It is `None` where they were not looked into.
+    pub programs: Option<Programs>,
 }
 
 impl NodeUsage {
@@ -63,6 +65,7 @@ impl NodeUsage {
             io: None,
             gpus: Measured::Value(Vec::new()),
             sampled_steps: Vec::new(),
+            programs: None,
         }
     }
 }

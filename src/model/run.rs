@@ -69,11 +69,22 @@ pub struct Submission {
     pub arguments: Option<String>,
     /// Started by `srun` or `salloc`, so there is no script and no output file.
     pub interactive: bool,
+    /// Started by `salloc` or with `--pty`, so a person typed what ran.
+    pub has_terminal: bool,
 }
 
 impl Submission {
     pub fn shown_name(&self) -> &str {
         self.name.as_deref().unwrap_or("-")
+    }
+
+    /// Whether the way in which the job was submitted shows a person to have worked in it.
+    pub fn is_session(&self) -> bool {
+        // Open OnDemand names its sessions after their apps, and runs each in a folder of its own.
+        let is_named_so = self.name.as_deref().is_some_and(|name| name.contains("sys/dashboard/"));
+        let is_placed_so =
+            self.work_dir.as_deref().is_some_and(|folder| folder.contains("/dashboard/batch_connect/"));
+        self.has_terminal || is_named_so || is_placed_so
     }
 
     /// The script's path, made absolute and without `.` where the working directory is known.

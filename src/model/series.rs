@@ -105,15 +105,30 @@ impl Series {
         self.levels[first..last.max(first)].iter().filter_map(|&level| self.value(level))
     }
 
+    /// Returns the values of the steps that lie wholly between two times.
+    pub fn within(&self, from: Seconds, to: Seconds) -> impl Iterator<Item = f64> {
+        let first = (from.0 / self.step.0).ceil() as usize;
+        let steps = self.levels.iter().take((to.0 / self.step.0) as usize).skip(first);
+        steps.filter_map(|&level| self.value(level))
+    }
+
     pub fn mean_between(&self, from: Seconds, to: Seconds) -> Option<f64> {
-        let (sum, count) =
-            self.between(from, to).fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-        (count > 0.0).then(|| sum / count)
+        mean(self.between(from, to))
+    }
+
+    /// Returns the mean without the steps at either end, which are partly of other times, if there are others.
+    pub fn mean_within(&self, from: Seconds, to: Seconds) -> Option<f64> {
+        mean(self.within(from, to)).or_else(|| self.mean_between(from, to))
     }
 
     pub fn peak_between(&self, from: Seconds, to: Seconds) -> Option<f64> {
         self.between(from, to).reduce(f64::max)
     }
+}
+
+pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    (count > 0.0).then(|| sum / count)
 }
 
 #[cfg(test)]

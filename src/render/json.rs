@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::gaps::gaps;
+use super::programs::OTHER;
 use super::verdict::{key, reason};
-use crate::advice::{Advice, typed};
+use crate::advice::{Advice, Freed, JobPart, typed};
 use crate::history::Group;
 use crate::model::{
-    Bytes, Certainty, GpuSharing, GpuUsage, GpuVendor, JobId, JobNode, JobState, Run, Source, Spread,
-    StepRecord,
+    Bytes, Certainty, GpuSharing, GpuUsage, GpuVendor, JobId, JobNode, JobProgram, JobState, Run, Seconds,
+    Source, Spread, StepRecord,
 };
 
 pub const SCHEMA: u32 = 1;
@@ -17,7 +18,7 @@ pub fn rounded(number: impl Into<f64>) -> f64 {
     (number.into() * 1e6).round() / 1e6
 }
 
-fn whole(seconds: crate::model::Seconds) -> u64 {
+fn whole(seconds: Seconds) -> u64 {
     seconds.0.round() as u64
 }
 
@@ -98,12 +99,48 @@ pub fn job(job: &Run, advice: &Advice) -> Value {
         "accounted_gpu_peaks": {"utilization": accounted_utilization.map(rounded), "memory_bytes": accounted_memory.map(bytes)},
         "nodes": job.nodes.iter().filter(|node| node.is_named()).map(node).collect::<Value>(),
         "steps": job.accounting().into_iter().flat_map(|rows| &rows.steps).map(step).collect::<Value>(),
+        "programs": job.has_programs().then(|| programs(job)),
+        "session": job.is_session(),
         "notes": if job.has_run() { gaps(job) } else { Vec::new() },
         "findings": findings(advice),
         "portal_url": advice.portal_url,
         "next_request": request.options(),
         "held_back": held_back(request),
+        "stage_split": request.stage_split.iter().flat_map(|split| &split.parts).map(job_part).collect::<Value>(),
         "based_on_runs": advice.based_on_runs,
+    })
+}
+
+/// The last row has what the others leave of the job's CPU time.
+fn programs(job: &Run) -> Value {
+    let programs = job.programs();
+    let row = |name: &str, cpu_time: Option<Seconds>, memory: Option<Bytes>, program: Option<&JobProgram>| {
+        let whole = program.map(JobProgram::whole);
+        json!({
+            "name": name,
+            "cpu_time_s": cpu_time.map(|time| rounded(time.0)),
+            "memory_peak_bytes": memory.map(bytes),
+            "fullest_node_peak_bytes": whole.map(|whole| whole.memory_peak).or(memory).map(bytes),
+            "gpu_memory_peak_bytes": program.and_then(|program| program.gpu_memory_peak).map(bytes),
+            "gpu_utilization": program.and_then(|program| program.gpu_utilization).map(rounded),
+            "first_s": whole.map(|whole| rounded(whole.from.0)),
+            "last_s": whole.map(|whole| rounded(whole.to.0)),
+            "killed": program.is_some_and(|program| program.was_killed),
+        })
+    };
+    let named = programs.iter().map(|program| {
+        row(&program.name, Some(program.whole().cpu_time), Some(program.memory_on_all_nodes), Some(program))
+    });
+    named.chain([row(OTHER, job.other_cpu_time(&programs), job.other_memory_peak(), None)]).collect()
+}
+
+fn job_part((part, freed): &(JobPart, Freed)) -> Value {
+    json!({
+        "programs": part.programs,
+        "elapsed_s": whole(freed.during),
+        "next_request": typed(&part.next_request),
+        "drops_gpu_options": part.drops_gpu_options,
+        "freed": {"gpus": freed.gpus, "cores": freed.cores, "memory_bytes": freed.memory.0},
     })
 }
 

@@ -1,11 +1,11 @@
 //! A job while it runs: the frame that `rightsize watch` shows, and the warning about idle GPUs.
 
 use super::gaps::gaps;
-use super::gpu_rows;
 use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
 use super::page::{Page, shorten};
 use super::row::{NOT_MEASURED, Row};
 use super::summary::write_findings;
+use super::{gpu_rows, programs};
 use crate::advice::{Assessment, Basis};
 use crate::model::{GpuMoment, JobNode, Moment, Run, Seconds};
 use crate::words::count;
@@ -47,6 +47,7 @@ pub fn frame(parts: &[Running]) -> String {
             write_node(job, node, moment.as_ref(), &mut page);
         }
         page.line(format!("{LEGEND:>80}"));
+        programs::write_table(job, &mut page);
         for note in gaps(job) {
             page.paragraph("", note);
         }

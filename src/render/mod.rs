@@ -17,6 +17,7 @@ mod live;
 mod over_time;
 mod page;
 mod pending;
+mod programs;
 mod prometheus;
 mod reasons;
 mod row;

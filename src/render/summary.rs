@@ -1,10 +1,10 @@
 //! The summary of one run: what ends an output file, and its unabridged form.
 
-use super::detail;
 use super::gaps::gaps;
 use super::page::{Page, WIDTH, shorten};
 use super::table::{self, Detail};
 use super::verdict::{grounds, held_back_in_summary, memory_caveat, without_findings};
+use super::{detail, programs};
 use crate::advice::{Advice, Assessment, Finding};
 use crate::model::{Exit, JobId, Run, Seconds};
 use crate::words::{count, list, percent};
@@ -18,31 +18,52 @@ const MIN_FINDINGS: usize = 3;
 /// Returns the summary, in at most 40 lines for each of the job's components.
 pub fn summary(parts: &[Assessment]) -> String {
     framed(parts, |part| {
-        let rows = part.job.nodes.len() + part.job.gpus().count();
-        let details = [Detail::EachGpu, Detail::EachNode, Detail::Spread];
-        let fits_at_all = |&detail: &Detail| {
-            detail == Detail::Spread
-                || part.job.nodes.len() * 3 + if detail == Detail::EachGpu { rows } else { 0 } < MAX_LINES
-        };
-        let mut smallest = Page::default();
-        for detail in details.into_iter().filter(fits_at_all) {
-            let figures = figures(&part.job, detail);
-            for findings in (if detail == Detail::Spread { 1 } else { MIN_FINDINGS }..=MAX_FINDINGS).rev() {
-                smallest = figures.clone();
-                write_advice(part, findings, true, &mut smallest);
-                if smallest.len() + 2 <= MAX_LINES {
-                    return smallest;
-                }
+        let mut stages = Page::default();
+        programs::write_stages(&part.job, &mut stages);
+        let with_split = fitted(part, &stages);
+        if fits(&with_split) {
+            return with_split;
+        }
+        // The split and then the stages are the first to go, since the full report has them.
+        let advice = Advice { stage_split: None, ..part.advice.clone() };
+        let part = Assessment { job: part.job.clone(), advice };
+        Some(fitted(&part, &stages)).filter(fits).unwrap_or_else(|| fitted(&part, &Page::default()))
+    })
+}
+
+/// Two lines are left for the banners.
+fn fits(page: &Page) -> bool {
+    page.len() + 2 <= MAX_LINES
+}
+
+/// Returns the most detailed page that fits, or else the shortest.
+fn fitted(part: &Assessment, stages: &Page) -> Page {
+    let rows = part.job.nodes.len() + part.job.gpus().count();
+    let details = [Detail::EachGpu, Detail::EachNode, Detail::Spread];
+    let fits_at_all = |&detail: &Detail| {
+        detail == Detail::Spread
+            || part.job.nodes.len() * 3 + if detail == Detail::EachGpu { rows } else { 0 } < MAX_LINES
+    };
+    let mut smallest = Page::default();
+    for detail in details.into_iter().filter(fits_at_all) {
+        let figures = figures(&part.job, detail, stages);
+        for findings in (if detail == Detail::Spread { 1 } else { MIN_FINDINGS }..=MAX_FINDINGS).rev() {
+            smallest = figures.clone();
+            write_advice(part, findings, true, &mut smallest);
+            if fits(&smallest) {
+                return smallest;
             }
         }
-        smallest
-    })
+    }
+    smallest
 }
 
 /// Returns the summary of `rightsize run`, which sees one command and leaves no record.
 pub fn command_summary(part: Assessment) -> String {
     framed(&[part], |part| {
-        let mut page = figures(&part.job, Detail::EachGpu);
+        let mut stages = Page::default();
+        programs::write_stages(&part.job, &mut stages);
+        let mut page = figures(&part.job, Detail::EachGpu, &stages);
         write_advice(part, MAX_FINDINGS, false, &mut page);
         if !part.advice.next_request.is_empty() {
             page.line("This holds if the command is all that the job does.");
@@ -54,7 +75,8 @@ pub fn command_summary(part: Assessment) -> String {
 /// Every node, GPU and finding.
 pub fn report(parts: &[Assessment]) -> String {
     framed(parts, |part| {
-        let mut page = figures(&part.job, Detail::EachGpu);
+        let mut page = figures(&part.job, Detail::EachGpu, &Page::default());
+        programs::write_table(&part.job, &mut page);
         detail::write(&part.job, &mut page);
         write_advice(part, usize::MAX, false, &mut page);
         page
@@ -120,7 +142,7 @@ pub fn outcome(job: &Run) -> String {
     }
 }
 
-fn figures(job: &Run, detail: Detail) -> Page {
+fn figures(job: &Run, detail: Detail, stages: &Page) -> Page {
     let mut page = Page::default();
     page.paragraph("", outcome(job));
     if !job.has_run() {
@@ -129,6 +151,7 @@ fn figures(job: &Run, detail: Detail) -> Page {
     page.gap();
     table::write(job, detail, &mut page);
     page.gap();
+    page.append(stages.clone());
     for note in gaps(job) {
         page.paragraph("", note);
     }
@@ -196,7 +219,14 @@ fn write_next(job: &Run, advice: &Advice, is_summary: bool, page: &mut Page) {
     }
     let more = (is_summary && job.id != JobId::NONE && !advice.findings.is_empty())
         .then(|| format!("More: rightsize {}", job.id.submitted()));
-    let closing: Vec<String> = freed(advice).into_iter().chain(more).collect();
+    let mut freed = freed(advice);
+    if let Some(split) = &advice.stage_split {
+        if let Some(by_the_request) = freed.take() {
+            page.paragraph("", by_the_request);
+        }
+        programs::write_split(split, page);
+    }
+    let closing: Vec<String> = freed.into_iter().chain(more).collect();
     if !closing.is_empty() {
         if advice.next_request.is_empty() {
             page.gap();

@@ -2,8 +2,8 @@ use proptest::prelude::*;
 
 use super::{report, rules_page, summary};
 use crate::advice::{Assessment, Policy};
-use crate::model::fixtures::{HOUR, Spec, inventory, known};
-use crate::model::{Bytes, Measured, MemoryRequest, NodeReport, Run, Seconds};
+use crate::model::fixtures::{HOUR, Spec, inventory, known, program};
+use crate::model::{Bytes, Measured, MemoryRequest, NodeReport, Program, Programs, Run, Seconds};
 
 fn assessed(job: Run) -> [Assessment; 1] {
     [Assessment::of(job, &inventory(), &Policy::default())]
@@ -41,6 +41,27 @@ fn five_hundred_and_twelve_gpus_fit_forty_lines() {
 }
 
 #[test]
+fn a_script_of_stages() {
+    let named = vec![
+        program("nvidia-smi", 0.0..3.2, 0.0, Bytes::mib(20)),
+        program("wget", 0.0..0.1, 0.1, Bytes::mib(8)),
+        program("bwa mem", 0.1..1.0, 3.0, Bytes::gib(6)),
+        program("samtools sort", 0.1..1.1, 0.3, Bytes::gib(2)),
+        program("gzip", 1.1..1.15, 1.0, Bytes::mib(2)),
+        Program { made_peak: true, ..program("java picard.jar", 1.15..1.2, 2.0, Bytes::mib(21_914)) },
+        Program {
+            gpus: vec![0],
+            gpu_memory_peak: Some(Bytes::gib(31)),
+            ..program("python train.py", 1.2..3.2, 3.3, Bytes::gib(9))
+        },
+    ];
+    let job = assessed(
+        wasteful().run_with(|usage| usage.programs = Some(Programs { named, other_memory_peak: None })),
+    );
+    insta::assert_snapshot!(summary(&job) + &report(&job));
+}
+
+#[test]
 fn the_rules_page_is_current() {
     assert!(
         rules_page() == include_str!("../../docs/rules.md"),
@@ -59,6 +80,12 @@ proptest! {
         is_missing: bool,
     ) {
         let mut job = Spec { nodes, gpus_per_node, ..wasteful() }.run_with(|usage| {
+            let stage = |number: u32| {
+                let hours = f64::from(number) / 2.0..f64::from(number + 1) / 2.0;
+                let memory = Bytes::gib(if number == 2 { 21 } else { 1 });
+                Program { made_peak: number == 2, ..program(&format!("{text}{number}"), hours, 3.0, memory) }
+            };
+            usage.programs = Some(Programs { named: (0..6).map(stage).collect(), other_memory_peak: None });
             for gpu in known(&mut usage.gpus) {
                 gpu.identity.name = text.clone();
                 gpu.interrupted = is_missing.then(|| text.clone().into());

@@ -4,6 +4,10 @@ use crate::advice::{Advice, Basis, Doubt, HeldBack, Hold, NewOption};
 use crate::model::{JobId, JobState, Resource, Run, Tie, TieKind};
 use crate::words::count;
 
+const SESSION: &str = "An interactive session gets figures and no request, since the next will differ.";
+const SPINNING: &str =
+    " Busy ranks may only be waiting for each other: compare the run time with fewer tasks.";
+
 /// Returns the name that a resource has in JSON.
 pub fn key(resource: Resource) -> &'static str {
     match resource {
@@ -96,6 +100,18 @@ fn doubt_words(doubt: Doubt) -> String {
         Doubt::OtherMemoryLimit => "this cluster holds jobs to a memory figure that is not measured here",
         Doubt::UntracedReads => "the job read much from the node's cache, and may need room for it",
         Doubt::GpusOfTasks => "it is not known which task used which GPU; try fewer for each task",
+        Doubt::Session => "an interactive session does not show what a batch job needs",
+        Doubt::HeapOfLimit => "a program's heap is a share of the job's memory, and must keep its room",
+        Doubt::JavaHeapOfLimit { heap, would_do } => {
+            let would_do = NewOption::Mem(would_do).value();
+            return format!(
+                "Java's heap is a share of the job's memory, and must keep its room; with -Xmx{}m, {would_do} would do",
+                heap.whole_mib()
+            );
+        }
+        Doubt::FixedHeap(size) => {
+            return format!("a program may let its heap grow to {size}, as -Xmx or the like tells it; lower that first");
+        }
         Doubt::UsedGpu(number) => {
             return format!("the program used GPU {number}, and may ask for it by that number");
         }
@@ -114,7 +130,7 @@ fn line_words(tie: &Tie) -> String {
             "counts on that much; change it to go lower"
         }
         TieKind::ConcurrentSteps => "runs steps side by side, which would then queue",
-        TieKind::Arithmetic => "depends on how much the job is given",
+        TieKind::Arithmetic | TieKind::DefaultHeap => "depends on how much the job is given",
         TieKind::Workers => "starts a worker for each core, and they may be waiting on something else",
         TieKind::ForeignDirective => "overrides the same option of Slurm's; write it in Slurm's form",
         TieKind::IgnoredDirective => "comes after a command, so sbatch ignores it; move it to the top",
@@ -166,7 +182,11 @@ pub fn without_findings(job: &Run, advice: &Advice) -> String {
 
 pub fn is_well_sized(advice: &Advice) -> bool {
     let all_fit = !advice.fits.is_empty() && advice.fits.iter().all(|&(_, fits)| fits);
-    advice.basis == Basis::Whole && all_fit && advice.next_request.is_empty() && advice.held_back.is_empty()
+    advice.basis == Basis::Whole
+        && all_fit
+        && advice.next_request.is_empty()
+        && advice.held_back.is_empty()
+        && advice.stage_split.is_none()
 }
 
 /// Returns what is said of a run or a group that has neither findings nor a request.
@@ -176,6 +196,7 @@ pub fn without_request(advice: &Advice) -> String {
             format!("No change can be promised.{}", what_was_checked(advice))
         }
         Basis::Whole => format!("Nothing to change in what was measured.{}", what_was_checked(advice)),
+        Basis::Session => SESSION.into(),
         Basis::TooShort => "Too short a run to advise on.".into(),
         Basis::Unfinished => "No advice: only a run that completes shows what the job needs.".into(),
         Basis::PartlyMeasured => "No advice: too little of this run was measured.".into(),
@@ -186,9 +207,10 @@ fn what_was_checked(advice: &Advice) -> String {
     let those = |wanted: bool| {
         names(advice.fits.iter().filter(|&&(_, fits)| fits == wanted).map(|&(resource, _)| resource))
     };
-    match (those(true), those(false)) {
+    let checked = match (those(true), those(false)) {
         (_, unknown) if unknown.is_empty() => String::new(),
         (fitting, unknown) if fitting.is_empty() => format!(" Not shown to fit: {unknown}."),
         (fitting, unknown) => format!(" Shown to fit: {fitting}. Not shown: {unknown}."),
-    }
+    };
+    checked + if advice.ranks_may_spin { SPINNING } else { "" }
 }

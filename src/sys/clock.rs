@@ -1,7 +1,7 @@
 //! Wall-clock and monotonic time, and waits that end.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -18,6 +18,15 @@ pub fn now() -> UnixTime {
 pub fn uptime() -> Seconds {
     let time = clock_gettime(ClockId::Monotonic);
     Seconds(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
+}
+
+/// The clock by which `/proc` tells when a process started.
+pub fn since_boot() -> Seconds {
+    Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default().into()
+}
+
+pub fn thread_cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +61,14 @@ impl Deadline {
                 outcome => return outcome.is_ok_and(|ready| ready > 0),
             }
         }
+    }
+
+    /// Waits until one of the `sources` that are there is readable, and returns which are.
+    pub fn until_any_readable<const N: usize>(self, sources: [Option<BorrowedFd<'_>>; N]) -> [bool; N] {
+        let mut fds: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        self.poll(&mut fds);
+        let mut ready = fds.iter().map(|fd| !fd.revents().is_empty());
+        sources.map(|source| source.is_some() && ready.next() == Some(true))
     }
 
     pub fn until_readable(self, fd: impl AsFd) -> io::Result<()> {

@@ -1,13 +1,14 @@
 //! The closed loop. Each workload is run, given its advice both by pasting and by `fix --write`, and run again.
 //! It must then print the same result, at most 10% slower.
 //!
-//! `--quick` runs a subset, and any other argument names a workload to run.
+//! `--quick` runs a subset, and any other argument names a workload to run, or `stages`.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 mod known;
 mod peers;
 mod real;
+mod stages;
 mod tied;
 mod trial;
 mod workload;
@@ -152,12 +153,16 @@ fn main() -> ExitCode {
             .collect();
         peers::compare(&cluster, &runs);
     }
-    let failed = verdicts.iter().filter(|verdict| !verdict.faults.is_empty()).count();
-    let is_good = failed == 0 && !verdicts.is_empty();
+    let has_stages = arguments.is_empty()
+        || arguments.iter().any(|argument| argument == "stages" || argument == "--quick");
+    let workloads = verdicts.iter().map(|verdict| verdict.faults.is_empty());
+    let results: Vec<bool> = workloads.chain(has_stages.then(|| stages::check(&cluster))).collect();
+    let failed = results.iter().filter(|&&is_right| !is_right).count();
+    let is_good = failed == 0 && !results.is_empty();
     println!(
         "\ntest result: {}. {} passed; {failed} failed",
         if is_good { "ok" } else { "FAILED" },
-        verdicts.len() - failed
+        results.len() - failed
     );
     if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -4,6 +4,12 @@ use crate::workload::{Workload, job};
 
 const ARRAY: &str = "[ -e array.npy ] || python3 make_data.py array";
 const TEXT: &str = "[ -e words.txt ] || python3 make_data.py words";
+/// These hide Java from a search of the script, as the commands of Picard and GATK do.
+const JAVA_TOOL: &str = "javac Table.java; echo 'exec java Table $1' >tool; chmod +x tool";
+const JAVA_GARBAGE: &str =
+    "javac Heap.java; echo 'java Heap' >garbage; chmod +x garbage; echo -Xmx3g >heap-option";
+const FOUR_STAGES: &str = "[ -e words.txt ] || python3 make_data.py words
+    javac Table.java; echo 'exec java Table $1' >tool; chmod +x tool";
 
 #[rustfmt::skip]
 pub const REAL: &[Workload] = &[
@@ -29,6 +35,12 @@ pub const REAL: &[Workload] = &[
     job("bwa-samtools", "--cpus-per-task=2 --mem=16G --time=10", "bwa mem -t $SLURM_CPUS_PER_TASK -K 10000000 genome.fa reads.fq 2>/dev/null | samtools sort | samtools view | md5sum").after("python3 make_data.py reads; bwa index genome.fa 2>/dev/null").changes("--mem"),
     job("java-xmx", "--mem=16G --time=10", "java -Xmx2g Heap").after("javac Heap.java").changes("--mem").holds_back("memory"),
     job("java-default-heap", "--mem=8G --time=4:00:00", "java Heap").after("javac Heap.java").changes("--time").holds_back("memory"),
+    job("java-with-room", "--mem=32G --time=10", "java Table 600").after("javac Table.java").changes("--mem").holds_back("memory"),
+    job("java-in-a-wrapper", "--cpus-per-task=2 --mem=32G --time=10", "./tool 600").after(JAVA_TOOL).changes("--mem").holds_back("memory"),
+    job("java-told-by-a-variable", "--mem=32G --time=10", "export JAVA_TOOL_OPTIONS=$(cat heap-option)\n./garbage 2>/dev/null").after(JAVA_GARBAGE).changes("--mem").holds_back("memory"),
+    job("shared-pool", "--cpus-per-task=2 --mem=16G --time=10", "python3 shared_pool.py fork").changes("--mem"),
+    job("four-stages", "--cpus-per-task=2 --mem=32G --time=10", "sort words.txt | md5sum\npython3 pool.py\nRscript bootstrap.R\n./tool 300").after(FOUR_STAGES).changes("--mem").holds_back("memory"),
+    job("jupyter-kernel", "--gres=gpu:1 --cpus-per-task=4 --mem=16G --time=4:00:00", "python3 notebook.py 12 2>/dev/null").finds("idle-session"),
     job("one-thread-a-core", "--partition=threads --cpus-per-task=4 --threads-per-core=1 --mem-per-cpu=4G --time=10", "python3 pandas_groups.py").changes("--cpus-per-task --mem-per-cpu").quick(),
     job("no-multithread", "--partition=threads --ntasks=4 --hint=nomultithread --mem-per-cpu=4G --time=10", "python3 pandas_groups.py").changes("--mem-per-cpu"),
     job("two-threads-a-core", "--partition=threads --cpus-per-task=8 --mem-per-cpu=2G --time=10", "Rscript bootstrap.R").changes("--cpus-per-task --mem-per-cpu"),

@@ -30,6 +30,7 @@ mod nodes;
 mod options;
 mod output;
 mod pages;
+mod programs;
 mod prometheus;
 mod queries;
 mod real_sites;

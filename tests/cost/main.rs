@@ -3,6 +3,8 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 mod jobs;
+mod meter;
+mod programs;
 mod sampler;
 
 use std::fmt;
@@ -62,8 +64,10 @@ fn numbers(text: &str) -> Vec<f64> {
 type Row = (&'static str, fn(&Pair));
 
 fn main() {
-    let rows: [Row; 5] = [
+    let rows: [Row; 7] = [
         ("sampler", sampler::run),
+        ("programs", programs::hundred),
+        ("crowd", programs::crowd),
         ("launch", jobs::launch),
         ("epilogue", jobs::epilogue),
         ("array", jobs::array),

@@ -28,6 +28,8 @@ pub fn doubt(facts: &Facts<'_>) -> Option<Doubt> {
     let job = facts.job;
     if !job.state.has_ended() {
         Some(Doubt::Running)
+    } else if facts.is_session {
+        Some(Doubt::Session)
     } else if symptoms::ran_out_of_memory(facts) {
         Some(Doubt::OutOfMemory)
     } else if let Some(gap) = gap(facts) {
@@ -55,6 +57,8 @@ pub fn basis(facts: &Facts<'_>, doubt: Option<Doubt>) -> Basis {
         facts.cpu.is_some_and(|cpu| cpu.complete) || facts.memory.is_some_and(|memory| memory.complete);
     if facts.is_too_short && !hit_a_limit {
         Basis::TooShort
+    } else if facts.is_session {
+        Basis::Session
     } else if facts.job.state != JobState::Completed
         || matches!(doubt, Some(Doubt::OutOfMemory | Doubt::StepFailed | Doubt::Crashed))
     {

@@ -1,6 +1,6 @@
 //! How much memory a run shows that each node needs.
 
-use super::{Enough, NOISE, Proof};
+use super::{Enough, NOISE, Proof, heap};
 use crate::advice::facts::Facts;
 use crate::advice::outcome::Doubt;
 use crate::advice::threshold::memory::{GROWTH, HEADROOM, UNCERTAIN_HEADROOM};
@@ -40,7 +40,11 @@ pub fn proof(facts: &Facts<'_>, was_stopped: bool) -> Proof<Bytes> {
         had,
         seen: Some(seen),
         enough: Some(Enough { amount: need.max(at_least), with_noise: (need * NOISE).max(at_least) }),
-        must_keep: had.and_then(|had| must_keep(facts, total, had, need)),
+        must_keep: had.and_then(|had| {
+            let for_heaps =
+                heap::need(facts, need).map(|(amount, doubt)| ((amount * site_scale(facts)).min(had), doubt));
+            for_heaps.into_iter().chain(must_keep(facts, total, had, need)).max_by_key(|&(amount, _)| amount)
+        }),
         instead,
     }
 }

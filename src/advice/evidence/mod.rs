@@ -3,6 +3,7 @@
 pub mod cores;
 mod ending;
 mod gpus;
+pub mod heap;
 mod memory;
 pub mod time;
 
@@ -28,6 +29,9 @@ pub struct Evidence {
     /// Memory on a node.
     pub memory: Proof<Bytes>,
     pub time: Proof<Seconds>,
+    /// Whether its programs were seen, and the smallest share of the memory that one of them takes for its heap.
+    pub has_programs: bool,
+    pub heap_share: Option<f32>,
 }
 
 /// What a run's figures say of one resource.
@@ -70,6 +74,12 @@ impl Evidence {
             cores: cores::proof(facts),
             memory: memory::proof(facts, stop.is_some()),
             time: time::proof(facts),
+            has_programs: facts.job.has_programs(),
+            heap_share: facts
+                .job
+                .node_programs()
+                .filter_map(|(.., program)| program.heap.share_of_limit)
+                .reduce(f32::min),
         }
     }
 }

@@ -8,8 +8,6 @@ use crate::model::{JobState, RuleId, Seconds};
 
 pub fn proof(facts: &Facts<'_>) -> Proof<Seconds> {
     let job = facts.job;
-    let shortest = Seconds(facts.get(&MIN_LIMIT)).max(Seconds(1.0));
-    let limit_for = |elapsed: Seconds| round_up((elapsed * facts.get(&HEADROOM)).max(shortest));
     let needs_more =
         job.state == JobState::Timeout && facts.policy.is_on(RuleId::Timeout) && !symptoms::is_stuck(facts);
     let had = job.time_limit();
@@ -19,11 +17,17 @@ pub fn proof(facts: &Facts<'_>) -> Proof<Seconds> {
         seen: Some(had.map_or(job.elapsed, |limit| {
             if job.state == JobState::Timeout { job.elapsed.min(limit) } else { job.elapsed }
         })),
-        enough: (job.elapsed > Seconds::ZERO)
-            .then(|| Enough { amount: limit_for(job.elapsed), with_noise: limit_for(job.elapsed * NOISE) }),
+        enough: (job.elapsed > Seconds::ZERO).then(|| enough(facts, job.elapsed)),
         must_keep: None,
         instead: needs_more.then(|| round_up(had.unwrap_or(job.elapsed) * facts.get(&GROWTH))),
     }
+}
+
+/// Returns the limit that would do for work of this length.
+pub fn enough(facts: &Facts<'_>, length: Seconds) -> Enough<Seconds> {
+    let shortest = Seconds(facts.get(&MIN_LIMIT)).max(Seconds(1.0));
+    let limit_for = |length: Seconds| round_up((length * facts.get(&HEADROOM)).max(shortest));
+    Enough { amount: limit_for(length), with_noise: limit_for(length * NOISE) }
 }
 
 /// Rounds up to 5 minutes, and from an hour on to 15.

@@ -51,7 +51,7 @@ impl Proposal {
             if facts.has_default_memory() { needs.memory.floor(now).max(tied) } else { now }
         });
         let mut proposal = Self { now, bounds, memory_to_keep, ..Self::default() };
-        if facts.request().is_none() {
+        if facts.request().is_none() || facts.is_session {
             return proposal;
         }
 

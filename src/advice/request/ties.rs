@@ -1,14 +1,12 @@
 //! How far the script's body and its other options let each resource go down.
 
+use crate::advice::evidence::heap::with_overhead;
 use crate::advice::facts::Facts;
 use crate::advice::outcome::Hold;
 use crate::advice::sizes::Sizes;
 use crate::model::{Bytes, GpuScope, MemoryRequest, Resource, Seconds, Tie, TieKind};
 use crate::slurm::options::OptionName;
 
-/// A program that is told to use so much memory takes this much more for itself, as a JVM does beside its heap.
-const OVERHEAD: f64 = 1.25;
-const FIXED_OVERHEAD: Bytes = Bytes::mib(256);
 /// Slurm may send the signal of `--signal` this much earlier than it was asked to.
 const EARLY_SIGNAL: Seconds = Seconds(60.0);
 
@@ -56,7 +54,7 @@ impl Bounds {
             // The step would keep its own limit, however much the job had.
             TieKind::StepShare => resource == Resource::Memory && is_raise && takes_all_memory(tie),
             // What the script reads would change, and a memory variable could vanish with another spelling.
-            TieKind::Arithmetic | TieKind::Unknown => {
+            TieKind::Arithmetic | TieKind::DefaultHeap | TieKind::Unknown => {
                 matches!(resource, Resource::Memory | Resource::Time) && !is_raise
             }
             _ => false,
@@ -115,9 +113,7 @@ fn least_cores(facts: &Facts<'_>, tie: &Tie, now: u32) -> Option<u32> {
 fn least_memory(facts: &Facts<'_>, tie: &Tie, now: Bytes) -> Option<Bytes> {
     let tasks_per_node = facts.layout.map_or(1, |layout| layout.tasks_per_node);
     match (tie.kind, tie.amount.map(Bytes)) {
-        (TieKind::Size, Some(size)) => {
-            Some((size * OVERHEAD + FIXED_OVERHEAD).times(tasks_per_node).min(now))
-        }
+        (TieKind::Size, Some(size)) => Some(with_overhead(size).times(tasks_per_node).min(now)),
         (TieKind::StepShare, Some(size)) => Some(size.min(now)),
         (TieKind::PossibleSize, size) => (size == Some(now)).then_some(now),
         _ => Some(now),

@@ -36,5 +36,11 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         _ => " Fewer are worth trying, unless it needs them all in bursts.",
     };
     let severity = case.waste_if(case.core_efficiency()?, &WASTE_BELOW);
-    Some(Verdict::new(severity, case.cost_of_idle_cores(), format!("{used}{advice}")))
+    let serial = culprits::serial_stages(case)
+        .map(|(names, length)| format!(" For {length}, {names} ran on one core."));
+    Some(Verdict::new(
+        severity,
+        case.cost_of_idle_cores(),
+        format!("{used}{}{advice}", serial.unwrap_or_default()),
+    ))
 }

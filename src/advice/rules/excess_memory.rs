@@ -30,8 +30,12 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         Certainty::AtLeast => "A brief peak may have gone unseen, so the request leaves extra room.",
         Certainty::Rough => "Slurm's figure can miss a brief peak, so the request leaves extra room.",
     };
-    let message =
-        format!("You used {} of your {} of memory{place}. {advice}", memory.peak, memory.allocated?);
+    let message = format!(
+        "You used {} of your {} of memory{place}. {advice}{}",
+        memory.peak,
+        memory.allocated?,
+        culprits::peak_sentence(case)
+    );
     Some(Verdict::new(case.waste_if(memory.share()?, &WASTE_BELOW), case.cost_of_memory(excess), message))
 }
 

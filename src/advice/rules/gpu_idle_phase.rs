@@ -30,6 +30,8 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         (None, true) => format!("for one stretch, {part} of the log"),
     };
     let subject = if case.used_gpus.len() == 1 { "The GPU" } else { "The GPUs" };
-    let message = format!("{subject} stood idle {when}. Move that part to a job without GPUs.");
+    let ran = culprits::ran_through(case, run * start, run * (start + share));
+    let ran = ran.map(|names| format!(", while {names} ran")).unwrap_or_default();
+    let message = format!("{subject} stood idle {when}{ran}. Move that part to a job without GPUs.");
     Some(Verdict::new(Severity::Waste, case.cost_of_idle_gpus(share), message))
 }

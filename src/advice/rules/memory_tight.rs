@@ -15,8 +15,9 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     let share = symptoms::tight_share(case)?;
     let allocated = case.memory?.allocated?;
     let message = format!(
-        "Memory peaked at {} of your {allocated}. A little more would get the job killed.",
-        percent(share.min(1.0))
+        "Memory peaked at {} of your {allocated}. A little more would get the job killed.{}",
+        percent(share.min(1.0)),
+        culprits::peak_sentence(case)
     );
     Some(Verdict::new(Severity::Tip, case.cost_of_run(), message))
 }

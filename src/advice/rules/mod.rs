@@ -10,8 +10,10 @@ mod gpu_spinning;
 mod gpu_starved;
 mod gpu_unhealthy;
 mod gpu_waiting;
+mod idle_session;
 mod imbalance;
 mod io_bound;
+mod memory_growing;
 mod memory_thrashing;
 mod memory_tight;
 mod out_of_memory;
@@ -29,16 +31,17 @@ mod prelude {
     pub(super) use crate::advice::case::{Case, GroupCase};
     pub(super) use crate::advice::outcome::Severity;
     pub(super) use crate::advice::rule::{Check, Rule, Verdict};
-    pub(super) use crate::advice::symptoms;
     pub(super) use crate::advice::threshold::Amount::{Count, Factor, Mib, Seconds as Time, Share};
     pub(super) use crate::advice::threshold::Threshold;
+    pub(super) use crate::advice::{culprits, symptoms};
     pub(super) use crate::model::{Bytes, Resource, RuleId, Seconds};
     pub(super) use crate::words::{count, list, percent};
 }
 
 /// The rules run in this order, so a rule can yield only to one before it.
-pub static RULES: [&prelude::Rule; 23] = [
+pub static RULES: [&prelude::Rule; 25] = [
     &gpu_unhealthy::RULE,
+    &idle_session::RULE,
     &unused_nodes::RULE,
     &unused_gpu::RULE,
     &gpu_spinning::RULE,
@@ -55,6 +58,7 @@ pub static RULES: [&prelude::Rule; 23] = [
     &excess_cpus::RULE,
     &out_of_memory::RULE,
     &memory_thrashing::RULE,
+    &memory_growing::RULE,
     &memory_tight::RULE,
     &excess_memory::RULE,
     &stranded_gpus::RULE,

@@ -20,10 +20,11 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     if !symptoms::ran_out_of_memory(case) {
         return None;
     }
+    let of_whom = culprits::killed(case).map(|names| format!(" ({names})")).unwrap_or_default();
     let killed = match case.job.oom_kills() {
-        _ if !case.job.ran_out_of_memory() => "A process was very likely".to_owned(),
-        0 | 1 => "A process was".to_owned(),
-        kills => format!("{kills} processes were"),
+        _ if !case.job.ran_out_of_memory() => format!("A process{of_whom} was very likely"),
+        0 | 1 => format!("A process{of_whom} was"),
+        kills => format!("{kills} processes{of_whom} were"),
     };
     let outcome = if case.job.state == JobState::Completed {
         ", though the job went on: check its results."

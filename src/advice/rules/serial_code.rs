@@ -30,6 +30,8 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         _ => "Ask for fewer, or turn on the program's threads.",
     };
     let severity = case.waste_if(case.core_efficiency()?, &WASTE_BELOW);
-    let message = format!("Only one of your {cores} was ever busy. {advice}");
+    let running =
+        culprits::serial_stages(case).map(|(names, _)| format!(", running {names}")).unwrap_or_default();
+    let message = format!("Only one of your {cores} was ever busy{running}. {advice}");
     Some(Verdict::new(severity, case.cost_of_idle_cores(), message))
 }

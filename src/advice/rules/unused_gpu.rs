@@ -20,7 +20,7 @@ pub static RULE: Rule = Rule {
         support, that it selects the GPU, and that it is started once for each (with torchrun or srun, \
         say).",
     thresholds: &[],
-    yields_to: &[],
+    yields_to: &[RuleId::IdleSession],
     check: Check::Run(check),
 };
 
@@ -58,7 +58,7 @@ fn never_used(case: &Case<'_>, unused: usize, all: usize) -> String {
         _ if came_with_the_node && unused < all => format!(
             "{unused} of your {all} GPUs went unused. A job that takes a whole node holds all its GPUs, however few it asks for."
         ),
-        _ if symptoms::did_nothing(case) => format!(
+        _ if symptoms::did_nothing(case) && !case.is_session => format!(
             "{} never used, and the job did little else. The program may have crashed, or not found a GPU: check its output.",
             if all == 1 { "Your GPU was".into() } else { format!("Your {all} GPUs were") }
         ),

@@ -61,7 +61,7 @@ pub fn ties(lines: &[Line]) -> Vec<Tie> {
             ties.push(line.tie(Resource::Time, TieKind::Arithmetic, None, found.text()));
         }
         if !has_fixed_heap && !text.trim_start().starts_with("module ") && JAVA.is_in(text) {
-            ties.push(line.tie(Resource::Memory, TieKind::Arithmetic, None, "java without -Xmx"));
+            ties.push(line.tie(Resource::Memory, TieKind::DefaultHeap, None, "java without -Xmx"));
         }
     }
     ties

@@ -86,7 +86,7 @@ fn computing_with_the_allocation_is_a_tie() {
         ("LEFT=$(squeue -h -j $SLURM_JOB_ID -o %L)", "Time Arithmetic"),
         ("cat urls | parallel curl -O", "Cores Workers"),
         ("tool --budget $((SLURM_MEM_PER_NODE - 2000))", "Memory Arithmetic"),
-        ("java -jar tool.jar", "Memory Arithmetic"),
+        ("java -jar tool.jar", "Memory DefaultHeap"),
     ]);
 }
 

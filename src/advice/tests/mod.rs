@@ -2,6 +2,7 @@ mod gpus;
 mod groups;
 mod guards;
 mod measurement;
+mod programs;
 mod proof;
 mod properties;
 mod safety;

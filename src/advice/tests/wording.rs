@@ -27,6 +27,16 @@ fn example(rule: &str) -> Run {
             memory.files.as_mut().unwrap().open = Bytes::gib(20);
         }),
         "memory-tight" => Spec { peak: Bytes::mib(7700), ..base }.run(),
+        "memory-growing" => base.run_with(|usage| {
+            let slices =
+                (1..=50).map(|slice| (HOUR / 50.0, Bytes::gib(5).as_f64() * f64::from(slice) / 50.0));
+            known(&mut usage.memory).series = series(slices);
+        }),
+        "idle-session" => {
+            let mut job = Spec { work: vec![(HOUR, 0.01)], ..Spec::with_gpus(1, &[]) }.run();
+            job.submission.has_terminal = true;
+            job
+        }
         "excess-cpus" => Spec { cpus_per_task: 16, ..base }.run(),
         "serial-code" => Spec { work: vec![(HOUR, 1.0)], ..base }.run(),
         "io-bound" => Spec { work: vec![(HOUR, 0.2)], ..base }

@@ -52,6 +52,7 @@ fn month() {
     let mut new_devices: Vec<_> = devices.into_iter().map(|gpu| watched(gpu.identity)).collect();
     let mut gpus = Ledger::default();
     let mut cpu = CpuRecorder::new();
+    let mut inspection = Inspection::default();
     let mut memory = MemoryRecorder::new();
     let mut cpu_time = Seconds::ZERO;
     println!();
@@ -72,7 +73,7 @@ fn month() {
         );
         cpu_time += Seconds((noise % 128).into());
         cpu.tick(now, cpu_time);
-        cpu.count_threads(Census { runnable: noise % 5000, blocked: noise % 2 }, Seconds(1.0));
+        inspection.count_threads(Census { runnable: noise % 5000, blocked: noise % 2 }, Seconds(1.0));
         memory.record(
             &MemoryReading { usage: Bytes::kib(noise.into()), ..MemoryReading::default() },
             now,
@@ -82,7 +83,7 @@ fn month() {
         if second % 600 == 0 {
             let saved = encode(&NodeUsage {
                 gpus: Measured::Value(gpus.usage(None)),
-                cpu: Measured::Value(cpu.usage(Source::Cgroup, cpu_time, None)),
+                cpu: Measured::Value(cpu.usage(Source::Cgroup, cpu_time, inspection.threads())),
                 memory: Measured::Value(memory.usage(&Inspection::default(), Calls::default())),
                 ..Spec::new().node_usage()
             })

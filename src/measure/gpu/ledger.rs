@@ -5,6 +5,7 @@ use super::frameworks::Frameworks;
 use super::protocol::{Answer, Reading, Watched};
 use super::recorder::{GpuRecorder, Ownership, When};
 use super::step_line::StepLine;
+use crate::measure::host::programs::GpuHolding;
 use crate::model::{GpuIdentity, GpuMoment, GpuUsage, Seconds};
 
 /// One sample of one GPU, as far as it is the job's.
@@ -21,6 +22,8 @@ pub struct Ledger {
     pub lines: Vec<StepLine>,
     ownership: Ownership,
     frameworks: Frameworks,
+    /// Each item is a sample in which some process's holding had changed.
+    pub holdings: Vec<Vec<GpuHolding>>,
 }
 
 impl Ledger {
@@ -93,6 +96,7 @@ impl Ledger {
 
     fn record_sample(&mut self, readings: Vec<Reading>, when: When) -> Vec<GpuMoment> {
         let mut moments = Vec::with_capacity(readings.len());
+        let mut has_new_holdings = false;
         for (&gpu, reading) in self.announced.iter().zip(readings) {
             let recorder = &mut self.recorders[gpu];
             let recorded = recorder.record(reading, when, &self.ownership);
@@ -102,6 +106,10 @@ impl Ledger {
                 line.record_memory(gpu, recorded.moment.memory, when.now, recorded.length);
             }
             moments.push(recorded.moment);
+            has_new_holdings |= recorded.has_new_holdings;
+        }
+        if has_new_holdings {
+            self.holdings.push(self.recorders.iter().flat_map(GpuRecorder::holdings).collect());
         }
         moments
     }

@@ -14,6 +14,7 @@ mod backend;
 mod bench;
 pub mod fence;
 mod frameworks;
+mod holders;
 mod ledger;
 mod link;
 mod load;

@@ -3,9 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use super::holders::Holders;
 use super::load::{LoadRecorder, Mean, Span};
 use super::protocol::{Activity, Glance, Process, Reading, Review, Stretch, Watched};
 use crate::measure::host::processes;
+use crate::measure::host::programs::GpuHolding;
 use crate::model::{
     Bytes, GpuHealth, GpuIdentity, GpuMoment, GpuSharing, GpuUsage, Measured, Reason, Seconds, Timeline,
 };
@@ -54,6 +56,7 @@ pub struct Recorded {
     pub length: Seconds,
     /// The load for these times has now been settled.
     pub settled: Vec<Span>,
+    pub has_new_holdings: bool,
 }
 
 /// A figure's mean, and its course over the run.
@@ -92,6 +95,7 @@ pub struct GpuRecorder {
     memory_sampled: (Seconds, Seconds),
     no_memory: Reason,
     pub process_ids: Vec<u32>,
+    holders: Holders,
     power: Course,
     last_energy: Option<(u64, Seconds)>,
     /// These are the millijoules that the driver counted, and the time in which it did.
@@ -120,6 +124,7 @@ impl GpuRecorder {
             memory_sampled: (Seconds::ZERO, Seconds::ZERO),
             no_memory: TOO_SHORT.into(),
             process_ids: Vec::new(),
+            holders: Holders::default(),
             power: Course::new(),
             last_energy: None,
             energy: None,
@@ -164,7 +169,9 @@ impl GpuRecorder {
         let length = length.min(longest);
 
         let own_processes = processes.map(|listed| self.take_processes(listed, ours));
-        let memory = self.take_memory(&glance, own_processes, now, length);
+        let memory = self.take_memory(&glance, own_processes.as_deref(), now, length);
+        let is_empty = memory.is_some_and(|used| self.identity().is_empty_with(used));
+        let has_new_holdings = self.holders.update(own_processes.as_deref(), memory, is_empty);
         self.take_glance(&glance, now, length);
         self.take_energy(energy_mj, now);
         let settled = review.map(|review| self.take_review(*review, now, longest, ours)).unwrap_or_default();
@@ -182,7 +189,7 @@ impl GpuRecorder {
             celsius: glance.celsius,
             idle_for: None,
         };
-        Recorded { moment: self.latest, length, settled }
+        Recorded { moment: self.latest, length, settled, has_new_holdings }
     }
 
     /// Returns those of the listed processes that are the job's.
@@ -202,7 +209,7 @@ impl GpuRecorder {
     fn take_memory(
         &mut self,
         glance: &Glance,
-        own_processes: Option<Vec<Process>>,
+        own_processes: Option<&[Process]>,
         now: Seconds,
         length: Seconds,
     ) -> Option<Bytes> {
@@ -293,6 +300,10 @@ impl GpuRecorder {
                 self.load.settle(&[], now)
             }
         }
+    }
+
+    pub fn holdings(&self) -> impl Iterator<Item = GpuHolding> {
+        self.holders.on(self.identity().index)
     }
 
     pub fn moment(&self) -> GpuMoment {

@@ -10,6 +10,7 @@ use super::protocol::{Answer, Fence, Occasion, Question, Reply};
 use super::recorder::When;
 use super::step_line::StepLine;
 use super::{backend, fence};
+use crate::measure::host::programs::GpuHolding;
 use crate::model::messages::{GpuAccess, StepStart};
 use crate::model::{GpuMoment, GpuUsage, Measured, Seconds, StepGpuUsage, StepId};
 use crate::sys::clock::Deadline;
@@ -297,6 +298,11 @@ impl Gpus {
             moments.fill(GpuMoment::default());
         }
         moments
+    }
+
+    /// Returns what each process held on the GPUs, in each sample since the last call that had news of it.
+    pub fn take_holdings(&mut self) -> Vec<Vec<GpuHolding>> {
+        std::mem::take(&mut self.ledger.holdings)
     }
 
     pub fn step_usage(&self) -> Vec<StepGpuUsage> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::backend::Sensor;
 use super::protocol::{Occasion, Process, Reading, Watched};
+use crate::measure::host::processes;
 use crate::model::Bytes;
 use crate::sys::clock::Deadline;
 
@@ -13,7 +14,7 @@ const LIST_SPACING: Duration = Duration::from_secs(1);
 /// No program gets by with less GPU memory than this.
 const SMALLEST_PROGRAM: Bytes = Bytes::mib(32);
 /// Memory that has grown by this factor since the last list may be another program's.
-const GROWTH: f64 = 1.5;
+const GROWTH: f64 = 1.1;
 
 /// Why a device's processes are listed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +23,7 @@ enum ListedFor {
     Memory,
     /// It may not be the job's, and another's process on it would show that.
     Strangers,
-    /// Findings ask only which programs held it.
+    /// It is only asked which programs hold it.
     Programs,
 }
 
@@ -35,6 +36,8 @@ pub struct ScheduledSensor<'driver> {
     next_list: Deadline,
     memory_at_list: Bytes,
     last_list: Option<Vec<Process>>,
+    /// The largest of the listed processes, if it could be seen on this node.
+    known_holder: Option<u32>,
 }
 
 impl<'driver> ScheduledSensor<'driver> {
@@ -52,6 +55,7 @@ impl<'driver> ScheduledSensor<'driver> {
             next_list: Deadline::after(Duration::ZERO),
             memory_at_list: Bytes::ZERO,
             last_list: None,
+            known_holder: None,
         }
     }
 
@@ -70,6 +74,10 @@ impl<'driver> ScheduledSensor<'driver> {
 
     fn list_if_wanted(&mut self, memory: Bytes) -> Option<Vec<Process>> {
         let has_program = memory > SMALLEST_PROGRAM;
+        // The next program may take less than the last did, or just as much.
+        if !has_program || self.known_holder.take_if(|holder| !processes::exists(*holder)).is_some() {
+            self.memory_at_list = Bytes::ZERO;
+        }
         let (is_wanted, spacing) = match self.listed_for {
             ListedFor::Memory => (true, LIST_SPACING),
             ListedFor::Strangers => (has_program && memory != self.memory_at_list, REVIEW_SPACING),
@@ -80,6 +88,8 @@ impl<'driver> ScheduledSensor<'driver> {
             self.next_list = Deadline::after(spacing.mul_f64(0.95));
             self.memory_at_list = memory;
             self.last_list = self.sensor.processes();
+            let largest = self.last_list.iter().flatten().max_by_key(|process| process.memory_bytes);
+            self.known_holder = largest.map(|process| process.id).filter(|&id| processes::exists(id));
         } else if self.listed_for != ListedFor::Memory {
             return None;
         }

@@ -1,15 +1,14 @@
-//! Turns a rising CPU-time counter and snapshots of threads into [`CpuUsage`].
+//! Turns a rising CPU-time counter into [`CpuUsage`].
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
 
-use super::processes::Census;
 use crate::model::{CoreLevel, CpuUsage, Seconds, Source, ThreadUsage, Timeline};
 
 /// Over less time the kernel's tick makes a rate too coarse.
 const SHORTEST_SAMPLE: Seconds = Seconds(0.09);
 const SHORTEST_PEAK: Seconds = Seconds(0.5);
-const MAX_LEVEL: f64 = 4096.0;
+pub const MAX_LEVEL: f64 = 4096.0;
 
 pub struct CpuRecorder {
     last: (Seconds, Seconds),
@@ -18,8 +17,6 @@ pub struct CpuRecorder {
     peak_cores: f64,
     pub latest_cores: Option<f64>,
     levels: BTreeMap<u16, (Seconds, Seconds)>,
-    runnable: BTreeMap<u16, Seconds>,
-    blocked: Seconds,
     timeline: Timeline,
 }
 
@@ -31,8 +28,6 @@ impl CpuRecorder {
             peak_cores: 0.0,
             latest_cores: None,
             levels: BTreeMap::new(),
-            runnable: BTreeMap::new(),
-            blocked: Seconds::ZERO,
             timeline: Timeline::of_means(),
         }
     }
@@ -62,19 +57,7 @@ impl CpuRecorder {
         }
     }
 
-    /// `census` stands for the `length` of time since the last one.
-    pub fn count_threads(&mut self, census: Census, length: Seconds) {
-        // Large counts share a bin, rounded up by at most an eighth, so that the table stays small.
-        let count = census.runnable.min(MAX_LEVEL as u32);
-        let binned = count.next_multiple_of((count.next_power_of_two() / 16).max(1));
-        *self.runnable.entry(binned as u16).or_default() += length;
-        if census.blocked > 0 {
-            self.blocked += length;
-        }
-    }
-
-    pub fn usage(&self, source: Source, time: Seconds, workers: Option<u32>) -> CpuUsage {
-        let runnable: Vec<_> = self.runnable.iter().map(|(&count, &during)| (count, during)).collect();
+    pub fn usage(&self, source: Source, time: Seconds, threads: Option<ThreadUsage>) -> CpuUsage {
         CpuUsage {
             source,
             time,
@@ -84,11 +67,7 @@ impl CpuRecorder {
                 .iter()
                 .map(|(&cores, &(during, cpu_time))| CoreLevel { cores, during, cpu_time })
                 .collect(),
-            threads: (!runnable.is_empty()).then_some(ThreadUsage {
-                runnable,
-                blocked: self.blocked,
-                workers,
-            }),
+            threads,
             series: self.timeline.series(),
         }
     }

@@ -1,4 +1,4 @@
-//! Looks at the job's processes for what its cgroup does not count.
+//! Looks at the job's processes for what its cgroup does not count, and at what their threads are doing.
 //!
 //! A cgroup is charged only for the pages that it was first to bring into memory. Files that an earlier job
 //! left in the node's cache, and huge pages, show only in the processes themselves.
@@ -15,9 +15,10 @@ use std::{fs, thread};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
 
-use super::processes::{labelled, labelled_word};
+use super::cpu::MAX_LEVEL;
+use super::processes::{self, Census, labelled, labelled_word};
 use super::reads::{LARGE_FILE, OpenFile, Reader, Reads};
-use crate::model::{Bytes, Seconds};
+use crate::model::{Bytes, Seconds, ThreadUsage};
 
 /// More processes than this are judged from an even selection.
 const MAX_PROCESSES: usize = 512;
@@ -38,11 +39,40 @@ pub struct Inspection {
     pub reads: Reads,
     /// For each size of the largest set of like-named siblings, how long it held.
     siblings: BTreeMap<u32, Seconds>,
+    /// The same for each number of runnable threads.
+    runnable: BTreeMap<u16, Seconds>,
+    blocked: Seconds,
+}
+
+/// The job's processes and threads at one moment, which stands for `length` of the run.
+pub struct Members {
+    pub processes: Vec<u32>,
+    pub threads: Vec<u32>,
+    pub length: Seconds,
 }
 
 impl Inspection {
+    pub fn threads(&self) -> Option<ThreadUsage> {
+        let runnable: Vec<_> = self.runnable.iter().map(|(&count, &during)| (count, during)).collect();
+        (!runnable.is_empty()).then(|| ThreadUsage {
+            runnable,
+            blocked: self.blocked,
+            workers: self.workers(),
+        })
+    }
+
+    pub fn count_threads(&mut self, census: Census, length: Seconds) {
+        // Large counts share a bin, rounded up by at most an eighth, so that the table stays small.
+        let count = census.runnable.min(MAX_LEVEL as u32);
+        let binned = count.next_multiple_of((count.next_power_of_two() / 16).max(1));
+        *self.runnable.entry(binned as u16).or_default() += length;
+        if census.blocked > 0 {
+            self.blocked += length;
+        }
+    }
+
     /// Returns the most like-named siblings that ran side by side for a good part of the run.
-    pub fn workers(&self) -> Option<u32> {
+    fn workers(&self) -> Option<u32> {
         let whole: Seconds = self.siblings.values().copied().sum();
         let mut held = Seconds::ZERO;
         self.siblings.iter().rev().find_map(|(&count, &during)| {
@@ -54,24 +84,26 @@ impl Inspection {
 
 #[derive(Default)]
 pub struct Inspector {
-    requests: Option<SyncSender<(Vec<u32>, Seconds)>>,
+    requests: Option<SyncSender<Members>>,
     inspection: Arc<Mutex<Inspection>>,
 }
 
 impl Inspector {
-    /// Asks for a look that stands for `length` of the run. It is dropped if the thread is still behind.
-    pub fn look_at(&mut self, processes: Vec<u32>, length: Seconds) {
+    /// Asks for a look. It is dropped if the thread is still behind.
+    pub fn look_at(&mut self, members: Members) {
         let requests = self.requests.get_or_insert_with(|| {
-            let (requests, waiting) = mpsc::sync_channel::<(Vec<u32>, Seconds)>(1);
+            let (requests, waiting) = mpsc::sync_channel::<Members>(1);
             let inspection = Arc::clone(&self.inspection);
             let _ = thread::Builder::new().spawn(move || {
-                for (processes, length) in waiting {
+                for Members { processes, threads, length } in waiting {
+                    let census = processes::census(&threads);
+                    inspection.lock().unwrap_or_else(PoisonError::into_inner).count_threads(census, length);
                     look(&processes, length, &inspection);
                 }
             });
             requests
         });
-        let _ = requests.try_send((processes, length));
+        let _ = requests.try_send(members);
     }
 
     pub fn so_far<T>(&self, read: impl FnOnce(&Inspection) -> T) -> T {

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 use super::inspector::Inspection;
+use super::programs::JobMemory;
 use super::reads::{Calls, OwnCache};
 use crate::model::counters::MemoryReading;
 use crate::model::{Bytes, FileNeed, MemoryUsage, Seconds, Source, Timeline};
@@ -23,6 +24,9 @@ pub struct MemoryRecorder {
     peak: Bytes,
     /// The peak since the last tick.
     recent: Bytes,
+    /// What the job held at the last reading, and the most since [`Self::take_for_look`].
+    held: Bytes,
+    since_look: Bytes,
     /// The peak between the last two ticks.
     pub latest: Option<Bytes>,
     /// Charged to the job, but held by those who watch it.
@@ -54,6 +58,8 @@ impl MemoryRecorder {
         Self {
             peak: Bytes::ZERO,
             recent: Bytes::ZERO,
+            held: Bytes::ZERO,
+            since_look: Bytes::ZERO,
             latest: None,
             watchers: Bytes::ZERO,
             cache_before: Bytes::ZERO,
@@ -108,7 +114,8 @@ impl MemoryRecorder {
         let earlier = self.unexplained.take().unwrap_or(Unexplained { since: uptime, highest: Bytes::ZERO });
         let highest = reading.usage.max(fresh_mark.unwrap_or_default()).max(earlier.highest);
         let cache = reading.cache.max(self.cache_before);
-        self.hold(reading.private - self.watchers);
+        self.held = reading.private - self.watchers;
+        self.hold(self.held);
 
         let seems_to_lag = reading.remainder() > self.usual_remainder + MemoryReading::SLACK;
         if seems_to_lag && uptime - earlier.since < LONGEST_LAG {
@@ -129,7 +136,14 @@ impl MemoryRecorder {
 
     pub fn hold(&mut self, memory: Bytes) {
         self.recent = self.recent.max(memory);
+        self.since_look = self.since_look.max(memory);
         self.peak = self.peak.max(memory);
+    }
+
+    /// Returns the figures for a look at the job's programs, and starts the next look's.
+    pub fn take_for_look(&mut self) -> JobMemory {
+        let highest = std::mem::take(&mut self.since_look).max(self.held);
+        JobMemory { held: self.held, highest, limit: self.limit }
     }
 
     pub fn process_ended(&mut self, peak: Bytes) {

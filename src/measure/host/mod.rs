@@ -8,6 +8,7 @@ pub mod inspector;
 pub mod memory;
 mod pace;
 pub mod processes;
+pub mod programs;
 pub mod reads;
 
 use std::collections::BTreeMap;
@@ -20,10 +21,11 @@ use crate::model::messages::ChildUsage;
 use crate::model::{Bytes, CpuUsage, GpuMoment, IoUsage, MemoryUsage, Moment, Seconds, Source};
 use adopted::Adopted;
 use cpu::CpuRecorder;
-use inspector::{Inspection, Inspector};
+use inspector::{Inspection, Inspector, Members};
 use memory::MemoryRecorder;
 use pace::Pace;
 use processes::Tree;
+use programs::{JobFigures, ProgramWatcher, Root};
 use reads::Calls;
 
 /// Counting threads costs more than all else, so its gaps grow by a tick for each such stretch of the run.
@@ -48,7 +50,7 @@ pub struct Host {
     roots: BTreeMap<u32, Seconds>,
     adopted: Option<Adopted>,
     /// A process of ours below a root.
-    pub helper: Option<u32>,
+    helper: Option<u32>,
     reaped: Option<ChildUsage>,
     memory_has_cgroup: bool,
     was_running: bool,
@@ -62,6 +64,7 @@ pub struct Host {
     cpu: CpuRecorder,
     inspector: Inspector,
     pub memory: MemoryRecorder,
+    pub programs: ProgramWatcher,
 }
 
 impl Host {
@@ -87,6 +90,7 @@ impl Host {
             cpu: CpuRecorder::new(),
             inspector: Inspector::default(),
             memory: MemoryRecorder::new(),
+            programs: ProgramWatcher::new(),
         }
     }
 
@@ -105,6 +109,7 @@ impl Host {
             let counters = Counters::open(cgroups);
             // If we are late, the path may already lead to a later incarnation.
             self.cgroup = (counters.incarnation() == first.incarnation).then(|| (cgroups.clone(), counters));
+            self.programs.scope().cgroups = self.cgroup.as_ref().map(|(cgroups, _)| cgroups.clone());
         }
         self.record(first, false);
     }
@@ -113,8 +118,18 @@ impl Host {
         self.incarnation != 0
     }
 
-    pub fn add_root(&mut self, pid: u32) {
+    pub fn add_root(&mut self, pid: u32, root: Root) {
         self.roots.insert(pid, Seconds::ZERO);
+        self.programs.scope().roots.insert(pid, root);
+        if root != Root::Placeholder {
+            self.programs.step_started();
+        }
+    }
+
+    pub fn set_helper(&mut self, helper: Option<u32>) {
+        if std::mem::replace(&mut self.helper, helper) != helper {
+            self.programs.scope().helper = helper;
+        }
     }
 
     pub fn watch_for_logins(&mut self, extern_step: &StepCgroups, stepd: u32) {
@@ -124,6 +139,7 @@ impl Host {
     /// `children` is missing if the step's slurmstepd died.
     pub fn remove_root(&mut self, pid: u32, children: Option<ChildUsage>) {
         let seen = self.roots.remove(&pid).unwrap_or_default();
+        self.programs.scope().roots.remove(&pid);
         let children = children.unwrap_or_default();
         let reaped = self.reaped.get_or_insert_default();
         reaped.cpu_time += children.cpu_time.max(seen);
@@ -155,8 +171,29 @@ impl Host {
         }
     }
 
-    /// Samples CPU and memory.
+    /// Samples CPU and memory, and has the programs looked at.
     pub fn tick(&mut self, clock: &RunClock) {
+        let reading = self.read_counters();
+        self.memory.tick(clock.now());
+        self.memory_age = 0;
+        self.pace.observe_memory(clock.now(), reading.and_then(|reading| reading.memory).as_ref());
+        self.account_for_cpu(clock);
+        self.ask_for_look(clock, false);
+    }
+
+    /// Has the programs looked at between two ticks, as when one has just ended.
+    pub fn look_at_programs(&mut self, clock: &RunClock) {
+        self.read_counters();
+        self.ask_for_look(clock, false);
+    }
+
+    /// Brings the table of programs up to the figures that have been read, and waits a moment for that.
+    pub fn settle_programs(&mut self, clock: &RunClock) {
+        self.ask_for_look(clock, true);
+        self.programs.settle();
+    }
+
+    fn read_counters(&mut self) -> Option<Reading> {
         let reading = self.cgroup.as_mut().map(|(_, counters)| counters.read_and_reset());
         if let Some(reading) = &reading {
             self.record(reading, true);
@@ -164,10 +201,17 @@ impl Host {
         if self.present.is_none() || !self.memory_has_cgroup {
             self.read_trees();
         }
-        self.memory.tick(clock.now());
-        self.memory_age = 0;
-        self.pace.observe_memory(clock.now(), reading.and_then(|reading| reading.memory).as_ref());
-        self.account_for_cpu(clock);
+        reading
+    }
+
+    fn ask_for_look(&mut self, clock: &RunClock, is_last: bool) {
+        let job = JobFigures {
+            now: clock.now(),
+            cpu_time: self.counted_cpu_time(),
+            memory: self.memory_has_cgroup.then(|| self.memory.take_for_look()),
+            oom_kills: self.memory.oom_kills,
+        };
+        self.programs.look(job, is_last);
     }
 
     /// Samples what the pace asks for, which may be the CPU alone.
@@ -216,11 +260,14 @@ impl Host {
         self.ticks_to_census = self.ticks_to_census.saturating_sub(self.stride as usize);
         if self.ticks_to_census == 0 {
             let threads = self.members(StepCgroups::job_threads, |tree| tree.threads);
-            self.cpu.count_threads(processes::census(&threads), now - self.last_census);
-            self.inspector.look_at(self.processes(), now - self.last_census);
             let gap = (now.0 / CENSUS_SLOWS_EVERY.0).max((now - YOUNG).0 / CENSUS_LATER_SLOWS_EVERY.0);
             self.ticks_to_census = threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8)
                 * (gap as usize).clamp(1, LONGEST_CENSUS_GAP);
+            self.inspector.look_at(Members {
+                processes: self.processes(),
+                threads,
+                length: now - self.last_census,
+            });
             self.last_census = now;
         }
     }
@@ -253,7 +300,7 @@ impl Host {
         self.cpu.usage(
             source,
             self.counted_cpu_time() - self.slurm_cpu_time,
-            self.inspector.so_far(Inspection::workers),
+            self.inspector.so_far(Inspection::threads),
         )
     }
 

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::str::FromStr;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -29,12 +30,32 @@ pub struct Census {
     pub blocked: u32,
 }
 
-/// The fields of a `stat` file from the third on. The second is the program's own name, which can hold anything.
-fn stat<T>(path: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+/// Passes on a `stat` file's second field, the program's own name, and the fields from the third on.
+///
+/// The read waits for as long as the process is stuck in `exec`, as it can be on a file system that hangs.
+pub fn named_stat<T>(path: &str, read: impl FnOnce(&[u8], &str) -> Option<T>) -> Option<T> {
     let mut buffer = [0; 1024];
     let length = File::open(path).ok()?.read(&mut buffer).ok()?;
-    let name_end = buffer[..length].iter().rposition(|&byte| byte == b')')?;
-    read(str::from_utf8(buffer.get(name_end + 2..length)?).ok()?)
+    let text = &buffer[..length];
+    // The name can hold anything, brackets included.
+    let name_start = text.iter().position(|&byte| byte == b'(')? + 1;
+    let name_end = text.iter().rposition(|&byte| byte == b')')?;
+    read(text.get(name_start..name_end)?, str::from_utf8(text.get(name_end + 2..)?).ok()?)
+}
+
+fn stat<T>(path: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    named_stat(path, |_, fields| read(fields))
+}
+
+pub fn from_ticks(ticks: u64) -> Seconds {
+    Seconds(ticks as f64 / *TICKS_PER_SECOND)
+}
+
+/// Returns the first word of a line of the process's `status`, which never waits for the process.
+fn status_word<T: FromStr>(process: u32, label: &str) -> Option<T> {
+    labelled_word(&String::from_utf8_lossy(&fs::read(format!("/proc/{process}/status")).ok()?), label)?
+        .parse()
+        .ok()
 }
 
 /// Returns the first word after `label` in a file of `Label: value` lines.
@@ -46,13 +67,13 @@ pub fn labelled(text: &str, label: &str) -> Option<u64> {
     labelled_word(text, label)?.parse().ok()
 }
 
-/// The state letter that `ps` shows. `None` if the thread is gone.
-pub fn state(thread: u32) -> Option<char> {
-    stat(&format!("/proc/{thread}/task/{thread}/stat"), |fields| fields.chars().next())
+/// The state letter that `ps` shows. `None` if the process is gone.
+pub fn state(process: u32) -> Option<char> {
+    status_word(process, "State")
 }
 
 pub fn parent(process: u32) -> Option<u32> {
-    stat(&format!("/proc/{process}/stat"), |fields| fields.split(' ').nth(1)?.parse().ok())
+    status_word(process, "PPid")
 }
 
 /// Adds up the given fields of the process's `stat`.
@@ -62,7 +83,7 @@ fn cpu_time(process: u32, times: Range<usize>) -> Seconds {
             fields.split(' ').skip(times.start).take(times.len()).filter_map(|n| n.parse::<u64>().ok()).sum(),
         )
     };
-    Seconds(stat(&format!("/proc/{process}/stat"), sum).unwrap_or(0) as f64 / *TICKS_PER_SECOND)
+    from_ticks(stat(&format!("/proc/{process}/stat"), sum).unwrap_or(0))
 }
 
 pub fn exists(process: u32) -> bool {
@@ -102,7 +123,7 @@ pub fn census(threads: &[u32]) -> Census {
     let stride = threads.len().div_ceil(CENSUS_LIMIT).max(1);
     let mut census = Census::default();
     for &thread in threads.iter().step_by(stride) {
-        match state(thread) {
+        match stat(&format!("/proc/{thread}/task/{thread}/stat"), |fields| fields.chars().next()) {
             Some('R') => census.runnable += stride as u32,
             Some('D') => census.blocked += stride as u32,
             _ => {}

@@ -12,7 +12,9 @@ use crate::slurm::hostlist;
 /// Tells the job's steps on other nodes where to report idle GPUs.
 pub const LOG_NODE_VARIABLE: &str = "SLURM_RIGHTSIZE_LOG_NODE";
 /// Carries `sbatch`'s command line to the batch step, which removes it before the script runs.
+/// `salloc` puts only its own name there.
 const COMMAND_LINE_VARIABLE: &str = "SLURM_RIGHTSIZE_COMMAND_LINE";
+const SALLOC: &str = "salloc";
 /// Anything longer is left out, so that a step's message stays within its limit however it is escaped.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_NAME_CHARS: usize = 256;
@@ -23,10 +25,9 @@ const MAX_COMPONENTS: usize = 128;
 pub fn export_command_line() {
     let words: Vec<String> = env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let line = words.join(" ");
-    let is_sbatch = words.first().is_some_and(|program| !Path::new(program).ends_with("salloc"));
-    if is_sbatch {
-        ffi::export(COMMAND_LINE_VARIABLE, if line.len() <= MAX_TEXT_BYTES { &line } else { "" });
-    }
+    let is_salloc = words.first().is_some_and(|program| Path::new(program).ends_with(SALLOC));
+    let line = if is_salloc { SALLOC } else { &line };
+    ffi::export(COMMAND_LINE_VARIABLE, if line.len() <= MAX_TEXT_BYTES { line } else { "" });
 }
 
 pub fn of_step(spank: &Spank, job: u32, step: StepId) -> Option<Origin> {
@@ -40,7 +41,8 @@ pub fn of_step(spank: &Spank, job: u32, step: StepId) -> Option<Origin> {
     let first = node_list.as_deref().and_then(hostlist::first_of);
     let has_several_nodes = first.as_ref().is_some_and(|(_, more)| *more);
     let is_single = |variable| spank.job_variable(variable).is_none_or(|count| count == "1");
-    let command_line = text(COMMAND_LINE_VARIABLE).filter(|_| step == StepId::BATCH);
+    let command_line = text(COMMAND_LINE_VARIABLE);
+    let is_typed_into = command_line.as_deref() == Some(SALLOC) || text("SLURM_PTY_PORT").is_some();
     spank.unset_job_variable(COMMAND_LINE_VARIABLE);
     Some(Origin {
         owner: spank.owner()?,
@@ -51,7 +53,8 @@ pub fn of_step(spank: &Spank, job: u32, step: StepId) -> Option<Origin> {
         partition: name("SLURM_JOB_PARTITION"),
         user_name: name("SLURM_JOB_USER").or_else(|| name("USER")),
         home: name("HOME"),
-        command_line,
+        command_line: command_line.filter(|_| step == StepId::BATCH),
+        has_terminal: step == StepId::INTERACTIVE || (step != StepId::BATCH && is_typed_into),
         in_later_component: component.is_some_and(|offset| offset > 0),
         said_gpus_per_node: spank.job_variable("SLURM_GPUS_PER_NODE").is_some(),
         in_array: spank.job_variable("SLURM_ARRAY_JOB_ID").is_some(),

@@ -9,7 +9,6 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags};
 
 use super::affinity;
 use super::idle::{self, Warner, Warning};
@@ -22,6 +21,7 @@ use super::watchers::Watchers;
 use crate::format::{decode_message, encode};
 use crate::measure::clock::RunClock;
 use crate::measure::gpu::{Gpus, fence};
+use crate::measure::host::programs::Root;
 use crate::measure::host::{Host, processes};
 use crate::model::messages::{
     ChildUsage, Handover, IdleNotice, Message, Origin, Placement, Reports, SamplerSetup, StepStart, TasksEnd,
@@ -118,16 +118,21 @@ impl Sampler {
             Deadline::after(self.setup.checkpoint.min(self.setup.interval) + leeway / 2);
         let mut has_had_message = false;
         loop {
-            let wake = [self.gpus.next_sample(), self.watchers.next_frame()]
+            let wake = [self.gpus.next_sample(), self.watchers.next_frame(), self.host.programs.next_look()]
                 .into_iter()
                 .flatten()
                 .fold(next_tick.min(next_checkpoint), Ord::min);
-            let sources = [Some(control.as_fd()), Some(self.peers.as_fd()), self.gpus.answers()];
-            let mut fds: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-            wake.poll(&mut fds);
-            let [message, report, answer] =
-                [0, 1, 2].map(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
+            let sources = [
+                Some(control.as_fd()),
+                Some(self.peers.as_fd()),
+                self.gpus.answers(),
+                self.host.programs.ends(),
+            ];
+            let [message, report, answer, end] = wake.until_any_readable(sources);
 
+            if end {
+                self.host.programs.process_ended();
+            }
             if answer {
                 self.take_gpu_answer();
             }
@@ -137,15 +142,7 @@ impl Sampler {
                 }
             }
             if report {
-                let run_age = clock::now().since(self.clock.started_at);
-                for refusal in reports::receive(
-                    &mut self.reports,
-                    &self.peers,
-                    Some(run_age),
-                    Deadline::after(MESSAGE_TIME),
-                ) {
-                    log::failure(self.setup.job, &refusal);
-                }
+                self.take_reports();
             }
             let is_watched = self.watchers.next_frame().is_some();
             let is_followed = self.logs.is_open() || is_watched || self.setup.prometheus_dir.is_some();
@@ -163,6 +160,9 @@ impl Sampler {
                 next_tick =
                     Deadline::after(self.host.plan_tick(&self.clock, self.setup.interval, is_watched));
             }
+            if self.host.programs.next_look().is_some_and(Deadline::has_passed) {
+                self.host.look_at_programs(&self.clock);
+            }
             self.gpus.set_slack(if is_followed { Seconds::ZERO } else { self.setup.checkpoint.into() });
             self.gpus.set_interval(
                 if self.clock.is_running() { self.steps.gpu_interval() } else { None },
@@ -179,6 +179,15 @@ impl Sampler {
                     return;
                 }
             }
+        }
+    }
+
+    fn take_reports(&mut self) {
+        let run_age = clock::now().since(self.clock.started_at);
+        for refusal in
+            reports::receive(&mut self.reports, &self.peers, Some(run_age), Deadline::after(MESSAGE_TIME))
+        {
+            log::failure(self.setup.job, &refusal);
         }
     }
 
@@ -260,6 +269,7 @@ impl Sampler {
 
     fn take_gpu_answer(&mut self) {
         let rows = self.gpus.take_answer(self.clock.now(), || self.host.processes());
+        self.host.programs.add_gpu_samples(self.gpus.take_holdings());
         self.logs.write(&rows);
         self.logs.close_unless(|name| self.steps.wants_log(name));
     }
@@ -271,7 +281,12 @@ impl Sampler {
         if start.step != StepId::EXTERN || !self.host.is_following() {
             self.host.follow(&start.cgroups, &start.reading);
         }
-        self.host.add_root(start.stepd);
+        let root = match start.step {
+            StepId::EXTERN => Root::Placeholder,
+            StepId::BATCH | StepId::INTERACTIVE => Root::Command,
+            _ => Root::Ranks,
+        };
+        self.host.add_root(start.stepd, root);
         if start.step == StepId::EXTERN {
             self.host.watch_for_logins(&start.cgroups, start.stepd);
         }
@@ -315,6 +330,8 @@ impl Sampler {
             self.tick();
             self.gpus.run_ended(self.clock.now());
             self.clock.stop();
+        } else {
+            self.host.look_at_programs(&self.clock);
         }
     }
 
@@ -411,6 +428,7 @@ impl Sampler {
             io: self.host.io(),
             gpus: self.gpus.usage(),
             sampled_steps: self.gpus.step_usage(),
+            programs: self.host.programs.so_far(),
         }
     }
 
@@ -420,6 +438,7 @@ impl Sampler {
         while self.gpus.await_answer(self.clock.now()) {
             self.take_gpu_answer();
         }
+        self.host.settle_programs(&self.clock);
         let usage = self.usage(true);
         self.log_gpu_trouble(&usage);
         if self.hand_over(connection, usage.clone()).is_err() {

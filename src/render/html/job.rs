@@ -9,7 +9,7 @@ use crate::render::gaps::gaps;
 use crate::render::row::Row;
 use crate::render::summary::outcome;
 use crate::render::verdict::{grounds, held_back_in_summary, memory_caveat, without_findings};
-use crate::render::{detail, gpu_rows, table};
+use crate::render::{detail, gpu_rows, programs, table};
 
 const MAX_GPU_ROWS: usize = 8;
 
@@ -30,6 +30,11 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
             (request("Next time, in place of the same options:", advice, job.submission.interactive))
             @if let Some(caveat) = memory_caveat(job, advice) { p { (caveat) } }
             @for note in held_back_in_summary(advice).into_iter().chain(grounds(job, advice)) { p { (note) } }
+            @if let Some(split) = &advice.stage_split {
+                p { (programs::SPLIT_HEADING) }
+                pre { (programs::split_parts(split).join("\n")) }
+                p { (programs::split_frees(split)) }
+            }
         },
     };
     // A stored record is the user's own file, so its link is checked again.
@@ -48,14 +53,22 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
                 }
                 @for note in gaps(job) { p.soft { (note) } }
                 (timelines::section(job))
-                @if let [heading, steps @ ..] = detail::step_rows(job).as_slice() {
-                    h2 { "Steps" }
-                    div.wide { table {
-                        tr { @for cell in heading { th { (cell) } } }
-                        @for step in steps { tr { @for cell in step { td { (cell) } } } }
-                    } }
-                }
+                (titled_table("Programs", &programs::rows(job)))
+                (titled_table("Steps", &detail::step_rows(job)))
             }
+        }
+    }
+}
+
+/// The first row is the heading. With no rows there is no table.
+fn titled_table(title: &str, rows: &[impl AsRef<[String]>]) -> Markup {
+    html! {
+        @if let [heading, rows @ ..] = rows {
+            h2 { (title) }
+            div.wide { table {
+                tr { @for cell in heading.as_ref() { th { (cell) } } }
+                @for row in rows { tr { @for cell in row.as_ref() { td { (cell) } } } }
+            } }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A job's CPU, memory and GPUs over time, with its steps and idle phases marked.
+//! A job's CPU, memory and GPUs over time, with its programs, steps and idle phases marked.
 
 use std::fmt::Write;
 
@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::chart::{HEIGHT, figure, slots, steps, stretches, time_axis};
 use super::heat;
-use crate::model::{GpuUsage, JobNode, Run, Seconds, StepId};
+use crate::model::{GpuUsage, JobNode, Run, Seconds, StepId, Stint};
 use crate::render::over_time::{IDLE, cpu_share, memory_share};
 use crate::words::count;
 
@@ -16,8 +16,12 @@ const MAX_GPU_CHARTS: usize = 8;
 /// An idle stretch is marked from this many slots on.
 const SHORTEST_PHASE: usize = 3;
 
-/// A step, and its start and end as shares of the run.
-type Span = (StepId, f64, f64);
+/// A step or a program's stint. Its start and end are shares of the run.
+struct Span {
+    name: String,
+    start: f64,
+    end: f64,
+}
 
 pub fn section(job: &Run) -> Markup {
     let length = job.run_length();
@@ -49,6 +53,7 @@ pub fn section(job: &Run) -> Markup {
         @if has(&cpu) || has(&memory) || !gpus.is_empty() {
             h2 { "Over time" }
             p.soft { "Orange is an idle phase, and a gap was not measured." @if !spans.is_empty() { " Dotted lines are the starts and ends of steps." } }
+            div.programs { (lanes(&program_spans(job))) }
             (lanes(&spans))
             @if has(&cpu) { (chart("CPU", &cores, activity(&cpu))) }
             @if has(&memory) { (chart(if job.nodes.len() > 1 { "Memory, on the fullest node" } else { "Memory" }, &limit, html! { path.area d=(steps(&memory, true)) {} })) }
@@ -94,31 +99,51 @@ fn spans(job: &Run) -> Vec<Span> {
     let share = |time: Seconds| time.share_of(job.run_length()).map(|share| share.min(1.0));
     let span = |step: &crate::model::StepRecord| {
         let start = step.started_at?.since(job.started_at);
-        Some((step.step, share(start)?, share(start + step.elapsed?)?))
+        Some(Span {
+            name: format!("step {}", step.step),
+            start: share(start)?,
+            end: share(start + step.elapsed?)?,
+        })
     };
     steps.filter(|step| step.step < StepId::INTERACTIVE).filter_map(span).collect()
 }
 
+fn program_spans(job: &Run) -> Vec<Span> {
+    let share = |time: Seconds| time.share_of(job.run_length()).unwrap_or(0.0).min(1.0);
+    let mut spans = Vec::new();
+    for program in job.programs() {
+        let span = |stint: &Stint| Span {
+            name: program.name.clone(),
+            start: share(stint.from),
+            end: share(stint.to),
+        };
+        spans.extend(program.stints.iter().map(span));
+    }
+    spans.sort_by(|a, b| a.start.total_cmp(&b.start));
+    spans
+}
+
 fn marks(spans: &[Span]) -> String {
-    spans.iter().flat_map(|&(_, start, end)| [start, end]).fold(String::new(), |mut path, share| {
+    spans.iter().flat_map(|span| [span.start, span.end]).fold(String::new(), |mut path, share| {
         let _ = write!(path, "M{:.1} 0V{HEIGHT}", share * f64::from(SLOTS));
         path
     })
 }
 
-/// Steps that overlap go in lanes of their own.
+/// Spans that overlap go in lanes of their own, unless it is only by the time between two samples.
 fn lanes(spans: &[Span]) -> Markup {
-    let mut lanes: Vec<Vec<Span>> = Vec::new();
-    for &span in spans {
-        match lanes.iter_mut().find(|lane| lane.last().is_some_and(|last| last.2 <= span.1)) {
+    const SLIGHT: f64 = 0.01;
+    let mut lanes: Vec<Vec<&Span>> = Vec::new();
+    for span in spans {
+        match lanes.iter_mut().find(|lane| lane.last().is_some_and(|last| last.end <= span.start + SLIGHT)) {
             Some(lane) => lane.push(span),
             None => lanes.push(vec![span]),
         }
     }
     html! {
         @for lane in lanes {
-            div.lane { @for (step, start, end) in lane {
-                span title={ "step " (step) } style=(format!("left:{:.1}%;width:{:.1}%", (start * 100.0).min(99.0), (end - start) * 100.0)) { "step " (step) }
+            div.lane { @for Span { name, start, end } in lane {
+                span title=(name) style=(format!("left:{:.1}%;width:{:.1}%", (start * 100.0).min(99.0), (end - start) * 100.0)) { (name) }
             } }
         }
     }

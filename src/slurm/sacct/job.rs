@@ -70,6 +70,8 @@ impl AccountedRun {
             arguments,
             work_dir: owned(Column::WorkDir),
             comment: owned(Column::Comment),
+            has_terminal: command == Some("salloc")
+                || (command == Some("srun") && line.as_deref().is_some_and(asks_for_a_terminal)),
             command_line: line,
             interactive: matches!(command, Some("srun" | "salloc")),
         }
@@ -181,4 +183,9 @@ fn work_of(line: &str, job_name: Option<&str>) -> (Option<String>, Option<String
     let Some(start) = Directives::of_command_line(line).command_start else { return (None, None) };
     let (script, arguments) = script_and_arguments(&line[start..], 0, job_name);
     (Some(script.into()), Some(arguments.into()))
+}
+
+fn asks_for_a_terminal(line: &str) -> bool {
+    let options = line.get(..Directives::of_command_line(line).command_start.unwrap_or(line.len()));
+    options.unwrap_or(line).split(' ').any(|word| word == "--pty" || word.starts_with("--pty="))
 }

@@ -188,14 +188,21 @@ impl StepCgroups {
 
     /// How many of the step's processes the kernel has killed for lack of memory.
     pub fn oom_kills(&self) -> u32 {
-        let files = match self {
+        self.oom_kills_below(|step| Some(step))
+    }
+
+    /// The same for the whole job. On v1 a step that has ended no longer counts.
+    pub fn job_oom_kills(&self) -> u32 {
+        self.oom_kills_below(Path::parent)
+    }
+
+    fn oom_kills_below(&self, level: fn(&Path) -> Option<&Path>) -> u32 {
+        let files: Vec<PathBuf> = match self {
             // v1 counts a kill only in the victim's own cgroup.
-            Self::V1 { memory, .. } => memory
-                .iter()
-                .flat_map(|step| subtree(step))
+            Self::V1 { memory, .. } => (memory.as_deref().and_then(level).into_iter().flat_map(subtree))
                 .map(|path| path.join("memory.oom_control"))
                 .collect(),
-            Self::V2(step) => vec![step.join("memory.events")],
+            Self::V2(step) => level(step).iter().map(|path| path.join("memory.events")).collect(),
         };
         files.iter().filter_map(|file| keyed(&fs::read_to_string(file).ok()?, "oom_kill")).sum::<u64>() as u32
     }

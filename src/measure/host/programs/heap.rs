@@ -1,0 +1,57 @@
+//! How the runtimes that collect garbage choose the largest size of their heaps.
+
+use crate::model::{Bytes, Heap};
+
+/// Unless they are told otherwise, these take such a share of the memory limit that they find.
+const JAVA_SHARE: f32 = 0.25;
+const NODE_SHARE: f32 = 0.5;
+pub const OF_DOTNET: Heap = Heap { fixed: None, share_of_limit: Some(0.75) };
+
+/// Of the options that set a thing, the last wins. `_JAVA_OPTIONS` comes after the command line.
+pub fn of_java(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> Heap {
+    let [tools, launcher, overriding] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"]
+        .map(|name| variable(name).unwrap_or_default());
+    let before = tools.split_whitespace().chain(launcher.split_whitespace());
+    let all: Vec<&str> = before.chain(options.iter().copied()).chain(overriding.split_whitespace()).collect();
+
+    let size = last_value(&all, &["-Xmx", "-mx", "-XX:MaxHeapSize="]).and_then(java_size);
+    let percent = last_value(&all, &["-XX:MaxRAMPercentage="]).and_then(|text| text.parse::<f32>().ok());
+    let share = percent.map_or(JAVA_SHARE, |percent| (percent / 100.0).clamp(0.01, 1.0));
+    match size {
+        Some(size) => Heap { fixed: Some(size), share_of_limit: None },
+        // A heap that starts larger than its share stays that large.
+        None => Heap { fixed: last_value(&all, &["-Xms"]).and_then(java_size), share_of_limit: Some(share) },
+    }
+}
+
+pub fn of_node(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> Heap {
+    let inherited = variable("NODE_OPTIONS").unwrap_or_default();
+    let all: Vec<&str> = inherited.split_whitespace().chain(options.iter().copied()).collect();
+    let mib = last_value(&all, &["--max-old-space-size=", "--max_old_space_size="])
+        .and_then(|text| text.parse().ok());
+    Heap { fixed: mib.map(Bytes::mib), share_of_limit: mib.is_none().then_some(NODE_SHARE) }
+}
+
+fn last_value<'a>(options: &[&'a str], starts: &[&str]) -> Option<&'a str> {
+    options.iter().rev().find_map(|option| starts.iter().find_map(|start| option.strip_prefix(start)))
+}
+
+/// A number with no unit counts bytes.
+fn java_size(text: &str) -> Option<Bytes> {
+    text.parse().ok().map(Bytes).or_else(|| Bytes::parse(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_environment_counts_in_javas_own_order() {
+        let with = |set: &'static str| move |name: &str| (name == set).then(|| "-Da=b -Xmx3g".to_owned());
+        let size = |options, set| of_java(options, &with(set)).fixed;
+        assert_eq!(size(&[], "JAVA_TOOL_OPTIONS"), Some(Bytes::gib(3)));
+        assert_eq!(size(&["-Xmx1073741824"], "JAVA_TOOL_OPTIONS"), Some(Bytes::gib(1)));
+        assert_eq!(size(&["-Xmx512M"], "_JAVA_OPTIONS"), Some(Bytes::gib(3)));
+        assert_eq!(of_java(&["-XX:MaxRAMPercentage=75.0"], &|_| None).share_of_limit, Some(0.75));
+    }
+}

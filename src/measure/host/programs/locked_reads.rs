@@ -1,0 +1,112 @@
+//! Reads the files that take a process's memory lock: seldom, and each on a thread that can be left behind.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::allowance::Allowance;
+use super::name::{self, Identity};
+use super::proc_files;
+use crate::model::Bytes;
+use crate::sys::clock::{Deadline, Started};
+
+/// A read that takes longer goes on alone, and its result is picked up later.
+const PATIENCE: Duration = Duration::from_millis(200);
+/// While this many names are still being read, new processes get the kernel's short name.
+const MAX_LATE_NAMES: usize = 4;
+/// A count that still holds is made again only while this share of the allowance is left for new ones.
+const PLENTY: f64 = 0.9;
+const MAX_COUNTED_PROCESSES: u32 = 256;
+/// Starting a thread and reading one command line take about this much CPU time.
+const COST_OF_A_NAME: Duration = Duration::from_micros(100);
+
+#[derive(Default)]
+pub struct LockedReads {
+    late_names: Vec<(u32, Started<Identity>)>,
+    /// The CPU time that other threads have spent on names since this was last taken.
+    pub cost: Duration,
+    sharing: BTreeMap<String, Sharing>,
+    counting: Option<Started<(String, Sharing)>>,
+    for_counting: Allowance,
+}
+
+/// How much of the sum over a program's processes was pages counted again.
+#[derive(Clone, Copy)]
+struct Sharing {
+    processes: u32,
+    counted_again: Option<Bytes>,
+    took: Duration,
+    at: Instant,
+}
+
+impl LockedReads {
+    pub fn identify(&mut self, process: u32, short_name: &str) -> Identity {
+        if self.late_names.len() < MAX_LATE_NAMES {
+            self.cost += COST_OF_A_NAME;
+            let short_name = short_name.to_owned();
+            let read = Started::new(move || proc_files::identify(process, &short_name));
+            match read.wait(Deadline::after(PATIENCE)) {
+                Some(identity) => return identity,
+                None => self.late_names.push((process, read)),
+            }
+        }
+        name::identify(&[], short_name, &|_| None)
+    }
+
+    /// Returns the names that have come since their processes were given short ones.
+    pub fn late_names(&mut self) -> Vec<(u32, Identity)> {
+        let mut names = Vec::new();
+        self.late_names.retain(|(process, read)| {
+            let name = read.wait(Deadline::after(Duration::ZERO));
+            name.map(|name| names.push((*process, name))).is_none()
+        });
+        names
+    }
+
+    pub fn keep_sharing_of(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.sharing.retain(|name, _| is_wanted(name));
+    }
+
+    /// Returns the latest count for a program, unless the program has gained processes since.
+    pub fn counted_again(
+        &mut self,
+        name: &str,
+        processes: u32,
+        ids: impl FnOnce() -> Vec<u32>,
+    ) -> Option<Bytes> {
+        self.pick_up_count(Duration::ZERO);
+        let holds = self.sharing.get(name).is_some_and(|sharing| sharing.processes == processes);
+        let oldest = self.sharing.iter().min_by_key(|(_, sharing)| sharing.at).map(|(oldest, _)| oldest);
+        let left = self.for_counting.left();
+        let is_due =
+            if holds { left > PLENTY && oldest.is_some_and(|oldest| oldest == name) } else { left > 0.0 };
+        if is_due && self.counting.is_none() && processes <= MAX_COUNTED_PROCESSES {
+            let (name, ids) = (name.to_owned(), ids());
+            self.counting = Some(Started::new(move || (name, count(&ids))));
+            self.pick_up_count(PATIENCE);
+        }
+        self.sharing.get(name).filter(|sharing| sharing.processes >= processes)?.counted_again
+    }
+
+    fn pick_up_count(&mut self, patience: Duration) {
+        if let Some((name, sharing)) =
+            self.counting.as_ref().and_then(|count| count.wait(Deadline::after(patience)))
+        {
+            self.counting = None;
+            self.for_counting.spend(sharing.took);
+            self.sharing.insert(name, sharing);
+        }
+    }
+}
+
+fn count(processes: &[u32]) -> Sharing {
+    let counted_again_by = |&process: &u32| {
+        let own = proc_files::memory(process)?.own;
+        Some(own - proc_files::proportional_memory(process)?)
+    };
+    Sharing {
+        processes: processes.len() as u32,
+        counted_again: processes.iter().map(counted_again_by).sum(),
+        took: crate::sys::clock::thread_cpu_time(),
+        at: Instant::now(),
+    }
+}

@@ -1,0 +1,165 @@
+//! Keeps a table of the job's programs.
+//!
+//! The sampler only leaves a [`Look`] for a thread of this module, which a stuck process can hold up without harm.
+//! There `tracker` reads the processes and `table` adds up what it finds. The thread keeps to a small share of a core
+//! by passing over looks, whatever the job does.
+
+mod allowance;
+mod exits;
+mod heap;
+mod locked_reads;
+mod look;
+mod name;
+mod proc_files;
+mod process;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tracker;
+
+pub use look::{GpuHolding, JobFigures, JobMemory, Root, Scope};
+
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use crate::model::Programs;
+use crate::sys::clock::{self, Deadline};
+use allowance::Allowance;
+use exits::Exits;
+use look::Look;
+use table::Table;
+use tracker::Tracker;
+
+/// By this time after a process has ended, the next command has begun but has done next to nothing.
+const AFTER_AN_END: Duration = Duration::from_millis(10);
+/// By this time after a step has started, so has its first program.
+const AFTER_A_START: Duration = Duration::from_millis(200);
+const LAST_LOOK_TIME: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+struct State {
+    waiting: Option<Look>,
+    is_looking: bool,
+    /// It is `None` until a look has been taken.
+    table: Option<Table>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    has_changed: Condvar,
+}
+
+impl Shared {
+    /// The lock is never held while `/proc` is read.
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct ProgramWatcher {
+    shared: Arc<Shared>,
+    exits: Arc<Exits>,
+    has_thread: bool,
+    scope: Arc<Scope>,
+    gpu_samples: Vec<Vec<GpuHolding>>,
+    /// A look is wanted at this time, without waiting for the next sample.
+    due: Option<Deadline>,
+}
+
+impl ProgramWatcher {
+    pub fn new() -> Self {
+        Self {
+            shared: Arc::default(),
+            exits: Arc::new(Exits::new()),
+            has_thread: false,
+            scope: Arc::default(),
+            gpu_samples: Vec::new(),
+            due: None,
+        }
+    }
+
+    pub fn scope(&mut self) -> &mut Scope {
+        Arc::make_mut(&mut self.scope)
+    }
+
+    pub fn step_started(&mut self) {
+        self.due = self.due.or(Some(Deadline::after(AFTER_A_START)));
+    }
+
+    pub fn add_gpu_samples(&mut self, samples: Vec<Vec<GpuHolding>>) {
+        self.gpu_samples.extend(samples);
+    }
+
+    /// What to wait on. When it is readable, call [`Self::process_ended`].
+    pub fn ends(&self) -> Option<BorrowedFd<'_>> {
+        self.exits.signal().filter(|_| self.due.is_none_or(|due| due.left() > AFTER_AN_END))
+    }
+
+    pub fn process_ended(&mut self) {
+        self.due = Some(Deadline::after(AFTER_AN_END));
+    }
+
+    pub fn next_look(&self) -> Option<Deadline> {
+        self.due
+    }
+
+    /// Asks for a look, and does not wait for it.
+    pub fn look(&mut self, job: JobFigures, is_last: bool) {
+        let mut look = Look {
+            scope: Arc::clone(&self.scope),
+            job,
+            just_ended: self.exits.take(),
+            gpu_samples: std::mem::take(&mut self.gpu_samples),
+            is_last,
+        };
+        self.due = None;
+        let mut state = self.shared.lock();
+        if let Some(earlier) = state.waiting.take() {
+            look.absorb(earlier);
+        }
+        state.waiting = Some(look);
+        drop(state);
+        if !std::mem::replace(&mut self.has_thread, true) {
+            let (shared, exits) = (Arc::clone(&self.shared), Arc::clone(&self.exits));
+            let _ = thread::Builder::new().spawn(move || take_looks(&shared, Tracker::new(exits)));
+        }
+        self.shared.has_changed.notify_all();
+    }
+
+    /// Waits a moment for the last look to be taken.
+    pub fn settle(&self) {
+        let is_busy = |state: &mut State| state.is_looking || state.waiting.is_some();
+        drop(self.shared.has_changed.wait_timeout_while(self.shared.lock(), LAST_LOOK_TIME, is_busy));
+    }
+
+    pub fn so_far(&self) -> Option<Programs> {
+        self.shared.lock().table.as_ref().map(Table::programs)
+    }
+}
+
+fn take_looks(shared: &Shared, mut tracker: Tracker) {
+    let mut allowance = Allowance::default();
+    let mut thread_time = Duration::ZERO;
+    let mut state = shared.lock();
+    loop {
+        let Some(look) = state.waiting.take_if(|look| look.is_last || allowance.left() > 0.0) else {
+            state = shared.has_changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            continue;
+        };
+        state.is_looking = true;
+        drop(state);
+        let findings = tracker.look(&look);
+        let before = std::mem::replace(&mut thread_time, clock::thread_cpu_time());
+        allowance.spend(thread_time.saturating_sub(before) + std::mem::take(&mut tracker.locked_reads.cost));
+
+        state = shared.lock();
+        state.table.get_or_insert_default().add(findings);
+        state.is_looking = false;
+        if look.is_last {
+            shared.has_changed.notify_all();
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What the kernel tells of one process, from the cheapest source to the dearest.
+//!
+//! | Source | What it can wait for |
+//! |---|---|
+//! | The process's CPU clock, and `status` | Nothing |
+//! | `stat` | An `exec` that is stuck |
+//! | `cmdline`, `environ` and `smaps_rollup` | The process's memory lock, which they also keep from the process |
+
+use std::fs::File;
+use std::io::Read;
+
+use nix::time::ClockId;
+
+use super::name::{self, Identity};
+use crate::measure::host::processes::{self, labelled};
+use crate::model::{Bytes, Seconds};
+
+/// A Java class path comes before the class, and can be this long.
+const MAX_BYTES: u64 = 256 << 10;
+
+/// Returns the CPU time of all the threads that a process has had, or `None` once it has been reaped.
+pub fn cpu_time(process: u32) -> Option<Seconds> {
+    // This is how Linux numbers a process's clock. Asking the C library for it would double the calls.
+    let clock = ClockId::from_raw((!i32::try_from(process).ok()? << 3) | 2);
+    Some(std::time::Duration::from(clock.now().ok()?).into())
+}
+
+#[derive(Clone, Debug)]
+pub struct Stat {
+    pub short_name: String,
+    pub has_ended: bool,
+    pub parent: u32,
+    pub threads: u32,
+    /// This counts from the node's boot.
+    pub started: Seconds,
+    pub image: Image,
+}
+
+/// Where a process's code and arguments lie. A fork keeps these, and an `exec` changes them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Image([u64; 3]);
+
+impl Image {
+    /// It is not while an `exec` is under way, nor for a process that the caller may not inspect.
+    pub fn is_known(self) -> bool {
+        self.0.iter().all(|&address| address > 1)
+    }
+}
+
+pub fn stat(process: u32) -> Option<Stat> {
+    processes::named_stat(&format!("/proc/{process}/stat"), |short_name, fields| {
+        let fields: Vec<&str> = fields.split_ascii_whitespace().collect();
+        // proc(5) numbers the fields from 1, and these begin with the third.
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let threads = field(20)? as u32;
+        let (code, stack, arguments_end) = (field(26)?, field(28)?, field(49)?);
+        Some(Stat {
+            short_name: String::from_utf8_lossy(short_name).into_owned(),
+            // A process whose first thread has ended shows as a zombie while the others go on.
+            has_ended: matches!(*fields.first()?, "Z" | "X") && threads <= 1,
+            parent: field(4)? as u32,
+            threads,
+            started: processes::from_ticks(field(22)?),
+            image: Image([code, stack, arguments_end]),
+        })
+    })
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Memory {
+    /// This is what no file backs. Pages that it shares with other processes count in full.
+    pub own: Bytes,
+    pub mapped_files: Bytes,
+    /// The most that it has had of the two together.
+    pub peak: Bytes,
+}
+
+pub fn memory(process: u32) -> Option<Memory> {
+    let status = text(process, "status", MAX_BYTES)?;
+    let sizes = &status[status.find("\nVmHWM")?..];
+    let size = |label| labelled(sizes, label).map(Bytes::kib);
+    Some(Memory {
+        own: size("RssAnon")? + size("RssShmem")? + size("VmSwap").unwrap_or_default(),
+        mapped_files: size("RssFile")?,
+        peak: size("VmHWM")?,
+    })
+}
+
+/// Returns the process's part of the memory that no file backs, with each shared page divided among its users.
+pub fn proportional_memory(process: u32) -> Option<Bytes> {
+    let rollup = text(process, "smaps_rollup", MAX_BYTES)?;
+    let size = |label| labelled(&rollup, label).map(Bytes::kib);
+    // Before Linux 5.3 the files' part is not told apart.
+    Some(size("Pss")? - size("Pss_File").unwrap_or_default() + size("SwapPss").unwrap_or_default())
+}
+
+pub fn identify(process: u32, short_name: &str) -> Identity {
+    let command = text(process, "cmdline", MAX_BYTES).unwrap_or_default();
+    let words: Vec<&str> = command.trim_end_matches('\0').split('\0').collect();
+    let environment =
+        once_cell::unsync::Lazy::new(|| text(process, "environ", MAX_BYTES).unwrap_or_default());
+    let variable = |name: &str| {
+        environment
+            .split('\0')
+            .find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+    };
+    name::identify(&words, short_name, &variable)
+}
+
+fn text(process: u32, file: &str, limit: u64) -> Option<String> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(format!("/proc/{process}/{file}")).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Tells whether anything on the node has forked, which spares listing the job's processes when nothing has.
+pub struct Forks {
+    file: Option<File>,
+    last_id: Option<u32>,
+}
+
+impl Forks {
+    pub fn new() -> Self {
+        Self { file: File::open("/proc/loadavg").ok(), last_id: None }
+    }
+
+    pub fn have_happened(&mut self) -> bool {
+        let read = |file: &File| {
+            let mut buffer = [0; 128];
+            let length = rustix::io::pread(file, &mut buffer, 0).ok()?;
+            str::from_utf8(&buffer[..length]).ok()?.split_whitespace().last()?.parse().ok()
+        };
+        let last_id = self.file.as_ref().and_then(read);
+        std::mem::replace(&mut self.last_id, last_id) != last_id || last_id.is_none()
+    }
+}

@@ -1,0 +1,127 @@
+//! What is kept of one of the job's processes between looks.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use super::look::{Ended, Seen};
+use super::name::Identity;
+use super::proc_files::{self, Image, Memory, Stat};
+use crate::model::{Bytes, Role, Seconds};
+
+/// Over less time, the CPU time that a process used says little about its pace.
+const SHORTEST_RATE: Seconds = Seconds(0.1);
+
+#[derive(Default)]
+pub struct Process {
+    /// It is `None` for a process that is not the job's own.
+    pub identity: Option<Arc<Identity>>,
+    /// This counts from the node's boot, and tells the process from a later one with its id.
+    pub started: Seconds,
+    pub image: Image,
+    pub parent: u32,
+    /// It has run its present program since this time of the run.
+    pub since: Seconds,
+    /// Its parent belongs to the same program.
+    pub is_worker: bool,
+    /// It descends from `srun`'s step or an MPI launcher, with only launchers in between.
+    pub is_rank: bool,
+    /// Its end is watched for as long as this is kept.
+    pub watch: Option<OwnedFd>,
+    /// The CPU time since the last look, and since its memory was last read.
+    pub new_cpu_time: Seconds,
+    pub unread_cpu_time: Seconds,
+    cpu_time: Seconds,
+    cores: f64,
+    threads: u32,
+    memory: Memory,
+    /// The most memory of its own that it is known to have had since the last look.
+    highest: Bytes,
+}
+
+impl Process {
+    /// Takes up a process that has run for `age` at the run's time `now`. Returns `None` if it is gone.
+    pub fn new(id: u32, stat: &Stat, age: Seconds, now: Seconds) -> Option<Self> {
+        let cpu_time = proc_files::cpu_time(id)?;
+        let mut process = Self {
+            started: stat.started,
+            parent: stat.parent,
+            since: now - age,
+            new_cpu_time: cpu_time,
+            cpu_time,
+            cores: cpu_time.share_of(age).unwrap_or(0.0).min(stat.threads.into()),
+            ..Self::default()
+        };
+        process.read_memory(id, stat);
+        Some(process)
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.identity.as_ref().map(|identity| identity.name.as_str())
+    }
+
+    /// Whether it is a program of the job's that does more than start others.
+    pub fn works(&self) -> bool {
+        self.identity.as_ref().is_some_and(|identity| identity.role != Role::Launcher)
+    }
+
+    /// Begins a look that comes `span` after the last. Returns whether the process is still there.
+    pub fn read_clock(&mut self, id: u32, span: Seconds) -> bool {
+        // A clock that has gone back is another process's.
+        let clock = proc_files::cpu_time(id).filter(|&time| time >= self.cpu_time);
+        self.new_cpu_time = clock.map(|time| time - self.cpu_time).unwrap_or_default();
+        self.unread_cpu_time += self.new_cpu_time;
+        self.cpu_time = clock.unwrap_or(self.cpu_time);
+        self.highest = self.memory.own;
+        if clock.is_some() && span >= SHORTEST_RATE {
+            self.cores = self.new_cpu_time.0 / span.0;
+        }
+        clock.is_some()
+    }
+
+    pub fn read_memory(&mut self, id: u32, stat: &Stat) {
+        self.threads = stat.threads;
+        self.unread_cpu_time = Seconds::ZERO;
+        let Some(memory) = proc_files::memory(id) else { return };
+        let new_peak =
+            if memory.peak > self.memory.peak { memory.peak - memory.mapped_files } else { Bytes::ZERO };
+        self.highest = self.highest.max(memory.own).max(new_peak);
+        self.memory = memory;
+    }
+
+    /// Forgets the memory of the program that it ran until `then`.
+    pub fn start_anew(&mut self, then: Seconds) {
+        self.since = self.since.max(then);
+        self.memory = Memory::default();
+        self.highest = Bytes::ZERO;
+    }
+
+    pub fn add_as_running(&self, seen: &mut Seen) {
+        self.add_to(seen);
+        seen.processes += 1;
+        seen.ranks += u32::from(self.is_rank);
+        seen.memory_sum = seen.memory_sum + self.memory.own;
+        seen.largest = seen.largest.max(self.memory.own);
+    }
+
+    pub fn add_as_ended(&self, seen: &mut Seen, last_seen: Seconds, was_just_now: bool) {
+        self.add_to(seen);
+        let age = last_seen - self.since;
+        seen.ended.push(Ended {
+            cores: self.cores,
+            threads: self.threads,
+            age,
+            was_just_now,
+            was_worker: self.is_worker,
+        });
+    }
+
+    fn add_to(&self, seen: &mut Seen) {
+        seen.heap =
+            seen.heap.covering(self.identity.as_ref().map(|identity| identity.heap).unwrap_or_default());
+        seen.since = seen.since.min(self.since);
+        seen.cpu_time += self.new_cpu_time;
+        seen.highest_sum = seen.highest_sum + self.highest;
+        seen.mapped_files = seen.mapped_files.max(self.memory.mapped_files);
+        seen.process_peak = seen.process_peak.max(self.memory.peak);
+    }
+}

@@ -1,0 +1,343 @@
+//! Follows the job's processes from look to look, and reads no more of each than can have changed.
+//!
+//! A process that has not run has not changed, and its CPU clock tells that for a small part of what a file in
+//! `/proc` costs. Of those that have run, only the new ones and a few others are read, unless the job's memory has
+//! reached a new height.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::exits::{self, Exits};
+use super::locked_reads::LockedReads;
+use super::look::{Findings, GpuHolding, Look, Root, Scope, Seen};
+use super::name::Identity;
+use super::proc_files::{self, Forks, Stat};
+use super::process::Process;
+use crate::measure::host::processes::Tree;
+use crate::model::counters::StepCgroups;
+use crate::model::{Bytes, Role, Seconds};
+use crate::sys::clock;
+
+const MAX_PROCESSES: usize = 16_384;
+/// One look takes up no more new processes than this, and reads no more of the known ones again.
+const MAX_READS: usize = 256;
+/// While the job's memory moves below its height, this many of the busiest processes are read in a look.
+const ROUTINE_READS: usize = 4;
+/// With less CPU time than this a process cannot have taken much memory.
+const ENOUGH_TO_GROW: Seconds = Seconds(0.002);
+/// While the job's memory stands still, a process is read again after this much, in case it has become another.
+const ENOUGH_TO_CHECK: Seconds = Seconds(4.0);
+/// A process this young is read whenever it has run, since wrappers replace themselves as they start.
+const YOUNG: Seconds = Seconds(3.0);
+/// A process can be put into the job without a fork, so the job's are listed at least this often.
+const LIST_EVERY: Seconds = Seconds(60.0);
+/// The job's memory has moved if it has by this amount and this share.
+const MOVED: (Bytes, f64) = (Bytes::mib(4), 0.02);
+const NEAR_LIMIT: f64 = 0.8;
+/// Each watched end wakes the sampler. Watches are earned at this rate a second, and this many can be saved up.
+const WATCHES_A_SECOND: f64 = 0.2;
+const MAX_SAVED_WATCHES: f64 = 32.0;
+/// The GPUs' samples come late, so the programs of this many ended processes are remembered.
+const REMEMBERED: usize = 256;
+/// These are Slurm's own processes in the job, and the task of `rightsize watch`.
+const SLURMS: &str = "slurmstepd";
+
+pub struct Tracker {
+    processes: BTreeMap<u32, Process>,
+    recently_ended: VecDeque<(u32, Arc<Identity>)>,
+    exits: Arc<Exits>,
+    forks: Forks,
+    pub locked_reads: LockedReads,
+    last_look: Seconds,
+    /// It is `None` while some of the job's processes have yet to be taken up.
+    last_listing: Option<Seconds>,
+    /// The job's memory at the last look, and its height when all processes were last read.
+    memory_before: Bytes,
+    memory_height: Bytes,
+    saved_watches: f64,
+    oom_kills: u32,
+}
+
+impl Tracker {
+    pub fn new(exits: Arc<Exits>) -> Self {
+        Self {
+            processes: BTreeMap::new(),
+            recently_ended: VecDeque::new(),
+            exits,
+            forks: Forks::new(),
+            locked_reads: LockedReads::default(),
+            last_look: Seconds::ZERO,
+            last_listing: None,
+            memory_before: Bytes::ZERO,
+            memory_height: Bytes::ZERO,
+            saved_watches: MAX_SAVED_WATCHES,
+            oom_kills: 0,
+        }
+    }
+
+    pub fn look(&mut self, look: &Look) -> Findings {
+        let now = look.job.now;
+        let mut ended = self.read_clocks(look);
+        for id in self.due_for_reading(look, !ended.is_empty()) {
+            ended.extend(self.read_again(id, look));
+        }
+        self.take_up_new(look);
+        for (id, identity) in self.locked_reads.late_names() {
+            self.rename(id, identity);
+        }
+        self.watch_for_ends(now);
+
+        let mut programs = self.by_program(&ended, look);
+        self.measure_sharing(&mut programs, look);
+        self.remember(ended);
+        self.last_look = now;
+        Findings {
+            job: look.job,
+            programs,
+            gpu_samples: look.gpu_samples.iter().map(|sample| self.with_names(sample)).collect(),
+            has_new_kill: self.has_new_kill(look),
+        }
+    }
+
+    /// Returns the processes that have ended.
+    fn read_clocks(&mut self, look: &Look) -> Vec<(u32, Process)> {
+        let span = look.job.now - self.last_look;
+        let mut ended = Vec::new();
+        for (&id, process) in &mut self.processes {
+            if !process.read_clock(id, span) || look.just_ended.contains(&id) {
+                ended.push(id);
+            }
+        }
+        ended.iter().filter_map(|id| self.processes.remove_entry(id)).collect()
+    }
+
+    fn due_for_reading(&mut self, look: &Look, some_have_ended: bool) -> Vec<u32> {
+        let has_risen = |from: Bytes, to: Bytes| to - from > MOVED.0.max(from * MOVED.1);
+        let (count, least) = match look.job.memory {
+            None => (MAX_READS, ENOUGH_TO_GROW),
+            Some(memory) => {
+                let before = std::mem::replace(&mut self.memory_before, memory.held);
+                let is_new_height = has_risen(self.memory_height, memory.highest);
+                // After a program has ended, the next one's height is its own.
+                if is_new_height || (some_have_ended && has_risen(memory.held, before)) {
+                    self.memory_height = if some_have_ended { memory.held } else { memory.highest };
+                }
+                if is_new_height {
+                    (MAX_READS, ENOUGH_TO_GROW)
+                } else if has_risen(before.min(memory.held), memory.highest.max(before)) {
+                    (ROUTINE_READS, ENOUGH_TO_GROW)
+                } else {
+                    (1, ENOUGH_TO_CHECK)
+                }
+            }
+        };
+        let may_have_become_another = |process: &Process| {
+            let is_young = self.last_look - process.since < YOUNG;
+            process.new_cpu_time > Seconds::ZERO && (is_young || !process.works())
+        };
+        let mut due = Vec::new();
+        let mut busy = Vec::new();
+        for (&id, process) in &self.processes {
+            if may_have_become_another(process) {
+                due.push(id);
+            } else if process.unread_cpu_time >= least {
+                busy.push((process.unread_cpu_time, id));
+            }
+        }
+        busy.sort_by(|a, b| b.0.0.total_cmp(&a.0.0));
+        due.truncate(MAX_READS);
+        due.extend(busy.iter().take(count).map(|&(_, id)| id));
+        due
+    }
+
+    /// Returns the process if it turns out to have ended.
+    fn read_again(&mut self, id: u32, look: &Look) -> Option<(u32, Process)> {
+        let mut process = self.processes.remove(&id)?;
+        let Some(stat) =
+            proc_files::stat(id).filter(|stat| !stat.has_ended && stat.started == process.started)
+        else {
+            return Some((id, process));
+        };
+        if stat.image.is_known() && stat.image != process.image {
+            let earlier = process.identity.take();
+            self.identify(id, &mut process, &stat, &look.scope);
+            if process.name() != earlier.as_ref().map(|identity| identity.name.as_str()) {
+                process.start_anew(self.last_look);
+            }
+        }
+        process.read_memory(id, &stat);
+        self.processes.insert(id, process);
+        None
+    }
+
+    fn take_up_new(&mut self, look: &Look) {
+        let now = look.job.now;
+        let is_listing_old = self.last_listing.is_none_or(|last| now - last >= LIST_EVERY);
+        if !self.forks.have_happened() && !is_listing_old {
+            return;
+        }
+        let mut ids = members(&look.scope);
+        ids.retain(|id| !self.processes.contains_key(id) && !look.scope.roots.contains_key(id));
+        ids.sort_unstable();
+        ids.dedup();
+        let room = MAX_READS.min(MAX_PROCESSES - self.processes.len());
+        self.last_listing = (ids.len() <= room || room == 0).then_some(now);
+
+        // The newest come first if there are too many, and then parents before their children.
+        let newest = ids.iter().rev().take(room).rev();
+        let mut new: Vec<(u32, Stat)> = newest.filter_map(|&id| Some((id, proc_files::stat(id)?))).collect();
+        new.sort_by(|a, b| a.1.started.0.total_cmp(&b.1.started.0));
+        let since_boot = clock::since_boot();
+        for (id, stat) in new.into_iter().filter(|(_, stat)| !stat.has_ended) {
+            let Some(mut process) = Process::new(id, &stat, since_boot - stat.started, now) else { continue };
+            self.identify(id, &mut process, &stat, &look.scope);
+            self.processes.insert(id, process);
+        }
+    }
+
+    /// A fork is its parent's program, whatever title it has given itself, and its command line is not read.
+    fn identify(&mut self, id: u32, process: &mut Process, stat: &Stat, scope: &Scope) {
+        process.image = stat.image;
+        let root = scope.roots.get(&process.parent);
+        if stat.short_name == SLURMS || (root == Some(&Root::Placeholder) && stat.short_name == "sleep") {
+            return;
+        }
+        let parent = self.processes.get(&process.parent);
+        let of_parent = parent.and_then(|parent| parent.identity.clone());
+        let is_fork = stat.image.is_known() && parent.is_some_and(|parent| parent.image == stat.image);
+        let is_below_rank_launcher = parent.is_some_and(|parent| parent.is_rank);
+        let identity = match &of_parent {
+            Some(identity) if is_fork => Arc::clone(identity),
+            _ => {
+                let own = self.locked_reads.identify(id, &stat.short_name);
+                self.program_of(own, of_parent.as_ref())
+            }
+        };
+        process.is_worker = of_parent.as_ref().is_some_and(|parent| parent.name == identity.name);
+        process.is_rank = root == Some(&Root::Ranks)
+            || of_parent.is_some_and(|parent| {
+                parent.starts_ranks || (parent.role == Role::Launcher && is_below_rank_launcher)
+            });
+        process.identity = Some(identity);
+    }
+
+    /// A helper belongs to its parent, or if that was a shell that has let it go, to the latest of its runtime.
+    fn program_of(&self, own: Identity, parent: Option<&Arc<Identity>>) -> Arc<Identity> {
+        let latest_of_its_runtime = || {
+            let programs =
+                self.processes.values().filter_map(|other| Some((other.started, other.identity.as_ref()?)));
+            let alike = programs.filter(|(_, other)| !other.is_helper && other.runtime() == own.runtime());
+            alike.max_by(|a, b| a.0.0.total_cmp(&b.0.0)).map(|(_, identity)| identity)
+        };
+        let owner = own.is_helper.then(|| {
+            parent.filter(|parent| parent.role != Role::Launcher).or_else(latest_of_its_runtime).cloned()
+        });
+        owner.flatten().unwrap_or_else(|| Arc::new(own))
+    }
+
+    fn rename(&mut self, id: u32, own: Identity) {
+        let parent = self.processes.get(&id).and_then(|process| self.processes.get(&process.parent));
+        let identity = self.program_of(own, parent.and_then(|parent| parent.identity.as_ref()));
+        if let Some(process) = self.processes.get_mut(&id) {
+            process.identity = Some(identity);
+        }
+    }
+
+    /// A process that is young may be one of a stream, and is watched only while watches are plentiful.
+    fn watch_for_ends(&mut self, now: Seconds) {
+        let earned = (now - self.last_look).0 * WATCHES_A_SECOND;
+        self.saved_watches = (self.saved_watches + earned).min(MAX_SAVED_WATCHES);
+        let mut watched = self.processes.values().filter(|process| process.watch.is_some()).count();
+        for (&id, process) in self.processes.iter_mut().rev() {
+            let reserve = if now - process.since < YOUNG { MAX_SAVED_WATCHES / 2.0 } else { 0.0 };
+            // A crowd of idle processes must leave room for the busy ones.
+            let room = if process.new_cpu_time >= ENOUGH_TO_GROW {
+                exits::MAX_WATCHED
+            } else {
+                exits::MAX_WATCHED / 4
+            };
+            if process.works()
+                && !process.is_worker
+                && process.watch.is_none()
+                && watched < room
+                && self.saved_watches >= reserve + 1.0
+            {
+                process.watch = self.exits.watch(id);
+                self.saved_watches -= 1.0;
+                watched += 1;
+            }
+        }
+    }
+
+    fn by_program(&self, ended: &[(u32, Process)], look: &Look) -> BTreeMap<String, Seen> {
+        let mut programs = BTreeMap::<&str, Seen>::new();
+        let running = self.processes.values().map(|process| (process, None));
+        for (process, ended_id) in running.chain(ended.iter().map(|(id, process)| (process, Some(id)))) {
+            let Some(identity) = &process.identity else { continue };
+            let first = || Seen { role: identity.role, since: process.since, ..Seen::default() };
+            let seen = programs.entry(&identity.name).or_insert_with(first);
+            match ended_id {
+                Some(id) => process.add_as_ended(seen, self.last_look, look.just_ended.contains(id)),
+                None => process.add_as_running(seen),
+            }
+        }
+        programs.into_iter().map(|(name, seen)| (name.to_owned(), seen)).collect()
+    }
+
+    /// The job's own figure settles how much one program's processes share, but not how much two programs' do.
+    fn measure_sharing(&mut self, programs: &mut BTreeMap<String, Seen>, look: &Look) {
+        let mut in_doubt: Vec<(&String, &mut Seen)> =
+            programs.iter_mut().filter(|(_, seen)| seen.may_share_much()).collect();
+        let sum: Bytes = in_doubt.iter().map(|(_, seen)| seen.memory_sum).sum();
+        if look.job.memory.is_some_and(|job| in_doubt.len() < 2 || sum <= job.held) {
+            in_doubt.clear();
+        }
+        self.locked_reads.keep_sharing_of(|name| in_doubt.iter().any(|(other, _)| *other == name));
+        for (name, seen) in in_doubt {
+            let ids = || {
+                self.processes
+                    .iter()
+                    .filter(|(_, process)| process.name() == Some(name))
+                    .map(|(&id, _)| id)
+                    .collect()
+            };
+            seen.counted_again = self.locked_reads.counted_again(name, seen.processes, ids);
+        }
+    }
+
+    fn remember(&mut self, ended: Vec<(u32, Process)>) {
+        let named = ended.into_iter().filter_map(|(id, process)| Some((id, process.identity?)));
+        self.recently_ended.extend(named);
+        self.recently_ended.drain(..self.recently_ended.len().saturating_sub(REMEMBERED));
+    }
+
+    fn with_names(&self, sample: &[GpuHolding]) -> Vec<(String, GpuHolding)> {
+        let identity_of = |id: u32| {
+            let ended =
+                || self.recently_ended.iter().rfind(|(other, _)| *other == id).map(|(_, identity)| identity);
+            self.processes.get(&id).and_then(|process| process.identity.as_ref()).or_else(ended)
+        };
+        sample
+            .iter()
+            .filter_map(|&holding| Some((identity_of(holding.process)?.name.clone(), holding)))
+            .collect()
+    }
+
+    fn has_new_kill(&mut self, look: &Look) -> bool {
+        let was_full = look
+            .job
+            .memory
+            .is_some_and(|job| job.limit.is_some_and(|limit| job.highest >= limit * NEAR_LIMIT));
+        let cgroups = look.scope.cgroups.as_ref().filter(|_| was_full || !look.just_ended.is_empty());
+        let kills = cgroups.map_or(0, StepCgroups::job_oom_kills).max(look.job.oom_kills);
+        let is_new = kills > self.oom_kills;
+        self.oom_kills = self.oom_kills.max(kills);
+        is_new
+    }
+}
+
+fn members(scope: &Scope) -> Vec<u32> {
+    scope.cgroups.as_ref().and_then(StepCgroups::job_processes).unwrap_or_else(|| {
+        scope.roots.keys().flat_map(|&root| Tree::below(root, scope.helper).processes).collect()
+    })
+}

@@ -1,0 +1,177 @@
+//! A job's programs in words: its stages for the summary, and the whole table for everything else.
+
+use super::page::{Page, shorten};
+use crate::advice::{Freed, JobPart, StageSplit, typed};
+use crate::model::{Bytes, JobProgram, Run, Seconds, Stage, Stint};
+use crate::words::{count, list, percent};
+
+const MAX_STAGE_LINES: usize = 4;
+/// This is the name of what was too brief to see, or too small to keep.
+pub const OTHER: &str = "other";
+
+/// Writes the stages, or the programs of the only one. A single program needs no line, since it is the job.
+pub fn write_stages(job: &Run, page: &mut Page) {
+    let programs = job.programs();
+    let stages = job.stages(&programs);
+    let lines: Vec<(String, Vec<&str>, Stint)> = match stages.as_slice() {
+        [only] if only.names().len() > 1 => {
+            let line = |&(program, stint): &(&'_ JobProgram, Stint)| {
+                let name =
+                    programs.iter().find(|known| known.name == program.name).map(|known| known.name.as_str());
+                let stint = Stint { memory_peak: stint.memory_peak.min(only.span.memory_peak), ..stint };
+                ("Program".to_owned(), Vec::from_iter(name), stint)
+            };
+            only.programs.iter().take(MAX_STAGE_LINES).map(line).collect()
+        }
+        [] | [_] => return,
+        _ => {
+            let of_all =
+                if stages.len() > MAX_STAGE_LINES { format!("/{}", stages.len()) } else { String::new() };
+            let line = |index: usize| {
+                (format!("Stage {}{of_all}", index + 1), stages[index].names(), stages[index].span)
+            };
+            most_telling(job, &stages).into_iter().map(line).collect()
+        }
+    };
+    let has_gpu_loads = job.gpus().next().is_some();
+    let label_width = lines.iter().map(|(label, ..)| label.len() + 1).fold(10, usize::max);
+    let width = if has_gpu_loads { 36 } else { 46 } - label_width;
+    for (label, names, span) in lines {
+        let load = job.gpu_utilization_in(&span).map(|busy| format!("GPU {:>4}", percent(busy)));
+        page.line(format!(
+            "{label:<label_width$}{:<width$}{:>11}{:>12}{:>11}  {}",
+            together(&names, width),
+            span.length(),
+            format!("{:.1} cores", span.cores()),
+            span.memory_peak,
+            load.unwrap_or_default()
+        ));
+    }
+    page.gap();
+}
+
+/// Returns the positions of the stages that there is room for: the one with most memory, and then the longest.
+fn most_telling(job: &Run, stages: &[Stage<'_>]) -> Vec<usize> {
+    let was_killed = |stage: &Stage<'_>| stage.programs.iter().any(|(program, _)| program.was_killed);
+    let fullest =
+        (0..stages.len()).max_by_key(|&index| (was_killed(&stages[index]), stages[index].span.memory_peak));
+    let cpu_time = job.cpu().value().map(|cpu| cpu.time).unwrap_or_default();
+    let weight = |&index: &usize| {
+        let span = stages[index].span;
+        let shares = [span.length().share_of(job.run_length()), span.cpu_time.share_of(cpu_time)];
+        shares.into_iter().flatten().sum::<f64>() + if Some(index) == fullest { 2.0 } else { 0.0 }
+    };
+    let mut chosen: Vec<usize> = (0..stages.len()).collect();
+    chosen.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+    chosen.truncate(MAX_STAGE_LINES);
+    chosen.sort_unstable();
+    chosen
+}
+
+/// "bwa mem + samtools sort", or as many of the names as fit.
+fn together(names: &[&str], width: usize) -> String {
+    let with_first = |shown: usize| match names.len() - shown {
+        0 => names.join(" + "),
+        more => format!("{} + {more} more", names[..shown].join(" + ")),
+    };
+    let fitting = (1..=names.len()).rev().map(with_first).find(|text| text.chars().count() <= width);
+    shorten(fitting.unwrap_or_else(|| names.join(" + ")), width)
+}
+
+/// Returns the heading and then a row for each program, or nothing if none was seen.
+pub fn rows(job: &Run) -> Vec<Vec<String>> {
+    let programs = job.programs();
+    if programs.is_empty() {
+        return Vec::new();
+    }
+    let cell = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let size = |memory: Option<Bytes>| cell(memory.map(|memory| memory.to_string()));
+    let heading = ["Program", "From", "For", "CPU time", "Memory", "GPU", "GPU mem"].map(String::from);
+    let named = programs.iter().map(|program| {
+        let whole = program.whole();
+        [
+            program.name.clone(),
+            whole.from.to_string(),
+            program.run_time().to_string(),
+            whole.cpu_time.to_string(),
+            size(Some(whole.memory_peak)),
+            cell(program.gpu_utilization.map(percent)),
+            size(program.gpu_memory_peak),
+        ]
+    });
+    let other_cpu_time = job.other_cpu_time(&programs);
+    let other = (other_cpu_time >= Some(Seconds(0.5)) || job.other_memory_peak().is_some()).then(|| {
+        let cpu_time = cell(other_cpu_time.map(|time| time.to_string()));
+        [
+            OTHER.into(),
+            cell(None),
+            cell(None),
+            cpu_time,
+            size(job.other_memory_peak()),
+            cell(None),
+            cell(None),
+        ]
+    });
+    let columns = if programs.iter().any(|program| program.used_gpus) { 7 } else { 5 };
+    [heading].into_iter().chain(named).chain(other).map(|row| row[..columns].to_vec()).collect()
+}
+
+/// A name that is too long for its column gets a line of its own.
+pub fn write_table(job: &Run, page: &mut Page) {
+    let rows = rows(job);
+    let Some(heading) = rows.first() else { return };
+    let width_of = |column: usize| rows.iter().map(|row| row[column].len() + 2).max().unwrap_or(0);
+    let widths: Vec<usize> = (1..heading.len()).map(width_of).collect();
+    let room = (super::page::WIDTH - 2).saturating_sub(widths.iter().sum()).min(width_of(0));
+    page.gap();
+    for (index, row) in rows.iter().enumerate() {
+        let name = super::clean(format!("{}{}", if index == 0 { "" } else { "  " }, row[0]));
+        let figures: Vec<String> =
+            row[1..].iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$}")).collect();
+        let fits = name.len() <= room + 2;
+        if !fits {
+            page.line(&name);
+        }
+        page.line(format!("{:<width$}{}", if fits { &name } else { "" }, figures.concat(), width = room + 2));
+    }
+}
+
+pub const SPLIT_HEADING: &str =
+    "Split into jobs, chained with --dependency=afterok, it could ask instead for:";
+
+/// Returns a sentence for each part of a split.
+pub fn split_parts(split: &StageSplit) -> Vec<String> {
+    let words = |(index, (part, _)): (usize, &(JobPart, Freed))| {
+        let without = part.drops_gpu_options.then(|| "no GPU options".to_owned());
+        let options = Some(typed(&part.next_request).join(" ")).filter(|options| !options.is_empty());
+        let changes: Vec<String> = options.into_iter().chain(without).collect();
+        let changes = if changes.is_empty() { "what this job did".into() } else { changes.join(", and ") };
+        format!("{}. {}: {changes}", index + 1, part.programs)
+    };
+    split.parts.iter().enumerate().map(words).collect()
+}
+
+pub fn split_frees(split: &StageSplit) -> String {
+    let of_part = |(_, freed): &(JobPart, Freed)| {
+        let amounts = [
+            (freed.gpus > 0).then(|| count(freed.gpus, "GPU")),
+            (freed.cores > 0).then(|| count(freed.cores, "core")),
+            (freed.memory > Bytes::ZERO).then(|| freed.memory.to_string()),
+        ];
+        let amounts = list(amounts.into_iter().flatten());
+        (!amounts.is_empty()).then(|| format!("{amounts} for {}", freed.during))
+    };
+    format!(
+        "The split would free {}.",
+        split.parts.iter().filter_map(of_part).collect::<Vec<_>>().join(", and ")
+    )
+}
+
+pub fn write_split(split: &StageSplit, page: &mut Page) {
+    page.gap();
+    page.line(SPLIT_HEADING);
+    for part in split_parts(split) {
+        page.wrap("  ", "     ", part);
+    }
+    page.paragraph("", split_frees(split));
+}
