@@ -11,13 +11,14 @@ const PREPARATION: &str =
     sed 's/replicate(12/replicate(20/' bootstrap.R >fit.R; sed 's/run 300/run 500/' melt.lammps >long.lammps";
 
 /// GNU time gives only the largest process's memory. For a pool, and for MPI's ranks, the truth is therefore the
-/// highest sum of the processes' proportional sizes, which a loop beside them reads from the kernel.
+/// highest sum of the processes' proportional sizes, which a loop beside them reads from the kernel. Their libraries
+/// are added once and whole, since a proportional size divides those among all the node's processes.
 const SCRIPT: &str = r#"
 timed() { /usr/bin/time -o "truth-$1" -f '%e %U %S %M' "${@:2}"; }
 together() {
   timed "$1" "${@:3}" &
   while kill -0 $! 2>/dev/null; do
-    sleep 0.7; for pid in $(pgrep -u alice -x "$2"); do cat /proc/$pid/smaps_rollup; done 2>/dev/null | awk '$1 == "Pss:" {sum += $2} END {print sum + 0}'
+    sleep 0.7; for pid in $(pgrep -u alice -x "$2"); do cat /proc/$pid/smaps_rollup; done 2>/dev/null | awk '$1 == "Rss:" {rss = $2} /^Pss_(Anon|Shmem)/ {sum += $2} $1 == "Anonymous:" && rss - $2 > files {files = rss - $2} END {print sum + files}'
   done | sort -n | tail -1 >"truth-$1.sum"
   wait
 }

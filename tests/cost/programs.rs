@@ -2,11 +2,11 @@
 
 use std::thread;
 
-use crate::Pair;
-use crate::harness::Job;
+use crate::harness::{Cluster, Job};
 use crate::meter::{GPU_LOADS, Group, PERIODS, cpu_rates, cpu_times};
+use crate::{Pair, SITE};
 
-/// With the shell, eight GPU programs and one that comes and goes, these make a hundred. Each worker wakes twice a
+/// With the shell, eight GPU programs and one more, these make a hundred. Each worker wakes twice a
 /// second, so none can be passed over as idle.
 const POOL: &str = "import os, time
 shared = b'x' * (100 << 20)
@@ -19,12 +19,18 @@ const CROWD: &str = "for i in $(seq 10000); do sleep 900 & done; echo started; w
 const STORM: &str =
     "echo started; for i in 1 2; do while :; do /bin/true; done & done; workload hold=200 sleep=900";
 
-pub fn hundred(pair: &Pair) {
-    let cluster = &pair.with;
+/// Each job has a cluster of its own, so that `top` sees only its processes and the cluster's.
+pub fn hundred(_: &Pair) {
+    thread::scope(|scope| {
+        scope.spawn(|| hundred_with("steady", "workload $(yes spike=1 spike=2 spike=3 | head -n 1000)"));
+        hundred_with("with programs that come and go", "while sleep 6; do workload hold=100 spin=1; done");
+    });
+}
+
+fn hundred_with(kind: &str, work: &str) {
+    let cluster = &Cluster::with_site(SITE);
     cluster.put("/home/alice/pool.py", POOL);
-    let script = format!(
-        "{GPU_LOADS}; python3 pool.py & echo started; while sleep 6; do workload hold=100 spin=1; done"
-    );
+    let script = format!("{GPU_LOADS}; python3 pool.py & echo started; {work}");
     let job = cluster.sbatch("-w n1 --gres=gpu:8 --mem=4G", &script);
     job.wait_for("started");
     cluster.node("n1", "as-user bob top -b -d 1 >/dev/null 2>&1 &");
@@ -33,7 +39,7 @@ pub fn hundred(pair: &Pair) {
     for (minutes, pause) in PERIODS {
         let [ours, nvidia_smi, top] = cpu_rates(cluster, groups.each_ref());
         println!(
-            "100 processes, minutes {minutes}, microseconds a second: {ours}; nvidia-smi {nvidia_smi}: {:.2} x; with top {top}: {:.2} x",
+            "100 processes, {kind}, minutes {minutes}, microseconds a second: {ours}; nvidia-smi {nvidia_smi}: {:.2} x; with top {top}: {:.2} x",
             ours.median / nvidia_smi.median,
             ours.median / (nvidia_smi.median + top.median)
         );
@@ -41,12 +47,15 @@ pub fn hundred(pair: &Pair) {
     }
     let [ours, nvidia_smi, top] = cpu_times(cluster, &groups.each_ref())[..] else { unreachable!() };
     println!(
-        "100 processes, the whole run with its start, seconds: {ours:.3}; nvidia-smi {nvidia_smi:.3}: {:.2} x; with top {top:.3}: {:.2} x",
+        "100 processes, {kind}, the whole run with its start, seconds: {ours:.3}; nvidia-smi {nvidia_smi:.3}: {:.2} x; with top {top:.3}: {:.2} x",
         ours / nvidia_smi,
         ours / (nvidia_smi + top)
     );
     let [sampler, nvidia_smi, top] = groups;
-    println!("100 processes, sampler memory, proportional, MiB: {:.2}", sampler.memory(cluster, "Pss"));
+    println!(
+        "100 processes, {kind}, sampler memory, proportional, MiB: {:.2}",
+        sampler.memory(cluster, "Pss")
+    );
     nvidia_smi.end_nvidia_smi(cluster);
     cluster.node("n1", &format!("kill {}", top.0));
     cluster.alice("scancel --me");

@@ -27,6 +27,8 @@ const MAX_READERS: usize = 16;
 const MAX_DESCRIPTORS: usize = 128;
 /// A process with fewer mapped pages than this has only libraries, which its siblings share.
 const LIBRARIES: Bytes = Bytes::mib(64);
+/// A process that has used less CPU time than this since it was read is as it was.
+const ENOUGH_TO_CHANGE: Seconds = Seconds(0.002);
 /// A number of workers counts once it has held for this share of the run.
 const WORKERS_SHARE: f64 = 0.1;
 
@@ -95,10 +97,11 @@ impl Inspector {
             let (requests, waiting) = mpsc::sync_channel::<Members>(1);
             let inspection = Arc::clone(&self.inspection);
             let _ = thread::Builder::new().spawn(move || {
+                let mut known = BTreeMap::new();
                 for Members { processes, threads, length } in waiting {
                     let census = processes::census(&threads);
                     inspection.lock().unwrap_or_else(PoisonError::into_inner).count_threads(census, length);
-                    look(&processes, length, &inspection);
+                    known = look(&processes, known, length, &inspection);
                 }
             });
             requests
@@ -118,13 +121,34 @@ struct Process {
     owner: (Uid, Gid),
     mapped: Bytes,
     huge_pages: Bytes,
+    /// Its CPU time when it was read.
+    cpu_time: Seconds,
+    /// It was found to have read and mapped too little for its files to matter.
+    reads_little: bool,
 }
 
 /// Reads everything first, so that the lock is never held while `/proc` is.
-fn look(ids: &[u32], length: Seconds, inspection: &Mutex<Inspection>) {
+/// `known` has the processes of the last look, and the result those of this one.
+fn look(
+    ids: &[u32],
+    mut known: BTreeMap<u32, Process>,
+    length: Seconds,
+    inspection: &Mutex<Inspection>,
+) -> BTreeMap<u32, Process> {
     let stride = ids.len().div_ceil(MAX_PROCESSES).max(1);
-    let processes: Vec<Process> = ids.iter().step_by(stride).filter_map(|&id| process(id)).collect();
-    let readers: Vec<Reader> = processes.iter().filter_map(reader).take(MAX_READERS).collect();
+    let up_to_date = |&id: &u32| {
+        let cpu_time = processes::cpu_clock(id)?;
+        let is_unchanged =
+            |known: &Process| (known.cpu_time..known.cpu_time + ENOUGH_TO_CHANGE).contains(&cpu_time);
+        known.remove(&id).filter(is_unchanged).or_else(|| process(id, cpu_time))
+    };
+    let mut processes: Vec<Process> = ids.iter().step_by(stride).filter_map(up_to_date).collect();
+    let readers: Vec<Reader> = processes
+        .iter_mut()
+        .filter(|process| !process.reads_little)
+        .filter_map(reader)
+        .take(MAX_READERS)
+        .collect();
     let mapped = mapped_together(&processes, stride as u32);
     let mut families = BTreeMap::<_, u32>::new();
     for process in &processes {
@@ -138,9 +162,10 @@ fn look(ids: &[u32], length: Seconds, inspection: &Mutex<Inspection>) {
         processes.iter().map(|process| process.huge_pages).fold(inspection.huge_pages, Ord::max);
     *inspection.siblings.entry(siblings).or_default() += length;
     inspection.reads.add(&readers);
+    processes.into_iter().map(|process| (process.id, process)).collect()
 }
 
-fn process(id: u32) -> Option<Process> {
+fn process(id: u32, cpu_time: Seconds) -> Option<Process> {
     let status = fs::read(format!("/proc/{id}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     let id_of = |label| u32::try_from(labelled(&status, label)?).ok();
@@ -150,6 +175,8 @@ fn process(id: u32) -> Option<Process> {
         owner: (Uid::from_raw(id_of("Uid")?), Gid::from_raw(id_of("Gid")?)),
         mapped: Bytes::kib(labelled(&status, "RssFile")?),
         huge_pages: Bytes::kib(labelled(&status, "HugetlbPages").unwrap_or(0)),
+        cpu_time,
+        reads_little: false,
     })
 }
 
@@ -167,13 +194,14 @@ fn mapped_together(processes: &[Process], stride: u32) -> Bytes {
 }
 
 /// Returns what a process has open for reading, if it has read or mapped enough for that to matter.
-fn reader(process: &Process) -> Option<Reader> {
+fn reader(process: &mut Process) -> Option<Reader> {
     // This thread looks at a user's files as that user. The change affects no other thread.
     let (uid, gid) = process.owner;
     setfsgid(gid);
     setfsuid(uid);
     let read = Bytes(labelled(&fs::read_to_string(format!("/proc/{}/io", process.id)).ok()?, "rchar")?);
-    if read.max(process.mapped) < LARGE_FILE {
+    process.reads_little = read.max(process.mapped) < LARGE_FILE;
+    if process.reads_little {
         return None;
     }
 

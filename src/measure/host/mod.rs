@@ -173,12 +173,16 @@ impl Host {
 
     /// Samples CPU and memory, and has the programs looked at.
     pub fn tick(&mut self, clock: &RunClock) {
+        self.sample(clock);
+        self.ask_for_look(clock, false);
+    }
+
+    fn sample(&mut self, clock: &RunClock) {
         let reading = self.read_counters();
         self.memory.tick(clock.now());
         self.memory_age = 0;
         self.pace.observe_memory(clock.now(), reading.and_then(|reading| reading.memory).as_ref());
         self.account_for_cpu(clock);
-        self.ask_for_look(clock, false);
     }
 
     /// Has the programs looked at between two ticks, as when one has just ended.
@@ -219,9 +223,17 @@ impl Host {
         self.memory_age += self.stride;
         let can_wait = self.memory_age < self.pace.strides(clock.now(), interval).memory;
         let counters = self.cgroup.as_mut().filter(|_| can_wait);
-        let Some(cpu) = counters.and_then(|(_, counters)| counters.cpu()) else { return self.tick(clock) };
-        self.record_cpu(Some(cpu));
-        self.account_for_cpu(clock);
+        if let Some(cpu) = counters.and_then(|(_, counters)| counters.cpu()) {
+            self.record_cpu(Some(cpu));
+            self.account_for_cpu(clock);
+            return;
+        }
+        self.sample(clock);
+        // Without a memory cgroup, what a look misses is lost.
+        let until_next = interval * self.pace.strides(clock.now(), interval).memory;
+        if !self.memory_has_cgroup || !self.programs.can_wait(clock.now(), until_next.into()) {
+            self.ask_for_look(clock, false);
+        }
     }
 
     fn account_for_cpu(&mut self, clock: &RunClock) {

@@ -9,6 +9,7 @@ use std::str::FromStr;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use nix::time::ClockId;
 use once_cell::sync::Lazy;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -84,6 +85,14 @@ fn cpu_time(process: u32, times: Range<usize>) -> Seconds {
         )
     };
     from_ticks(stat(&format!("/proc/{process}/stat"), sum).unwrap_or(0))
+}
+
+/// Returns the CPU time of all the threads that a process has had, or `None` once it has been reaped.
+/// It costs a small part of what any file in `/proc` does, and never waits.
+pub fn cpu_clock(process: u32) -> Option<Seconds> {
+    // This is how Linux numbers a process's clock. Asking the C library for it would double the calls.
+    let clock = ClockId::from_raw((!i32::try_from(process).ok()? << 3) | 2);
+    Some(std::time::Duration::from(clock.now().ok()?).into())
 }
 
 pub fn exists(process: u32) -> bool {

@@ -1,6 +1,8 @@
-//! Reads the files that take a process's memory lock: seldom, and each on a thread that can be left behind.
+//! Reads the files that take a process's memory lock: seldom, and on threads that can be left behind.
 
 use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::allowance::Allowance;
@@ -16,17 +18,38 @@ const MAX_LATE_NAMES: usize = 4;
 /// A count that still holds is made again only while this share of the allowance is left for new ones.
 const PLENTY: f64 = 0.9;
 const MAX_COUNTED_PROCESSES: u32 = 256;
-/// Starting a thread and reading one command line take about this much CPU time.
-const COST_OF_A_NAME: Duration = Duration::from_micros(100);
+/// Reading one command line takes about this much CPU time.
+const COST_OF_A_NAME: Duration = Duration::from_micros(50);
 
 #[derive(Default)]
 pub struct LockedReads {
-    late_names: Vec<(u32, Started<Identity>)>,
+    namer: Option<Namer>,
+    /// Each of these was left behind while it named that process.
+    late_names: Vec<(u32, Namer)>,
     /// The CPU time that other threads have spent on names since this was last taken.
     pub cost: Duration,
     sharing: BTreeMap<String, Sharing>,
     counting: Option<Started<(String, Sharing)>>,
     for_counting: Allowance,
+}
+
+/// A thread that names each process that it is sent, by its id and its short name. It ends when this is dropped.
+struct Namer {
+    processes: Sender<(u32, String)>,
+    names: Receiver<Identity>,
+}
+
+impl Namer {
+    fn start() -> Option<Self> {
+        let (processes, waiting) = mpsc::channel::<(u32, String)>();
+        let (answers, names) = mpsc::channel();
+        let name_each = move || {
+            waiting.iter().try_for_each(|(process, short_name)| {
+                answers.send(proc_files::identify(process, &short_name))
+            })
+        };
+        thread::Builder::new().spawn(name_each).ok().map(|_| Self { processes, names })
+    }
 }
 
 /// How much of the sum over a program's processes was pages counted again.
@@ -40,14 +63,16 @@ struct Sharing {
 
 impl LockedReads {
     pub fn identify(&mut self, process: u32, short_name: &str) -> Identity {
-        if self.late_names.len() < MAX_LATE_NAMES {
+        if self.late_names.len() < MAX_LATE_NAMES
+            && let Some(namer) = self.namer.take().or_else(Namer::start)
+            && namer.processes.send((process, short_name.into())).is_ok()
+        {
             self.cost += COST_OF_A_NAME;
-            let short_name = short_name.to_owned();
-            let read = Started::new(move || proc_files::identify(process, &short_name));
-            match read.wait(Deadline::after(PATIENCE)) {
-                Some(identity) => return identity,
-                None => self.late_names.push((process, read)),
+            if let Ok(identity) = namer.names.recv_timeout(PATIENCE) {
+                self.namer = Some(namer);
+                return identity;
             }
+            self.late_names.push((process, namer));
         }
         name::identify(&[], short_name, &|_| None)
     }
@@ -55,9 +80,8 @@ impl LockedReads {
     /// Returns the names that have come since their processes were given short ones.
     pub fn late_names(&mut self) -> Vec<(u32, Identity)> {
         let mut names = Vec::new();
-        self.late_names.retain(|(process, read)| {
-            let name = read.wait(Deadline::after(Duration::ZERO));
-            name.map(|name| names.push((*process, name))).is_none()
+        self.late_names.retain(|(process, namer)| {
+            namer.names.try_recv().map(|name| names.push((*process, name))).is_err()
         });
         names
     }

@@ -10,6 +10,7 @@ mod heap;
 mod locked_reads;
 mod look;
 mod name;
+mod newcomers;
 mod proc_files;
 mod process;
 mod table;
@@ -24,7 +25,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use crate::model::Programs;
+use crate::model::{Programs, Seconds};
 use crate::sys::clock::{self, Deadline};
 use allowance::Allowance;
 use exits::Exits;
@@ -36,12 +37,18 @@ use tracker::Tracker;
 const AFTER_AN_END: Duration = Duration::from_millis(10);
 /// By this time after a step has started, so has its first program.
 const AFTER_A_START: Duration = Duration::from_millis(200);
+/// While ends are watched and all CPU time is explained, looks are this share of the run apart, up to a gap that no
+/// stage of five seconds fits into.
+const SPACING: f64 = 0.1;
+const LONGEST_GAP: Seconds = Seconds(4.0);
 const LAST_LOOK_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct State {
     waiting: Option<Look>,
     is_looking: bool,
+    /// The last look showed that the next can wait.
+    is_calm: bool,
     /// It is `None` until a look has been taken.
     table: Option<Table>,
 }
@@ -67,6 +74,7 @@ pub struct ProgramWatcher {
     gpu_samples: Vec<Vec<GpuHolding>>,
     /// A look is wanted at this time, without waiting for the next sample.
     due: Option<Deadline>,
+    last_look: Seconds,
 }
 
 impl ProgramWatcher {
@@ -78,6 +86,7 @@ impl ProgramWatcher {
             scope: Arc::default(),
             gpu_samples: Vec::new(),
             due: None,
+            last_look: Seconds::ZERO,
         }
     }
 
@@ -106,6 +115,14 @@ impl ProgramWatcher {
         self.due
     }
 
+    /// Whether the look that comes with a sample can be left to the next, which is `until_next` away.
+    pub fn can_wait(&self, now: Seconds, until_next: Seconds) -> bool {
+        // Samples come a little late.
+        const LATENESS: Seconds = Seconds(0.1);
+        let gap = now + until_next - self.last_look;
+        self.due.is_none() && gap <= (now * SPACING).min(LONGEST_GAP) + LATENESS && self.shared.lock().is_calm
+    }
+
     /// Asks for a look, and does not wait for it.
     pub fn look(&mut self, job: JobFigures, is_last: bool) {
         let mut look = Look {
@@ -116,6 +133,7 @@ impl ProgramWatcher {
             is_last,
         };
         self.due = None;
+        self.last_look = job.now;
         let mut state = self.shared.lock();
         if let Some(earlier) = state.waiting.take() {
             look.absorb(earlier);
@@ -156,7 +174,9 @@ fn take_looks(shared: &Shared, mut tracker: Tracker) {
         allowance.spend(thread_time.saturating_sub(before) + std::mem::take(&mut tracker.locked_reads.cost));
 
         state = shared.lock();
-        state.table.get_or_insert_default().add(findings);
+        let table = state.table.get_or_insert_default();
+        table.add(findings);
+        state.is_calm = !table.has_brief_processes && tracker.watches_all_ends;
         state.is_looking = false;
         if look.is_last {
             shared.has_changed.notify_all();

@@ -2,14 +2,12 @@
 //!
 //! | Source | What it can wait for |
 //! |---|---|
-//! | The process's CPU clock, and `status` | Nothing |
+//! | `status`, like the process's CPU clock | Nothing |
 //! | `stat` | An `exec` that is stuck |
 //! | `cmdline`, `environ` and `smaps_rollup` | The process's memory lock, which they also keep from the process |
 
 use std::fs::File;
 use std::io::Read;
-
-use nix::time::ClockId;
 
 use super::name::{self, Identity};
 use crate::measure::host::processes::{self, labelled};
@@ -17,13 +15,6 @@ use crate::model::{Bytes, Seconds};
 
 /// A Java class path comes before the class, and can be this long.
 const MAX_BYTES: u64 = 256 << 10;
-
-/// Returns the CPU time of all the threads that a process has had, or `None` once it has been reaped.
-pub fn cpu_time(process: u32) -> Option<Seconds> {
-    // This is how Linux numbers a process's clock. Asking the C library for it would double the calls.
-    let clock = ClockId::from_raw((!i32::try_from(process).ok()? << 3) | 2);
-    Some(std::time::Duration::from(clock.now().ok()?).into())
-}
 
 #[derive(Clone, Debug)]
 pub struct Stat {
@@ -111,26 +102,4 @@ fn text(process: u32, file: &str, limit: u64) -> Option<String> {
     let mut bytes = Vec::with_capacity(4096);
     File::open(format!("/proc/{process}/{file}")).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// Tells whether anything on the node has forked, which spares listing the job's processes when nothing has.
-pub struct Forks {
-    file: Option<File>,
-    last_id: Option<u32>,
-}
-
-impl Forks {
-    pub fn new() -> Self {
-        Self { file: File::open("/proc/loadavg").ok(), last_id: None }
-    }
-
-    pub fn have_happened(&mut self) -> bool {
-        let read = |file: &File| {
-            let mut buffer = [0; 128];
-            let length = rustix::io::pread(file, &mut buffer, 0).ok()?;
-            str::from_utf8(&buffer[..length]).ok()?.split_whitespace().last()?.parse().ok()
-        };
-        let last_id = self.file.as_ref().and_then(read);
-        std::mem::replace(&mut self.last_id, last_id) != last_id || last_id.is_none()
-    }
 }

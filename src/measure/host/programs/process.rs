@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::look::{Ended, Seen};
 use super::name::Identity;
 use super::proc_files::{self, Image, Memory, Stat};
+use crate::measure::host::processes::cpu_clock;
 use crate::model::{Bytes, Role, Seconds};
 
 /// Over less time, the CPU time that a process used says little about its pace.
@@ -41,7 +42,7 @@ pub struct Process {
 impl Process {
     /// Takes up a process that has run for `age` at the run's time `now`. Returns `None` if it is gone.
     pub fn new(id: u32, stat: &Stat, age: Seconds, now: Seconds) -> Option<Self> {
-        let cpu_time = proc_files::cpu_time(id)?;
+        let cpu_time = cpu_clock(id)?;
         let mut process = Self {
             started: stat.started,
             parent: stat.parent,
@@ -59,6 +60,10 @@ impl Process {
         self.identity.as_ref().map(|identity| identity.name.as_str())
     }
 
+    pub fn own_memory(&self) -> Bytes {
+        self.memory.own
+    }
+
     /// Whether it is a program of the job's that does more than start others.
     pub fn works(&self) -> bool {
         self.identity.as_ref().is_some_and(|identity| identity.role != Role::Launcher)
@@ -67,7 +72,7 @@ impl Process {
     /// Begins a look that comes `span` after the last. Returns whether the process is still there.
     pub fn read_clock(&mut self, id: u32, span: Seconds) -> bool {
         // A clock that has gone back is another process's.
-        let clock = proc_files::cpu_time(id).filter(|&time| time >= self.cpu_time);
+        let clock = cpu_clock(id).filter(|&time| time >= self.cpu_time);
         self.new_cpu_time = clock.map(|time| time - self.cpu_time).unwrap_or_default();
         self.unread_cpu_time += self.new_cpu_time;
         self.cpu_time = clock.unwrap_or(self.cpu_time);

@@ -36,7 +36,8 @@ pub struct Table {
     programs: BTreeMap<String, Program>,
     /// The job's figures at the last look.
     job: JobFigures,
-    has_brief_processes: bool,
+    /// The last look left CPU time unexplained.
+    pub has_brief_processes: bool,
     /// The job's memory that no process explained at the last look, such as its files in `/dev/shm`.
     standing_memory: Bytes,
     node_peak: Bytes,

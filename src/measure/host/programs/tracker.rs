@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use super::exits::{self, Exits};
 use super::locked_reads::LockedReads;
-use super::look::{Findings, GpuHolding, Look, Root, Scope, Seen};
+use super::look::{Findings, GpuHolding, JobMemory, Look, Root, Scope, Seen};
 use super::name::Identity;
-use super::proc_files::{self, Forks, Stat};
+use super::newcomers::Newcomers;
+use super::proc_files::{self, Stat};
 use super::process::Process;
-use crate::measure::host::processes::Tree;
 use crate::model::counters::StepCgroups;
 use crate::model::{Bytes, Role, Seconds};
 use crate::sys::clock;
@@ -29,14 +29,13 @@ const ENOUGH_TO_GROW: Seconds = Seconds(0.002);
 const ENOUGH_TO_CHECK: Seconds = Seconds(4.0);
 /// A process this young is read whenever it has run, since wrappers replace themselves as they start.
 const YOUNG: Seconds = Seconds(3.0);
-/// A process can be put into the job without a fork, so the job's are listed at least this often.
-const LIST_EVERY: Seconds = Seconds(60.0);
 /// The job's memory has moved if it has by this amount and this share.
 const MOVED: (Bytes, f64) = (Bytes::mib(4), 0.02);
 const NEAR_LIMIT: f64 = 0.8;
 /// Each watched end wakes the sampler. Watches are earned at this rate a second, and this many can be saved up.
-const WATCHES_A_SECOND: f64 = 0.2;
+const WATCHES_A_SECOND: f64 = 0.25;
 const MAX_SAVED_WATCHES: f64 = 32.0;
+const NEWBORN: Seconds = Seconds(0.9);
 /// The GPUs' samples come late, so the programs of this many ended processes are remembered.
 const REMEMBERED: usize = 256;
 /// These are Slurm's own processes in the job, and the task of `rightsize watch`.
@@ -46,15 +45,15 @@ pub struct Tracker {
     processes: BTreeMap<u32, Process>,
     recently_ended: VecDeque<(u32, Arc<Identity>)>,
     exits: Arc<Exits>,
-    forks: Forks,
+    newcomers: Newcomers,
     pub locked_reads: LockedReads,
     last_look: Seconds,
-    /// It is `None` while some of the job's processes have yet to be taken up.
-    last_listing: Option<Seconds>,
     /// The job's memory at the last look, and its height when all processes were last read.
     memory_before: Bytes,
     memory_height: Bytes,
     saved_watches: f64,
+    /// The end of every busy program that is not newborn is being watched for.
+    pub watches_all_ends: bool,
     oom_kills: u32,
 }
 
@@ -64,13 +63,13 @@ impl Tracker {
             processes: BTreeMap::new(),
             recently_ended: VecDeque::new(),
             exits,
-            forks: Forks::new(),
+            newcomers: Newcomers::new(),
             locked_reads: LockedReads::default(),
             last_look: Seconds::ZERO,
-            last_listing: None,
             memory_before: Bytes::ZERO,
             memory_height: Bytes::ZERO,
             saved_watches: MAX_SAVED_WATCHES,
+            watches_all_ends: false,
             oom_kills: 0,
         }
     }
@@ -111,26 +110,27 @@ impl Tracker {
         ended.iter().filter_map(|id| self.processes.remove_entry(id)).collect()
     }
 
-    fn due_for_reading(&mut self, look: &Look, some_have_ended: bool) -> Vec<u32> {
+    /// Returns how many of the busiest processes are worth reading, and whether slow growers are among them.
+    fn worth_reading(&mut self, memory: JobMemory, some_have_ended: bool) -> (usize, bool) {
         let has_risen = |from: Bytes, to: Bytes| to - from > MOVED.0.max(from * MOVED.1);
-        let (count, least) = match look.job.memory {
-            None => (MAX_READS, ENOUGH_TO_GROW),
-            Some(memory) => {
-                let before = std::mem::replace(&mut self.memory_before, memory.held);
-                let is_new_height = has_risen(self.memory_height, memory.highest);
-                // After a program has ended, the next one's height is its own.
-                if is_new_height || (some_have_ended && has_risen(memory.held, before)) {
-                    self.memory_height = if some_have_ended { memory.held } else { memory.highest };
-                }
-                if is_new_height {
-                    (MAX_READS, ENOUGH_TO_GROW)
-                } else if has_risen(before.min(memory.held), memory.highest.max(before)) {
-                    (ROUTINE_READS, ENOUGH_TO_GROW)
-                } else {
-                    (1, ENOUGH_TO_CHECK)
-                }
-            }
-        };
+        let before = std::mem::replace(&mut self.memory_before, memory.held);
+        let is_new_height = has_risen(self.memory_height, memory.highest);
+        // After a program has ended, the next one's height is its own.
+        if is_new_height || (some_have_ended && has_risen(memory.held, before)) {
+            self.memory_height = if some_have_ended { memory.held } else { memory.highest };
+        }
+        if is_new_height {
+            (MAX_READS, has_risen(self.processes.values().map(Process::own_memory).sum(), memory.held))
+        } else if has_risen(before.min(memory.held), memory.highest.max(before)) {
+            (ROUTINE_READS, false)
+        } else {
+            (0, false)
+        }
+    }
+
+    fn due_for_reading(&mut self, look: &Look, some_have_ended: bool) -> Vec<u32> {
+        let (count, with_slow_growers) =
+            look.job.memory.map_or((MAX_READS, true), |memory| self.worth_reading(memory, some_have_ended));
         let may_have_become_another = |process: &Process| {
             let is_young = self.last_look - process.since < YOUNG;
             process.new_cpu_time > Seconds::ZERO && (is_young || !process.works())
@@ -138,15 +138,17 @@ impl Tracker {
         let mut due = Vec::new();
         let mut busy = Vec::new();
         for (&id, process) in &self.processes {
+            let cpu_time = if with_slow_growers { process.unread_cpu_time } else { process.new_cpu_time };
             if may_have_become_another(process) {
                 due.push(id);
-            } else if process.unread_cpu_time >= least {
+            } else if cpu_time >= ENOUGH_TO_GROW {
                 busy.push((process.unread_cpu_time, id));
             }
         }
         busy.sort_by(|a, b| b.0.0.total_cmp(&a.0.0));
+        let is_one_overdue = busy.first().is_some_and(|&(unread, _)| unread >= ENOUGH_TO_CHECK);
         due.truncate(MAX_READS);
-        due.extend(busy.iter().take(count).map(|&(_, id)| id));
+        due.extend(busy.iter().take(count.max(is_one_overdue.into())).map(|&(_, id)| id));
         due
     }
 
@@ -172,23 +174,10 @@ impl Tracker {
 
     fn take_up_new(&mut self, look: &Look) {
         let now = look.job.now;
-        let is_listing_old = self.last_listing.is_none_or(|last| now - last >= LIST_EVERY);
-        if !self.forks.have_happened() && !is_listing_old {
-            return;
-        }
-        let mut ids = members(&look.scope);
-        ids.retain(|id| !self.processes.contains_key(id) && !look.scope.roots.contains_key(id));
-        ids.sort_unstable();
-        ids.dedup();
         let room = MAX_READS.min(MAX_PROCESSES - self.processes.len());
-        self.last_listing = (ids.len() <= room || room == 0).then_some(now);
-
-        // The newest come first if there are too many, and then parents before their children.
-        let newest = ids.iter().rev().take(room).rev();
-        let mut new: Vec<(u32, Stat)> = newest.filter_map(|&id| Some((id, proc_files::stat(id)?))).collect();
-        new.sort_by(|a, b| a.1.started.0.total_cmp(&b.1.started.0));
+        let new = self.newcomers.find(&look.scope, now, room, |id| self.processes.contains_key(&id));
         let since_boot = clock::since_boot();
-        for (id, stat) in new.into_iter().filter(|(_, stat)| !stat.has_ended) {
+        for (id, stat) in new {
             let Some(mut process) = Process::new(id, &stat, since_boot - stat.started, now) else { continue };
             self.identify(id, &mut process, &stat, &look.scope);
             self.processes.insert(id, process);
@@ -243,30 +232,35 @@ impl Tracker {
         }
     }
 
-    /// A process that is young may be one of a stream, and is watched only while watches are plentiful.
+    /// A newborn process may be one of a stream, and is watched only while watches are plentiful.
     fn watch_for_ends(&mut self, now: Seconds) {
         let earned = (now - self.last_look).0 * WATCHES_A_SECOND;
         self.saved_watches = (self.saved_watches + earned).min(MAX_SAVED_WATCHES);
         let mut watched = self.processes.values().filter(|process| process.watch.is_some()).count();
-        for (&id, process) in self.processes.iter_mut().rev() {
-            let reserve = if now - process.since < YOUNG { MAX_SAVED_WATCHES / 2.0 } else { 0.0 };
+        let mut unwatched: Vec<(&u32, &mut Process)> = self.processes.iter_mut().rev().collect();
+        unwatched.retain(|(_, process)| process.works() && !process.is_worker && process.watch.is_none());
+        let mut busy_unwatched = Vec::new();
+        for (&id, process) in unwatched {
+            let is_newborn = now - process.since < NEWBORN;
+            let is_busy = process.new_cpu_time >= ENOUGH_TO_GROW;
+            let reserve = if is_newborn { MAX_SAVED_WATCHES / 2.0 } else { 0.0 };
             // A crowd of idle processes must leave room for the busy ones.
-            let room = if process.new_cpu_time >= ENOUGH_TO_GROW {
-                exits::MAX_WATCHED
-            } else {
-                exits::MAX_WATCHED / 4
-            };
-            if process.works()
-                && !process.is_worker
-                && process.watch.is_none()
-                && watched < room
-                && self.saved_watches >= reserve + 1.0
-            {
+            let room = if is_busy { exits::MAX_WATCHED } else { exits::MAX_WATCHED / 2 };
+            if watched < room && self.saved_watches >= reserve + 1.0 {
                 process.watch = self.exits.watch(id);
                 self.saved_watches -= 1.0;
                 watched += 1;
             }
+            if is_busy && !is_newborn && process.watch.is_none() {
+                busy_unwatched.extend(process.identity.clone());
+            }
         }
+        // The ranks of one program end together, so a few of them tell.
+        busy_unwatched.dedup_by(|a, b| a.name == b.name);
+        let is_watched = |name: &str| {
+            self.processes.values().any(|process| process.watch.is_some() && process.name() == Some(name))
+        };
+        self.watches_all_ends = busy_unwatched.iter().all(|identity| is_watched(&identity.name));
     }
 
     fn by_program(&self, ended: &[(u32, Process)], look: &Look) -> BTreeMap<String, Seen> {
@@ -334,10 +328,4 @@ impl Tracker {
         self.oom_kills = self.oom_kills.max(kills);
         is_new
     }
-}
-
-fn members(scope: &Scope) -> Vec<u32> {
-    scope.cgroups.as_ref().and_then(StepCgroups::job_processes).unwrap_or_else(|| {
-        scope.roots.keys().flat_map(|&root| Tree::below(root, scope.helper).processes).collect()
-    })
 }
