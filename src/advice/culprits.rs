@@ -23,7 +23,8 @@ pub fn ran_through(facts: &Facts<'_>, from: Seconds, to: Seconds) -> Option<Stri
     let stretch = Stint { from, to, ..Stint::default() };
     let stages = facts.stages();
     let during = stages.iter().flat_map(|stage| &stage.programs);
-    let during = during.filter(|(_, stint)| stint.overlap(&stretch) >= stretch.length() * FAIR_PART);
+    let during =
+        during.filter(|(_, stint)| stint.overlap(&stretch) * stint.duty() >= stretch.length() * FAIR_PART);
     names(during.map(|(program, _)| program.name.as_str()))
 }
 
@@ -31,7 +32,7 @@ pub fn ran_through(facts: &Facts<'_>, from: Seconds, to: Seconds) -> Option<Stri
 pub fn serial_stages(facts: &Facts<'_>) -> Option<(String, Seconds)> {
     let mut stages = facts.stages();
     stages.retain(|stage| ONE_CORE.contains(&stage.span.cores()));
-    let length: Seconds = stages.iter().map(|stage| stage.span.length()).sum();
+    let length: Seconds = stages.iter().map(|stage| stage.span.run_time()).sum();
     stages.sort_by(|a, b| b.span.length().0.total_cmp(&a.span.length().0));
     let programs = names(stages.iter().filter_map(|stage| Stage::names(stage).first().copied()))?;
     (length >= facts.job.run_length() * FAIR_PART).then_some((programs, length))

@@ -14,7 +14,7 @@ use crate::model::RuleId;
 use crate::words::count;
 
 /// The other rules judge a request or a program, and a person at a prompt is neither.
-const FOR_SESSIONS: [RuleId; 7] = [
+const FOR_SESSIONS: [RuleId; 8] = [
     RuleId::GpuUnhealthy,
     RuleId::IdleSession,
     RuleId::MemoryGrowing,
@@ -22,6 +22,7 @@ const FOR_SESSIONS: [RuleId; 7] = [
     RuleId::MemoryTight,
     RuleId::OutOfMemory,
     RuleId::UnusedGpu,
+    RuleId::UnusedNodes,
 ];
 
 /// Returns the findings of a run that is taken alone.

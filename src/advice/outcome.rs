@@ -188,6 +188,8 @@ pub enum Doubt {
     Session,
     /// A program's heap may grow to this size.
     FixedHeap(Bytes),
+    /// Java read its options from a file, so the size of its heap is unknown.
+    HiddenHeap,
     /// A program's heap is a share of the job's memory.
     HeapOfLimit,
     /// The same for Java. If its heap were set to `heap`, the job could do with less.
@@ -199,6 +201,9 @@ pub enum Doubt {
 
 impl Doubt {
     pub(super) fn is_about_a_heap(self) -> bool {
-        matches!(self, Self::FixedHeap(_) | Self::HeapOfLimit | Self::JavaHeapOfLimit { .. })
+        matches!(
+            self,
+            Self::FixedHeap(_) | Self::HiddenHeap | Self::HeapOfLimit | Self::JavaHeapOfLimit { .. }
+        )
     }
 }

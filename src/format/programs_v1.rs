@@ -36,8 +36,8 @@ impl Frozen for Programs {
 #[serde(default)]
 pub struct ProgramForm {
     name: String,
-    /// Each is its start, its end and its CPU time in seconds, and then its memory peak in KiB.
-    stints: Vec<(f64, f64, f64, u64)>,
+    /// Each is its start, its end, its pauses and its CPU time in seconds, and then its memory peak in KiB.
+    stints: Vec<(f64, f64, f64, f64, u64)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     role: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +48,8 @@ pub struct ProgramForm {
     heap: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     heap_share: Option<f32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    heap_hidden: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gpus: Vec<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,8 +66,14 @@ impl Frozen for Program {
     fn freeze(&self) -> ProgramForm {
         let rounded = |time: Seconds, parts: f64| (time.0 * parts).round() / parts;
         let stint = |stint: &Stint| {
-            let Stint { from, to, cpu_time, memory_peak } = *stint;
-            (rounded(from, 10.0), rounded(to, 10.0), rounded(cpu_time, 100.0), memory_peak.0 >> 10)
+            let Stint { from, to, paused, cpu_time, memory_peak } = *stint;
+            (
+                rounded(from, 10.0),
+                rounded(to, 10.0),
+                rounded(paused, 10.0),
+                rounded(cpu_time, 100.0),
+                memory_peak.0 >> 10,
+            )
         };
         ProgramForm {
             name: self.name.clone(),
@@ -75,6 +83,7 @@ impl Frozen for Program {
             ranks: (self.ranks != 0).then_some(self.ranks),
             heap: self.heap.fixed.freeze(),
             heap_share: self.heap.share_of_limit,
+            heap_hidden: self.heap.is_hidden,
             gpus: self.gpus.clone(),
             gpu_memory_peak: self.gpu_memory_peak.freeze(),
             made_peak: self.made_peak,
@@ -83,9 +92,10 @@ impl Frozen for Program {
     }
 
     fn thaw(form: ProgramForm) -> Option<Self> {
-        let stint = |(from, to, cpu_time, kib)| Stint {
+        let stint = |(from, to, paused, cpu_time, kib)| Stint {
             from: Seconds(from),
             to: Seconds(to),
+            paused: Seconds(paused),
             cpu_time: Seconds(cpu_time),
             memory_peak: Bytes::kib(kib),
         };
@@ -95,7 +105,11 @@ impl Frozen for Program {
             stints: form.stints.into_iter().map(stint).collect(),
             processes: form.processes.unwrap_or(1),
             ranks: form.ranks.unwrap_or(0),
-            heap: Heap { fixed: form.heap.map(Bytes), share_of_limit: form.heap_share },
+            heap: Heap {
+                fixed: form.heap.map(Bytes),
+                share_of_limit: form.heap_share,
+                is_hidden: form.heap_hidden,
+            },
             gpus: form.gpus,
             gpu_memory_peak: form.gpu_memory_peak.map(Bytes),
             made_peak: form.made_peak,

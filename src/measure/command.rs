@@ -86,7 +86,7 @@ pub fn measure(
             clock.tick(processes::state(child.id()) == Some('T'));
             host.tick(&clock);
             reap_orphans(child.id(), sampled.probe_pid());
-        } else if next_look.has_passed() || host.programs.next_look().is_some_and(Deadline::has_passed) {
+        } else if host.programs.is_look_due() || next_look.has_passed() {
             host.look_at_programs(&clock);
         } else {
             continue;

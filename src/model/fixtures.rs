@@ -198,7 +198,7 @@ pub fn series(phases: impl IntoIterator<Item = (Seconds, f64)>) -> Series {
 /// A program of one process that ran between two `hours` of the run.
 pub fn program(name: &str, hours: std::ops::Range<f64>, cores: f64, memory_peak: Bytes) -> Program {
     let (from, to) = (HOUR * hours.start, HOUR * hours.end);
-    let stint = Stint { from, to, cpu_time: (to - from) * cores, memory_peak };
+    let stint = Stint { from, to, paused: Seconds::ZERO, cpu_time: (to - from) * cores, memory_peak };
     Program { name: name.into(), stints: vec![stint], processes: 1, ..Program::default() }
 }
 

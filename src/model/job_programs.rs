@@ -36,9 +36,11 @@ impl JobProgram {
         Stint::whole(&self.stints)
     }
 
-    /// Returns how long it ran, without the gaps between its stints.
-    pub fn run_time(&self) -> Seconds {
-        self.stints.iter().map(Stint::length).sum()
+    /// Whether it ran again and again, as in a loop.
+    pub fn is_repeated(&self) -> bool {
+        const OFTEN: usize = 3;
+        const STEADY_DUTY: f64 = 0.9;
+        self.stints.len() >= OFTEN || self.stints.iter().any(|stint| stint.duty() < STEADY_DUTY)
     }
 }
 
@@ -112,7 +114,7 @@ impl Run {
     pub fn is_session(&self) -> bool {
         let mut lasting = self
             .node_programs()
-            .filter(|(_, usage, program)| program.run_time() >= usage.watched * SESSION_SHARE);
+            .filter(|(_, usage, program)| program.whole().run_time() >= usage.watched * SESSION_SHARE);
         let runs_notebooks =
             || self.node_programs().any(|(.., program)| program.role == Role::NotebookRunner);
         self.submission.is_session()
@@ -135,7 +137,8 @@ fn load_of(program: &Program, gpu: u32, usage: &NodeUsage) -> Option<f64> {
     }
     let load = &usage.gpus.value()?.iter().find(|known| known.identity.index == gpu)?.utilization_series;
     let busy_time = |stint: &Stint| Some(stint.length() * load.mean_within(stint.from, stint.to)?);
-    program.stints.iter().map(busy_time).sum::<Option<Seconds>>()?.share_of(program.run_time())
+    // The GPU was idle in the program's pauses.
+    Some(program.stints.iter().map(busy_time).sum::<Option<Seconds>>()?.share_of(whole.run_time())?.min(1.0))
 }
 
 fn without_overlaps(mut stints: Vec<Stint>) -> Vec<Stint> {

@@ -39,6 +39,8 @@ pub struct Program {
 pub struct Stint {
     pub from: Seconds,
     pub to: Seconds,
+    /// For this much of the time between them it did not run, since the stint stands for several.
+    pub paused: Seconds,
     pub cpu_time: Seconds,
     /// Pages that its processes share count once. The files that it had mapped count too, as they do in `top`.
     pub memory_peak: Bytes,
@@ -64,6 +66,8 @@ pub struct Heap {
     pub fixed: Option<Bytes>,
     /// The smallest share of the job's memory limit that one of its processes took for the size.
     pub share_of_limit: Option<f32>,
+    /// One of its processes took options from a file, which is not read, so its heap may have any size.
+    pub is_hidden: bool,
 }
 
 impl Heap {
@@ -71,6 +75,7 @@ impl Heap {
     pub fn covering(self, other: Self) -> Self {
         Self {
             fixed: self.fixed.max(other.fixed),
+            is_hidden: self.is_hidden || other.is_hidden,
             share_of_limit: self.share_of_limit.into_iter().chain(other.share_of_limit).reduce(f32::min),
         }
     }
@@ -85,19 +90,32 @@ impl Stint {
         self.to - self.from
     }
 
+    pub fn run_time(&self) -> Seconds {
+        self.length() - self.paused
+    }
+
+    /// Returns the share of its length in which it ran.
+    pub fn duty(&self) -> f64 {
+        self.run_time().share_of(self.length()).unwrap_or(1.0)
+    }
+
     pub fn overlap(&self, other: &Self) -> Seconds {
         self.to.min(other.to) - self.from.max(other.from)
     }
 
     pub fn cores(&self) -> f64 {
-        self.cpu_time.share_of(self.length()).unwrap_or(0.0)
+        self.cpu_time.share_of(self.run_time()).unwrap_or(0.0)
     }
 
     /// Returns one stint that spans both and has the work of both.
     pub fn joined(&self, other: &Self) -> Self {
+        let gap = self.from.max(other.from) - self.to.min(other.to);
+        // Stints that ran side by side are taken to have paused together.
+        let are_apart = self.overlap(other) == Seconds::ZERO;
         Self {
             from: self.from.min(other.from),
             to: self.to.max(other.to),
+            paused: if are_apart { self.paused + gap + other.paused } else { self.paused.max(other.paused) },
             cpu_time: self.cpu_time + other.cpu_time,
             memory_peak: self.memory_peak.max(other.memory_peak),
         }
@@ -112,11 +130,6 @@ impl Stint {
 impl Program {
     pub fn whole(&self) -> Stint {
         Stint::whole(&self.stints)
-    }
-
-    /// Returns how long it ran, without the gaps between its stints.
-    pub fn run_time(&self) -> Seconds {
-        self.stints.iter().map(Stint::length).sum()
     }
 
     pub fn is_java(&self) -> bool {

@@ -57,7 +57,7 @@ pub enum TieKind {
     ConcurrentSteps,
     /// The script computes with the size of the allocation, as in `SLURM_CPUS_PER_TASK - 1`.
     Arithmetic,
-    /// Java is started without `-Xmx`, so its heap follows the job's memory.
+    /// Java is started without `-Xmx` or with a share, so its heap follows the job's memory.
     DefaultHeap,
     /// As many workers are started as the job has cores, and they may spend their time waiting.
     Workers,

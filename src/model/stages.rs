@@ -33,22 +33,24 @@ impl Run {
         let matters = |(program, stint): &(&JobProgram, Stint)| {
             let is_large =
                 stint.cpu_time > (cpu_time * LARGE_SHARE).max(SHORTEST / 2.0) || holds(stint, LARGE_SHARE);
-            is_large || program.was_killed || (program.role != Role::Launcher && stint.length() >= SHORTEST)
+            is_large || program.was_killed || (program.role != Role::Launcher && stint.run_time() >= SHORTEST)
         };
         let stands_by = |(program, stint): &(&JobProgram, Stint)| {
             stint.cores() < STANDBY_CORES && !holds(stint, STANDBY_MEMORY) && !program.used_gpus
         };
-        let all =
-            programs.iter().flat_map(|program| program.stints.iter().map(move |&stint| (program, stint)));
+        let all = programs
+            .iter()
+            .flat_map(|program| as_stages(program, programs).into_iter().map(move |stint| (program, stint)));
         let mut stints: Vec<(&JobProgram, Stint)> = all.filter(matters).collect();
 
         // The longest are judged first, so that a monitor gives way to the `sleep` that it watched.
         stints.sort_by(|a, b| a.1.length().0.total_cmp(&b.1.length().0));
         for index in (0..stints.len()).rev() {
             let own = stints[index].1;
-            let beside: Seconds =
-                stints.iter().map(|(_, other)| other.overlap(&own)).sum::<Seconds>() - own.length();
-            if stands_by(&stints[index]) && beside >= own.length() * TOGETHER {
+            let covered: Seconds = stints.iter().map(|(_, other)| other.overlap(&own) * other.duty()).sum();
+            // A program that pauses may run just while the others do not.
+            let beside = covered - own.run_time() - own.paused;
+            if stands_by(&stints[index]) && beside >= own.run_time() * TOGETHER {
                 stints.remove(index);
             }
         }
@@ -68,7 +70,10 @@ impl Run {
         }
         let most = self.most_for_a_stage(peak);
         for stage in &mut stages {
-            stage.programs.sort_by(|a, b| b.1.cpu_time.0.total_cmp(&a.1.cpu_time.0));
+            let weight = |stint: &Stint| (stint.cpu_time + stint.run_time() / 2.0).0;
+            stage.programs.sort_by(|a, b| weight(&b.1).total_cmp(&weight(&a.1)));
+            stage.span.paused =
+                if let [(_, only)] = stage.programs.as_slice() { only.paused } else { Seconds::ZERO };
             stage.span.memory_peak = stage.memory_together().min(most);
         }
         stages
@@ -88,6 +93,22 @@ impl Run {
         });
         mean(loads.collect::<Option<Vec<f64>>>()?)
     }
+}
+
+/// Programs that take turns in a loop make one stage, so each is taken whole. A helper that is called between other
+/// stages must not join those, and so counts only where it ran without long pauses.
+fn as_stages(program: &JobProgram, all: &[JobProgram]) -> Vec<Stint> {
+    const FAIR_PART: f64 = 0.2;
+    let whole = program.whole();
+    let ran_once = all.iter().filter(|other| !other.is_repeated() && other.role != Role::Launcher);
+    let between =
+        ran_once.map(JobProgram::whole).filter(|other| other.from > whole.from && other.to < whole.to);
+    if program.is_repeated()
+        && between.map(|other| other.run_time()).sum::<Seconds>() < whole.length() * FAIR_PART
+    {
+        return vec![whole];
+    }
+    program.stints.iter().copied().filter(|stint| stint.duty() >= TOGETHER).collect()
 }
 
 impl<'a> Stage<'a> {

@@ -9,45 +9,57 @@ const MAX_STAGE_LINES: usize = 4;
 /// This is the name of what was too brief to see, or too small to keep.
 pub const OTHER: &str = "other";
 
+struct Line<'a> {
+    label: String,
+    names: Vec<&'a str>,
+    span: Stint,
+    gpu_utilization: Option<f64>,
+}
+
 /// Writes the stages, or the programs of the only one. A single program needs no line, since it is the job.
 pub fn write_stages(job: &Run, page: &mut Page) {
     let programs = job.programs();
-    let stages = job.stages(&programs);
-    let lines: Vec<(String, Vec<&str>, Stint)> = match stages.as_slice() {
-        [only] if only.names().len() > 1 => {
-            let line = |&(program, stint): &(&'_ JobProgram, Stint)| {
-                let name =
-                    programs.iter().find(|known| known.name == program.name).map(|known| known.name.as_str());
-                let stint = Stint { memory_peak: stint.memory_peak.min(only.span.memory_peak), ..stint };
-                ("Program".to_owned(), Vec::from_iter(name), stint)
-            };
-            only.programs.iter().take(MAX_STAGE_LINES).map(line).collect()
-        }
+    let lines = match job.stages(&programs).as_slice() {
+        [only] if only.names().len() > 1 => program_lines(job, only),
         [] | [_] => return,
-        _ => {
-            let of_all =
-                if stages.len() > MAX_STAGE_LINES { format!("/{}", stages.len()) } else { String::new() };
-            let line = |index: usize| {
-                (format!("Stage {}{of_all}", index + 1), stages[index].names(), stages[index].span)
-            };
-            most_telling(job, &stages).into_iter().map(line).collect()
-        }
+        stages => stage_lines(job, stages),
     };
-    let has_gpu_loads = job.gpus().next().is_some();
-    let label_width = lines.iter().map(|(label, ..)| label.len() + 1).fold(10, usize::max);
-    let width = if has_gpu_loads { 36 } else { 46 } - label_width;
-    for (label, names, span) in lines {
-        let load = job.gpu_utilization_in(&span).map(|busy| format!("GPU {:>4}", percent(busy)));
+    let label_width = lines.iter().map(|line| line.label.len() + 1).fold(10, usize::max);
+    let width = if job.gpus().next().is_some() { 36 } else { 46 } - label_width;
+    for Line { label, names, span, gpu_utilization } in lines {
         page.line(format!(
             "{label:<label_width$}{:<width$}{:>11}{:>12}{:>11}  {}",
             together(&names, width),
-            span.length(),
+            span.run_time(),
             format!("{:.1} cores", span.cores()),
             span.memory_peak,
-            load.unwrap_or_default()
+            gpu_utilization.map(|busy| format!("GPU {:>4}", percent(busy))).unwrap_or_default()
         ));
     }
     page.gap();
+}
+
+fn stage_lines<'a>(job: &Run, stages: &[Stage<'a>]) -> Vec<Line<'a>> {
+    let of_all = if stages.len() > MAX_STAGE_LINES { format!("/{}", stages.len()) } else { String::new() };
+    let line = |index: usize| Line {
+        label: format!("Stage {}{of_all}", index + 1),
+        names: stages[index].names(),
+        span: stages[index].span,
+        gpu_utilization: job.gpu_utilization_in(&stages[index].span),
+    };
+    most_telling(job, stages).into_iter().map(line).collect()
+}
+
+/// Where one of them was on the GPUs, the load is that one's alone.
+fn program_lines<'a>(job: &Run, stage: &Stage<'a>) -> Vec<Line<'a>> {
+    let is_load_owned = stage.programs.iter().any(|(program, _)| program.used_gpus);
+    let line = |&(program, stint): &(&'a JobProgram, Stint)| Line {
+        label: "Program".into(),
+        names: vec![&program.name],
+        span: Stint { memory_peak: stint.memory_peak.min(stage.span.memory_peak), ..stint },
+        gpu_utilization: if is_load_owned { program.gpu_utilization } else { job.gpu_utilization_in(&stint) },
+    };
+    stage.programs.iter().take(MAX_STAGE_LINES).map(line).collect()
 }
 
 /// Returns the positions of the stages that there is room for: the one with most memory, and then the longest.
@@ -92,7 +104,7 @@ pub fn rows(job: &Run) -> Vec<Vec<String>> {
         [
             program.name.clone(),
             whole.from.to_string(),
-            program.run_time().to_string(),
+            whole.run_time().to_string(),
             whole.cpu_time.to_string(),
             size(Some(whole.memory_peak)),
             cell(program.gpu_utilization.map(percent)),
@@ -134,6 +146,10 @@ pub fn write_table(job: &Run, page: &mut Page) {
         }
         page.line(format!("{:<width$}{}", if fits { &name } else { "" }, figures.concat(), width = room + 2));
     }
+    let job_peak = job.memory().value().map(|memory| memory.peak);
+    if job.node_programs().any(|(.., program)| Some(program.whole().memory_peak) > job_peak) {
+        page.line("Unlike the job's, a program's memory includes its libraries and mapped files.");
+    }
 }
 
 pub const SPLIT_HEADING: &str =
@@ -162,8 +178,8 @@ pub fn split_frees(split: &StageSplit) -> String {
         (!amounts.is_empty()).then(|| format!("{amounts} for {}", freed.during))
     };
     format!(
-        "The split would free {}.",
-        split.parts.iter().filter_map(of_part).collect::<Vec<_>>().join(", and ")
+        "The split would free {}. Pass files on through shared storage.",
+        split.parts.iter().filter_map(of_part).collect::<Vec<_>>().join("; then ")
     )
 }
 

@@ -27,6 +27,9 @@ pub fn limit_for(used: Bytes, share: f32) -> Bytes {
 
 /// Returns the most that any heap asks of a node's memory, and why. `need` is what the run needs otherwise.
 pub fn need(facts: &Facts<'_>, need: Bytes) -> Option<(Bytes, Doubt)> {
+    if facts.job.node_programs().any(|(.., program)| program.heap.is_hidden) {
+        return Some((facts.memory_allocated()?, Doubt::HiddenHeap));
+    }
     let of_each = facts.job.node_programs().flat_map(|(_, usage, program)| {
         [of_fixed(facts, usage, program), of_share(facts, usage, program, need)]
     });

@@ -10,8 +10,8 @@ const RISE: Threshold =
 pub static RULE: Rule = Rule {
     id: ID,
     detects: "Memory climbed steadily for a quarter of the run or more, and never levelled off. At that rate a \
-        running job reaches its memory limit before its time limit, or one that has ended would have in a run \
-        three times as long. A heap that is filling up to its own size does not count.",
+        running job reaches its memory limit before its time limit, or one that has ended would reach that or its \
+        next request in a run three times as long. A heap that is filling up to its own size does not count.",
     why: "A program that leaks, or keeps every result, is killed once it runs for long enough. More memory only \
         puts that off.",
     remedy: "Look for what the program keeps from one round to the next. If it has to keep it, ask for memory in \
@@ -25,6 +25,8 @@ pub static RULE: Rule = Rule {
 const PIECES: usize = 4;
 const STEADY: std::ops::RangeInclusive<f64> = 0.5..=1.6;
 const SHORTEST: Seconds = Seconds(8.0);
+/// A program is named for a climb only if it held this share of what was added.
+const MOST_OF_THE_RISE: f64 = 0.7;
 /// A climb is still going on if it was within this share of the run from the end.
 const RECENT: f64 = 0.1;
 /// A run that has ended is told if memory would have been full after this many times its length more.
@@ -40,30 +42,53 @@ struct Climb {
 }
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
-    let on_each_node = case.job.sampled_nodes().filter_map(|(node, usage)| on_node(case, node, usage));
+    let on_each_node = case.job.sampled_nodes().flat_map(|(node, usage)| {
+        climbs(case, usage)
+            .into_iter()
+            .filter_map(move |(climb, climber)| judge(case, node, usage, &climb, climber))
+    });
     let (_, message) = on_each_node.min_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
     Some(Verdict::new(Severity::Tip, case.cost_of_run(), message))
 }
 
-/// Returns the time until the node's memory is full, and the finding's words.
-fn on_node(case: &Case<'_>, node: &JobNode, usage: &NodeUsage) -> Option<(Seconds, String)> {
-    let memory = usage.memory.value()?;
-    let limit = memory.limit.into_iter().chain(case.job.memory_on(node)).min()?;
-    let climb = climb(&memory.series, SHORTEST.max(case.policy.min_runtime).max(usage.watched / 4.0))?;
+/// Returns the climb to the node's peak, and that within each large program, since an earlier one may have peaked higher.
+fn climbs<'a>(case: &Case<'_>, usage: &'a NodeUsage) -> Vec<(Climb, Option<&'a Program>)> {
+    let Some(series) = usage.memory.value().map(|memory| &memory.series) else { return Vec::new() };
+    let shortest = SHORTEST.max(case.policy.min_runtime).max(usage.watched / 4.0);
+    let programs = || usage.programs.iter().flat_map(|table| &table.named);
+    let of_node = climb(series, Seconds::ZERO, usage.watched, shortest);
+    let of_node = of_node.map(|climb| (climb, programs().find(|program| program.made_peak)));
+    let of_program = |program: &'a Program| {
+        let last = program.stints.last().filter(|stint| stint.length() >= shortest && !program.made_peak)?;
+        // The first sample may still show the program before.
+        let climb = climb(series, last.from + series.step() + Seconds(1.0), last.to, shortest)?;
+        (last.memory_peak >= climb.rise * MOST_OF_THE_RISE).then_some((climb, Some(program)))
+    };
+    of_node.into_iter().chain(programs().filter_map(of_program)).collect()
+}
+
+/// Returns the time until the node's memory is full and the finding's words, if the climb is a danger.
+fn judge(
+    case: &Case<'_>,
+    node: &JobNode,
+    usage: &NodeUsage,
+    climb: &Climb,
+    climber: Option<&Program>,
+) -> Option<(Seconds, String)> {
+    let limit = usage.memory.value()?.limit.into_iter().chain(case.job.memory_on(node)).min()?;
+    let next_limit = case.proposal.plan.memory.filter(|&next| next < limit && !case.is_live);
     let length = climb.to - climb.from;
-    let until_full = length * (limit - climb.top).share_of(climb.rise)?;
+    let until = |limit: Bytes| Some(length * (limit - climb.top).share_of(climb.rise)?);
+    let until_full = until(limit)?;
     let is_a_danger = if case.is_live {
         let time_left = case.job.time_limit().map(|limit| limit - case.job.elapsed);
         usage.watched - climb.to <= (usage.watched * RECENT).max(Seconds(3.0))
             && until_full <= time_left.unwrap_or(usage.watched * HORIZON_WITHOUT_LIMIT)
     } else {
-        until_full <= usage.watched * HORIZON
+        until(next_limit.unwrap_or(limit))? <= usage.watched * HORIZON
     };
-    let climber = usage.programs.iter().flat_map(|table| &table.named).find(|program| program.made_peak);
-    if !is_a_danger
-        || climb.rise < limit * case.get(&RISE)
-        || climber.is_some_and(|program| stops_by_itself(program, limit))
-    {
+    let is_large = climb.rise >= next_limit.unwrap_or(limit) * case.get(&RISE);
+    if !is_a_danger || !is_large || climber.is_some_and(|program| stops_by_itself(program, limit)) {
         return None;
     }
 
@@ -71,15 +96,14 @@ fn on_node(case: &Case<'_>, node: &JobNode, usage: &NodeUsage) -> Option<(Second
         climber.map_or_else(|| "Memory".to_owned(), |program| format!("The memory of {}", program.name));
     let place = if case.job.node_count() > 1 { format!(" on {}", node.name) } else { String::new() };
     let reached = format!("{} of your {limit}", percent(climb.top.share_of(limit)?.min(1.0)));
-    let outlook = if symptoms::ran_out_of_memory(case) {
-        "If that is a leak, more memory only puts off the kill.".to_owned()
-    } else if case.is_live {
-        format!("At this rate it is full in about {}.", roughly(until_full))
-    } else {
-        format!(
-            "At this rate it is full in about {} more, so a longer run would be killed.",
-            roughly(until_full)
-        )
+    let full = format!("At this rate it is full in about {}", roughly(until_full));
+    let outlook = match next_limit.and_then(until) {
+        _ if symptoms::ran_out_of_memory(case) => {
+            "If that is a leak, more memory only puts off the kill.".to_owned()
+        }
+        _ if case.is_live => format!("{full}."),
+        Some(sooner) => format!("{full} more, and the next request in about {}.", roughly(sooner)),
+        None => format!("{full} more, should it run for longer."),
     };
     let message =
         format!("{subject}{place} climbed steadily, by {} in {length}, to {reached}. {outlook}", climb.rise);
@@ -94,10 +118,12 @@ fn stops_by_itself(program: &Program, limit: Bytes) -> bool {
     })
 }
 
-/// Returns the longest steady climb that ends at the series' peak and lasts at least `shortest`.
-fn climb(series: &Series, shortest: Seconds) -> Option<Climb> {
+/// Returns the longest steady climb that ends at the peak between two times, and lasts at least `shortest`.
+fn climb(series: &Series, from: Seconds, to: Seconds, shortest: Seconds) -> Option<Climb> {
     const STARTS: usize = 16;
-    let levels: Vec<f64> = series.values().map(Option::unwrap_or_default).collect();
+    let [first, last] = [from, to].map(|time| time.share_of(series.step()).unwrap_or(0.0) as usize);
+    let levels: Vec<f64> =
+        series.values().take(last.saturating_add(1)).skip(first).map(Option::unwrap_or_default).collect();
     let peak = levels.iter().copied().fold(0.0, f64::max);
     let end = levels.iter().rposition(|&level| level >= peak)?;
     let from_start = |start: usize| {
@@ -108,7 +134,7 @@ fn climb(series: &Series, shortest: Seconds) -> Option<Climb> {
         let mean = (peak - level_after(0)) / PIECES as f64;
         let is_steady =
             (0..PIECES).all(|piece| STEADY.contains(&((level_after(piece + 1) - level_after(piece)) / mean)));
-        let [from, to] = [start, end].map(|index| series.step() * (index + 1) as f64);
+        let [from, to] = [start, end].map(|index| series.step() * (first + index + 1) as f64);
         let rise = Bytes((peak - level_after(0)) as u64);
         (is_steady && to - from >= shortest).then_some(Climb { from, to, rise, top: Bytes(peak as u64) })
     };

@@ -26,9 +26,9 @@ static WORKERS: Pattern = Pattern::new(
     | (?: ^ | [|;&] ) \s* parallel \s (?: [^|;]*? \x01 [^\x02]* \x02 )?"#,
 );
 static FIXED_WORKERS: Pattern = Pattern::new(r"\b parallel \s [^|;]*? (?: -j | --jobs ) [=\s]* \d+ (?:\s|$)");
-static READS_MEMORY: Pattern = Pattern::new(
-    r"\$? SLURM_MEM_PER_(?:NODE|CPU|GPU) \b | -XX:MaxRAMPercentage \S* | (?:^|\s) (?:-S\s*|--buffer-size=) \d+%",
-);
+static READS_MEMORY: Pattern =
+    Pattern::new(r"\$? SLURM_MEM_PER_(?:NODE|CPU|GPU) \b | (?:^|\s) (?:-S\s*|--buffer-size=) \d+%");
+static HEAP_SHARE: Pattern = Pattern::new(r"-XX:MaxRAMPercentage \S*");
 /// Without `-Xmx`, a JVM's heap is a quarter of the job's memory.
 static JAVA: Pattern = Pattern::new(r"(?: ^ | [\s/;|&(] ) java \s+ (?: [^-\s] | -[^v-] | --[^v] )");
 
@@ -60,7 +60,9 @@ pub fn ties(lines: &[Line]) -> Vec<Tie> {
         if let Some(found) = READS_TIME_LIMIT.first(text) {
             ties.push(line.tie(Resource::Time, TieKind::Arithmetic, None, found.text()));
         }
-        if !has_fixed_heap && !text.trim_start().starts_with("module ") && JAVA.is_in(text) {
+        if let Some(found) = HEAP_SHARE.first(text) {
+            ties.push(line.tie(Resource::Memory, TieKind::DefaultHeap, None, found.text()));
+        } else if !has_fixed_heap && !text.trim_start().starts_with("module ") && JAVA.is_in(text) {
             ties.push(line.tie(Resource::Memory, TieKind::DefaultHeap, None, "java without -Xmx"));
         }
     }

@@ -121,7 +121,10 @@ impl<'a> Demand<'a> {
     }
 }
 
+/// A script cannot be cut within a stage, nor within a loop of programs that make stages.
 fn can_be_cut_at(stages: &[Stage<'_>], time: Seconds) -> bool {
-    let straddles = |stage: &Stage<'_>| (time - stage.span.from).min(stage.span.to - time) > STRADDLE;
-    !stages.iter().any(straddles)
+    let straddles = |stint: Stint| (time - stint.from).min(stint.to - time) > STRADDLE;
+    let programs = stages.iter().flat_map(|stage| &stage.programs).map(|&(program, _)| program);
+    let mut loops = programs.filter(|program| program.is_repeated()).map(JobProgram::whole);
+    !stages.iter().any(|stage| straddles(stage.span)) && !loops.any(straddles)
 }

@@ -4,7 +4,7 @@ use super::{advise, advise_all, hold, request, rules, wasteful};
 use crate::advice::{Doubt, Hold, Policy, advise_so_far, script, typed};
 use crate::model::fixtures::{HOUR, Spec, known, program, series};
 use crate::model::{
-    Bytes, GpuScope, Heap, JobState, MemoryRequest, Program, Programs, Resource, Role, Run, Seconds,
+    Bytes, GpuScope, Heap, JobState, MemoryRequest, Program, Programs, Resource, Role, Run, Seconds, Stint,
 };
 
 fn running(spec: &Spec, named: &[Program]) -> Run {
@@ -16,7 +16,7 @@ fn with_memory(gib: u64, peak: Bytes) -> Spec {
 }
 
 fn java(peak: Bytes, fixed: Option<Bytes>) -> Program {
-    let heap = Heap { fixed, share_of_limit: fixed.is_none().then_some(0.25) };
+    let heap = Heap { fixed, share_of_limit: fixed.is_none().then_some(0.25), is_hidden: false };
     Program { heap, ..program("java Main", 0.0..1.0, 3.5, peak) }
 }
 
@@ -30,13 +30,16 @@ fn java_without_a_size_keeps_room_for_its_heap_and_is_cut_beyond_that() {
     let peak = Bytes::gib(1);
     let job = |gib| running(&with_memory(gib, peak), &[java(peak, None)]);
     // A wrapper hides Java from the script, and a script that names it no longer holds all the memory.
-    for text in ["picard MarkDuplicates", "java Main"] {
+    for text in ["picard MarkDuplicates", "java Main", "java -XX:MaxRAMPercentage=25 Main"] {
         assert_eq!(request(&with_script(job(64), text)), "--mem=6G");
         let held = advise(&with_script(job(7), text));
         assert!(held.next_request.is_empty());
         let doubt = Doubt::JavaHeapOfLimit { heap: Bytes::mib(1600), would_do: Bytes::mib(2300) };
         assert_eq!(hold(&held, Resource::Memory), Some(Hold::Doubt(doubt)));
     }
+    let mut hidden = java(peak, None);
+    hidden.heap.is_hidden = true;
+    assert_eq!(request(&running(&with_memory(64, peak), &[hidden])), "");
     let unseen = running(&with_memory(64, peak), &[program("sort", 0.0..1.0, 3.5, peak)]);
     assert_eq!(request(&with_script(unseen, "java Main; sort")), "");
 }
@@ -116,6 +119,61 @@ fn only_a_steady_climb_towards_the_limit_is_growing_memory() {
         |time| 0.2 * time,
     ];
     assert_eq!(harmless.map(|shape| warning(&shaped(shape))), [const { None }; 5]);
+}
+
+#[test]
+fn a_climb_counts_after_a_higher_stage_and_against_the_next_request() {
+    let gib = |count: f64| Bytes::gib(1) * count;
+    let message = |limit| {
+        let leak = (1..=40).map(|slice| (HOUR / 50.0, gib(f64::from(slice) / 8.0).as_f64()));
+        let named = vec![
+            Program { made_peak: true, ..program("sort", 0.0..0.2, 1.0, gib(6.0)) },
+            program("python leak.py", 0.2..1.0, 1.0, gib(5.0)),
+        ];
+        let job = with_memory(limit, gib(6.0)).run_with(|usage| {
+            known(&mut usage.memory).series =
+                series([(HOUR * 0.2, gib(6.0).as_f64())].into_iter().chain(leak));
+            usage.programs = Some(Programs { named, other_memory_peak: None });
+        });
+        advise(&job)
+            .findings
+            .into_iter()
+            .find(|finding| finding.rule.name() == "memory-growing")
+            .unwrap()
+            .message
+    };
+    assert!(message(8).starts_with("The memory of python leak.py climbed"), "{}", message(8));
+    assert!(message(200).contains("and the next request in about"), "{}", message(200));
+}
+
+#[test]
+fn programs_that_take_turns_are_one_stage_and_a_helper_between_stages_joins_none() {
+    let repeated = |name, first: f64, length: f64, period: f64| {
+        let turn = |round: u32| {
+            let start = first + period * f64::from(round);
+            program(name, start..start + length, 1.0, Bytes::gib(1)).stints[0]
+        };
+        // The sampler has joined all but the last of the turns.
+        let turns: Vec<Stint> = (0..5).map(turn).collect();
+        Program {
+            stints: vec![Stint::whole(&turns[..4]), turns[4]],
+            ..program(name, 0.0..1.0, 0.0, Bytes::ZERO)
+        }
+    };
+    let stages = |named: &[Program]| {
+        let job = running(&Spec::new(), named);
+        let programs = job.programs();
+        assert!(advise(&job).stage_split.is_none() || named.len() > 2);
+        job.stages(&programs).iter().map(|stage| stage.names().join(" + ")).collect::<Vec<_>>()
+    };
+    let in_turns = [repeated("a", 0.0, 0.15, 0.2), repeated("b", 0.15, 0.05, 0.2)];
+    assert_eq!(stages(&in_turns), ["a + b"]);
+    assert!((in_turns[1].whole().run_time().hours() - 0.25).abs() < 1e-6);
+    let once = |name, hours| program(name, hours, 1.0, Bytes::gib(1));
+    assert_eq!(
+        stages(&[repeated("gzip", 0.0, 0.01, 0.24), once("a", 0.02..0.47), once("b", 0.5..0.95)]),
+        ["a", "b", "gzip"]
+    );
 }
 
 /// Half an hour of one small serial program, and then half an hour of a large parallel one on the GPU.

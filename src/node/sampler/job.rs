@@ -160,7 +160,7 @@ impl Sampler {
                 next_tick =
                     Deadline::after(self.host.plan_tick(&self.clock, self.setup.interval, is_watched));
             }
-            if self.host.programs.next_look().is_some_and(Deadline::has_passed) {
+            if self.host.programs.is_look_due() {
                 self.host.look_at_programs(&self.clock);
             }
             self.gpus.set_slack(if is_followed { Seconds::ZERO } else { self.setup.checkpoint.into() });

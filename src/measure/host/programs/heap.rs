@@ -5,7 +5,8 @@ use crate::model::{Bytes, Heap};
 /// Unless they are told otherwise, these take such a share of the memory limit that they find.
 const JAVA_SHARE: f32 = 0.25;
 const NODE_SHARE: f32 = 0.5;
-pub const OF_DOTNET: Heap = Heap { fixed: None, share_of_limit: Some(0.75) };
+pub const OF_DOTNET: Heap = Heap { fixed: None, share_of_limit: Some(0.75), is_hidden: false };
+const SIZE_OPTIONS: &[&str] = &["-Xmx", "-mx", "-XX:MaxHeapSize="];
 
 /// Of the options that set a thing, the last wins. `_JAVA_OPTIONS` comes after the command line.
 pub fn of_java(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> Heap {
@@ -14,13 +15,20 @@ pub fn of_java(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> H
     let before = tools.split_whitespace().chain(launcher.split_whitespace());
     let all: Vec<&str> = before.chain(options.iter().copied()).chain(overriding.split_whitespace()).collect();
 
-    let size = last_value(&all, &["-Xmx", "-mx", "-XX:MaxHeapSize="]).and_then(java_size);
+    let size = last_value(&all, SIZE_OPTIONS).and_then(java_size);
     let percent = last_value(&all, &["-XX:MaxRAMPercentage="]).and_then(|text| text.parse::<f32>().ok());
     let share = percent.map_or(JAVA_SHARE, |percent| (percent / 100.0).clamp(0.01, 1.0));
+    let last_file =
+        all.iter().rposition(|option| option.starts_with('@') || option.starts_with("-XX:VMOptionsFile="));
+    let is_hidden = last_file.is_some_and(|file| last_value(&all[file..], SIZE_OPTIONS).is_none());
     match size {
-        Some(size) => Heap { fixed: Some(size), share_of_limit: None },
+        Some(size) => Heap { fixed: Some(size), share_of_limit: None, is_hidden },
         // A heap that starts larger than its share stays that large.
-        None => Heap { fixed: last_value(&all, &["-Xms"]).and_then(java_size), share_of_limit: Some(share) },
+        None => Heap {
+            fixed: last_value(&all, &["-Xms"]).and_then(java_size),
+            share_of_limit: Some(share),
+            is_hidden,
+        },
     }
 }
 
@@ -29,7 +37,7 @@ pub fn of_node(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> H
     let all: Vec<&str> = inherited.split_whitespace().chain(options.iter().copied()).collect();
     let mib = last_value(&all, &["--max-old-space-size=", "--max_old_space_size="])
         .and_then(|text| text.parse().ok());
-    Heap { fixed: mib.map(Bytes::mib), share_of_limit: mib.is_none().then_some(NODE_SHARE) }
+    Heap { fixed: mib.map(Bytes::mib), share_of_limit: mib.is_none().then_some(NODE_SHARE), is_hidden: false }
 }
 
 fn last_value<'a>(options: &[&'a str], starts: &[&str]) -> Option<&'a str> {
@@ -53,5 +61,11 @@ mod tests {
         assert_eq!(size(&["-Xmx1073741824"], "JAVA_TOOL_OPTIONS"), Some(Bytes::gib(1)));
         assert_eq!(size(&["-Xmx512M"], "_JAVA_OPTIONS"), Some(Bytes::gib(3)));
         assert_eq!(of_java(&["-XX:MaxRAMPercentage=75.0"], &|_| None).share_of_limit, Some(0.75));
+    }
+
+    #[test]
+    fn a_file_of_options_hides_the_size_unless_one_follows_it() {
+        let lines: [&[&str]; 3] = [&["@options"], &["-Xmx1g", "@options"], &["@options", "-Xmx1g"]];
+        assert_eq!(lines.map(|options| of_java(options, &|_| None).is_hidden), [true, true, false]);
     }
 }

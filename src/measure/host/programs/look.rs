@@ -104,6 +104,8 @@ pub struct Seen {
     /// These two count the processes that are still running.
     pub processes: u32,
     pub ranks: u32,
+    /// This many of them are busy workers that began since the last look.
+    pub new_workers: u32,
     /// The memory of those that no file backs: the sum over them, and the most that one has.
     pub memory_sum: Bytes,
     pub largest: Bytes,

@@ -37,6 +37,8 @@ use tracker::Tracker;
 const AFTER_AN_END: Duration = Duration::from_millis(10);
 /// By this time after a step has started, so has its first program.
 const AFTER_A_START: Duration = Duration::from_millis(200);
+/// If the next command was only a wrapper, the program that it starts has begun by this time.
+const AFTER_A_WRAPPER: Duration = Duration::from_millis(500);
 /// While ends are watched and all CPU time is explained, looks are this share of the run apart, up to a gap that no
 /// stage of five seconds fits into.
 const SPACING: f64 = 0.1;
@@ -49,6 +51,8 @@ struct State {
     is_looking: bool,
     /// The last look showed that the next can wait.
     is_calm: bool,
+    /// The last look found a program that had only just begun.
+    has_found_newborn: bool,
     /// It is `None` until a look has been taken.
     table: Option<Table>,
 }
@@ -74,6 +78,8 @@ pub struct ProgramWatcher {
     gpu_samples: Vec<Vec<GpuHolding>>,
     /// A look is wanted at this time, without waiting for the next sample.
     due: Option<Deadline>,
+    /// Another is wanted at this time, unless the look after an end found the next program.
+    follow_up: Option<Deadline>,
     last_look: Seconds,
 }
 
@@ -86,6 +92,7 @@ impl ProgramWatcher {
             scope: Arc::default(),
             gpu_samples: Vec::new(),
             due: None,
+            follow_up: None,
             last_look: Seconds::ZERO,
         }
     }
@@ -111,8 +118,14 @@ impl ProgramWatcher {
         self.due = Some(Deadline::after(AFTER_AN_END));
     }
 
+    /// The latest time to call [`Self::is_look_due`].
     pub fn next_look(&self) -> Option<Deadline> {
-        self.due
+        self.due.into_iter().chain(self.follow_up).min()
+    }
+
+    pub fn is_look_due(&mut self) -> bool {
+        let follows_up = self.follow_up.take_if(|time| time.has_passed()).is_some();
+        self.due.is_some_and(Deadline::has_passed) || (follows_up && !self.shared.lock().has_found_newborn)
     }
 
     /// Whether the look that comes with a sample can be left to the next, which is `until_next` away.
@@ -134,6 +147,9 @@ impl ProgramWatcher {
         };
         self.due = None;
         self.last_look = job.now;
+        if !look.just_ended.is_empty() {
+            self.follow_up = Some(Deadline::after(AFTER_A_WRAPPER));
+        }
         let mut state = self.shared.lock();
         if let Some(earlier) = state.waiting.take() {
             look.absorb(earlier);
@@ -177,6 +193,7 @@ fn take_looks(shared: &Shared, mut tracker: Tracker) {
         let table = state.table.get_or_insert_default();
         table.add(findings);
         state.is_calm = !table.has_brief_processes && tracker.watches_all_ends;
+        state.has_found_newborn = tracker.has_newborn_program();
         state.is_looking = false;
         if look.is_last {
             shared.has_changed.notify_all();

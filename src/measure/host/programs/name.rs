@@ -84,9 +84,13 @@ const JAVA_OPTIONS_WITH_A_VALUE: &[&str] = &[
 
 /// `short_name` is the kernel's name for the process. `variable` looks into its environment.
 pub fn identify(words: &[&str], short_name: &str, variable: &dyn Fn(&str) -> Option<String>) -> Identity {
-    let words = without_loader(words);
-    let program = program_file(words.first().copied().unwrap_or_default(), short_name);
-    let arguments = words.get(1..).unwrap_or_default();
+    let (program, arguments) = match without_loader(words) {
+        [first, arguments @ ..] if is_a_path(first, short_name) => (file_name(first), arguments),
+        [title, ..] => (first_word_if_plain(title).unwrap_or(short_name), [].as_slice()),
+        [] => (short_name, [].as_slice()),
+    };
+    // A login shell has a dash before its name.
+    let program = program.trim_start_matches('-');
     let runtime = program.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
     let mut identity = match runtime {
         _ if words.first().is_some_and(|path| is_vs_code(path, arguments)) => {
@@ -140,18 +144,20 @@ fn without_loader<'a, 'b>(words: &'a [&'b str]) -> &'a [&'b str] {
     if rest.is_empty() { words } else { rest }
 }
 
-/// Some programs write a title over their first word, and that may go on with arguments.
-fn program_file<'a>(first_word: &'a str, short_name: &'a str) -> &'a str {
-    // A script that is run by its own name lends that to the process, in place of its interpreter's.
+/// Some programs write a title over their first word, and that may hold arguments.
+fn is_a_path(first_word: &str, short_name: &str) -> bool {
     let file = file_name(first_word);
-    let is_a_path = !file.contains(char::is_whitespace)
-        && !first_word.contains(" -")
-        && !first_word.contains(" /")
-        && (file.starts_with("python") || (!short_name.is_empty() && file.starts_with(short_name)));
-    let path =
-        if is_a_path { first_word } else { first_word.split_whitespace().next().unwrap_or(short_name) };
-    // A login shell has a dash before its name.
-    file_name(path).trim_start_matches('-').trim_end_matches(':')
+    // A script that is run by its own name lends that to the process, in place of its interpreter's.
+    let is_its_file = file.starts_with("python") || (!short_name.is_empty() && file.starts_with(short_name));
+    let has_odd_folder = first_word.contains(|letter: char| letter.is_whitespace() || "=:@".contains(letter));
+    let has_arguments =
+        file.contains(char::is_whitespace) || first_word.contains(" -") || first_word.contains(" /");
+    !file.is_empty() && !has_arguments && (is_its_file || !has_odd_folder)
+}
+
+fn first_word_if_plain(title: &str) -> Option<&str> {
+    let word = title.split_whitespace().next()?.trim_end_matches(':');
+    (!word.contains(['/', '=', '@'])).then_some(word)
 }
 
 fn is_vs_code(path: &str, arguments: &[&str]) -> bool {
@@ -189,11 +195,16 @@ fn tool(program: &str, arguments: &[&str]) -> Identity {
     }
 }
 
-/// A file of code with no ending is a command of its own, such as `snakemake`.
+/// A file of code with no ending is a command of its own if it is installed as one, as `snakemake` is.
 fn script(runtime: &str, path: &str, arguments: &[&str]) -> Identity {
-    match file_name(path) {
-        file if file.contains('.') => named(format!("{runtime} {file}")),
-        command => tool(command, arguments),
+    let file = file_name(path);
+    let is_installed = path.rsplit('/').nth(1) == Some("bin") || role_of(file) != Role::Work;
+    if path.starts_with("/dev/") && !path.starts_with("/dev/shm/") {
+        named(runtime)
+    } else if is_installed && !file.contains('.') {
+        tool(file, arguments)
+    } else {
+        named(format!("{runtime} {file}"))
     }
 }
 
@@ -321,7 +332,8 @@ mod tests {
     fn of(line: &str) -> Identity {
         let words: Vec<String> = line.split(' ').map(|word| word.replace("/_/", " ")).collect();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
-        identify(&words, &file_name(words[0]).chars().take(15).collect::<String>(), &|_| None)
+        let file = if words[0].contains("secret") { "server" } else { file_name(words[0]) };
+        identify(&words, &file.chars().take(15).collect::<String>(), &|_| None)
     }
 
     #[test]
@@ -359,6 +371,11 @@ mod tests {
             ("-bash", "bash"),
             ("redis-server/_/--requirepass/_//secret", "redis-server"),
             ("worker:/_/secret", "worker"),
+            ("postgres://user:secret@host", "server"),
+            ("key=a/secret", "server"),
+            ("python3/_/--token/_/secret secret", "python"),
+            ("python3 /dev/fd/63 secret", "python"),
+            ("python3 train secret", "python train"),
             ("evil\n\u{1b}name", "evil"),
             ("a\u{1b}[2J", "a?[2J"),
         ] {
@@ -398,7 +415,10 @@ mod tests {
     #[test]
     fn only_the_runtimes_own_options_size_its_heap() {
         assert_eq!(of("java -Xmx1g -Xmx2g Main -Xmx9g").heap.fixed, Some(Bytes::gib(2)));
-        assert_eq!(of("java Main -Xmx9g").heap, Heap { fixed: None, share_of_limit: Some(0.25) });
+        assert_eq!(
+            of("java Main -Xmx9g").heap,
+            Heap { fixed: None, share_of_limit: Some(0.25), is_hidden: false }
+        );
         assert!(!of("python3 a.py -Xmx9g").heap.is_known());
     }
 

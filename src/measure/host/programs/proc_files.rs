@@ -6,7 +6,7 @@
 //! | `stat` | An `exec` that is stuck |
 //! | `cmdline`, `environ` and `smaps_rollup` | The process's memory lock, which they also keep from the process |
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 
 use super::name::{self, Identity};
@@ -95,7 +95,11 @@ pub fn identify(process: u32, short_name: &str) -> Identity {
             .split('\0')
             .find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
     };
-    name::identify(&words, short_name, &variable)
+    // Few files' names have these, so the process has probably put a title in the place of its short name too.
+    let is_a_title = short_name.contains(['/', '=', '@', ' ']);
+    let file = is_a_title.then(|| fs::read_link(format!("/proc/{process}/exe")).unwrap_or_default());
+    let file = file.as_ref().map(|path| path.file_name().unwrap_or_default().to_string_lossy());
+    name::identify(&words, file.as_deref().unwrap_or(short_name), &variable)
 }
 
 fn text(process: u32, file: &str, limit: u64) -> Option<String> {

@@ -100,8 +100,10 @@ impl Process {
         self.highest = Bytes::ZERO;
     }
 
-    pub fn add_as_running(&self, seen: &mut Seen) {
+    pub fn add_as_running(&self, seen: &mut Seen, last_look: Seconds) {
+        const BUSY_CORES: f64 = 0.1;
         self.add_to(seen);
+        seen.new_workers += u32::from(self.is_worker && self.since > last_look && self.cores >= BUSY_CORES);
         seen.processes += 1;
         seen.ranks += u32::from(self.is_rank);
         seen.memory_sum = seen.memory_sum + self.memory.own;

@@ -106,14 +106,21 @@ impl Table {
             if was_alone { span * f64::from(process.threads) } else { Seconds::ZERO }
         };
 
+        let claims_by = |most: &dyn Fn(&Seen) -> Seconds| -> Vec<Seconds> {
+            seen.iter()
+                .map(|seen| if seen.role == Role::Launcher { Seconds::ZERO } else { most(seen) })
+                .collect()
+        };
+        let likeliest_first = [
+            claims_by(&|seen| seen.ended.iter().map(at_its_pace).sum()),
+            claims_by(&|seen| seen.ended.iter().map(flat_out).sum()),
+            // A new worker may have taken the place of others that came and went unseen.
+            claims_by(&|seen| span * f64::from(seen.new_workers)),
+        ];
+
         let mut left = unexplained;
         let mut shares = vec![Seconds::ZERO; seen.len()];
-        for most in [&at_its_pace as &dyn Fn(&Ended) -> Seconds, &flat_out] {
-            let claim = |seen: &&Seen| match seen.role {
-                Role::Launcher => Seconds::ZERO,
-                _ => seen.ended.iter().map(most).sum(),
-            };
-            let claims: Vec<Seconds> = seen.iter().map(claim).collect();
+        for claims in likeliest_first {
             let all: Seconds = claims.iter().copied().sum();
             let granted = left.share_of(all).unwrap_or(0.0).min(1.0);
             for (share, claim) in shares.iter_mut().zip(claims) {
@@ -178,6 +185,7 @@ impl Table {
         let stint = Stint {
             from: seen.since,
             to: if was_there_until_now { now } else { (self.job.now + now) / 2.0 }.max(seen.since),
+            paused: Seconds::ZERO,
             cpu_time: used.cpu_time,
             memory_peak: (used.memory + seen.mapped_files).max(seen.process_peak),
         };
@@ -230,7 +238,7 @@ impl Table {
         let whole = program.whole();
         let of_resources = whole.cpu_time.share_of(self.job.cpu_time).unwrap_or(0.0)
             + whole.memory_peak.share_of(self.node_peak.max(NOTICEABLE * 4.0)).unwrap_or(0.0);
-        let of_time = program.run_time().share_of(self.job.now).unwrap_or(0.0);
+        let of_time = program.whole().run_time().share_of(self.job.now).unwrap_or(0.0);
         let bears_on_advice = program.was_killed
             || self.peak_maker.as_ref() == Some(&program.name) && program.role != Role::Launcher
             || program.heap.is_known()
@@ -244,7 +252,7 @@ impl Table {
         let is_kept = |&(weight, program): &(f64, &Program)| match program.role {
             // The libraries that any process maps are no reason to keep a shell.
             Role::Launcher => weight >= LARGE_SHARE * 2.0 && program.whole().cpu_time >= Seconds(0.5),
-            _ => weight >= LARGE_SHARE || program.run_time() >= LONG_ENOUGH,
+            _ => weight >= LARGE_SHARE || program.whole().run_time() >= LONG_ENOUGH,
         };
         let mut ranked: Vec<(f64, &Program)> =
             self.programs.values().map(|program| (self.weight(program), program)).filter(is_kept).collect();

@@ -106,6 +106,13 @@ fn a_pool_has_what_the_job_holds_less_the_other_programs() {
 }
 
 #[test]
+fn a_pool_that_replaces_its_workers_gets_the_time_of_those_that_were_never_seen() {
+    let mut job = Job::default();
+    job.look(3.5, [200, 200], &[("pool", Seen { new_workers: 2, ..running(2, 100) })]);
+    assert_eq!(job.figures("pool"), (3.5, 200));
+}
+
+#[test]
 fn a_kill_is_not_laid_on_a_small_program_that_ended_meanwhile() {
     for (mib, was_killed) in [(800, true), (50, false)] {
         let mut job = Job::default();
@@ -133,7 +140,7 @@ fn a_thousand_programs_with_the_longest_names_fit_2_kb_and_the_one_that_matters_
     }
     for second in 0..20_000 {
         let name = format!("{:\"<48}", second / 4 % 1000);
-        let heap = Heap { fixed: (second % 4000 < 8).then_some(Bytes::gib(900)), share_of_limit: None };
+        let heap = Heap { fixed: (second % 4000 < 8).then_some(Bytes::gib(900)), ..Heap::default() };
         let findings = job.findings(1.0, [10, 10], &[(&name, Seen { heap, ..running(1, 10) })]);
         let holding = |gpu| (name.clone(), GpuHolding { gpu, process: 1, memory: Some(Bytes::gib(80)) });
         job.table.add(Findings { gpu_samples: vec![(0..8).map(holding).collect()], ..findings });

@@ -98,6 +98,13 @@ impl Tracker {
         }
     }
 
+    /// Whether the last look found a program that had only just begun, and whose end is watched for.
+    pub fn has_newborn_program(&self) -> bool {
+        self.processes
+            .values()
+            .any(|process| process.watch.is_some() && self.last_look - process.since < NEWBORN)
+    }
+
     /// Returns the processes that have ended.
     fn read_clocks(&mut self, look: &Look) -> Vec<(u32, Process)> {
         let span = look.job.now - self.last_look;
@@ -272,7 +279,7 @@ impl Tracker {
             let seen = programs.entry(&identity.name).or_insert_with(first);
             match ended_id {
                 Some(id) => process.add_as_ended(seen, self.last_look, look.just_ended.contains(id)),
-                None => process.add_as_running(seen),
+                None => process.add_as_running(seen, self.last_look),
             }
         }
         programs.into_iter().map(|(name, seen)| (name.to_owned(), seen)).collect()
