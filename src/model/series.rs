@@ -117,7 +117,11 @@ impl Series {
     }
 
     /// Returns the mean without the steps at either end, which are partly of other times, if there are others.
+    /// Nothing is known of a time that is shorter than a step.
     pub fn mean_within(&self, from: Seconds, to: Seconds) -> Option<f64> {
+        if to - from < self.step {
+            return None;
+        }
         mean(self.within(from, to)).or_else(|| self.mean_between(from, to))
     }
 

@@ -36,7 +36,7 @@ pub const REAL: &[Workload] = &[
     job("java-xmx", "--mem=16G --time=10", "java -Xmx2g Heap").after("javac Heap.java").changes("--mem").holds_back("memory"),
     job("java-default-heap", "--mem=8G --time=4:00:00", "java Heap").after("javac Heap.java").changes("--time").holds_back("memory"),
     job("java-with-room", "--mem=32G --time=10", "java Table 600").after("javac Table.java").changes("--mem").holds_back("memory"),
-    job("java-in-a-wrapper", "--cpus-per-task=2 --mem=32G --time=10", "./tool 600").after(JAVA_TOOL).changes("--mem").holds_back("memory"),
+    job("java-in-a-wrapper", "--cpus-per-task=4 --mem=32G --time=10", "./tool 600").after(JAVA_TOOL).changes("--cpus-per-task --mem").holds_back("memory"),
     job("java-told-by-a-variable", "--mem=32G --time=10", "export JAVA_TOOL_OPTIONS=$(cat heap-option)\n./garbage 2>/dev/null").after(JAVA_GARBAGE).changes("--mem").holds_back("memory"),
     job("shared-pool", "--cpus-per-task=2 --mem=16G --time=10", "python3 shared_pool.py fork").changes("--mem"),
     job("four-stages", "--cpus-per-task=2 --mem=32G --time=10", "sort words.txt | md5sum\npython3 pool.py\nRscript bootstrap.R\n./tool 300").after(FOUR_STAGES).changes("--mem").holds_back("memory"),

@@ -71,7 +71,7 @@ fn of_share(facts: &Facts<'_>, usage: &NodeUsage, program: &Program, need: Bytes
     let amount = amount.max(LEAST_FOR_JAVA);
     let heap = (used * headroom).round_up_to(Bytes::mib(100));
     let would_do = with_overhead(heap).max(need).round_up_to(Bytes::mib(100));
-    let kept = facts.memory_allocated().map_or(amount, |had| had.min(amount));
+    let kept = usage.memory_allocated.map_or(amount, |had| had.min(amount));
     let is_worth_saying =
         program.processes == 1 && facts.policy.is_worthwhile_cut(kept.as_f64(), would_do.as_f64());
     Some((

@@ -42,10 +42,11 @@ struct Climb {
 }
 
 fn check(case: &Case<'_>) -> Option<Verdict> {
+    let was_killed = symptoms::ran_out_of_memory(case);
     let on_each_node = case.job.sampled_nodes().flat_map(|(node, usage)| {
         climbs(case, usage)
             .into_iter()
-            .filter_map(move |(climb, climber)| judge(case, node, usage, &climb, climber))
+            .filter_map(move |(climb, climber)| judge(case, node, usage, &climb, climber, was_killed))
     });
     let (_, message) = on_each_node.min_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
     Some(Verdict::new(Severity::Tip, case.cost_of_run(), message))
@@ -74,6 +75,7 @@ fn judge(
     usage: &NodeUsage,
     climb: &Climb,
     climber: Option<&Program>,
+    was_killed: bool,
 ) -> Option<(Seconds, String)> {
     let limit = usage.memory.value()?.limit.into_iter().chain(case.job.memory_on(node)).min()?;
     let next_limit = case.proposal.plan.memory.filter(|&next| next < limit && !case.is_live);
@@ -98,9 +100,7 @@ fn judge(
     let reached = format!("{} of your {limit}", percent(climb.top.share_of(limit)?.min(1.0)));
     let full = format!("At this rate it is full in about {}", roughly(until_full));
     let outlook = match next_limit.and_then(until) {
-        _ if symptoms::ran_out_of_memory(case) => {
-            "If that is a leak, more memory only puts off the kill.".to_owned()
-        }
+        _ if was_killed => "If that is a leak, more memory only puts off the kill.".to_owned(),
         _ if case.is_live => format!("{full}."),
         Some(sooner) => format!("{full} more, and the next request in about {}.", roughly(sooner)),
         None => format!("{full} more, should it run for longer."),

@@ -8,9 +8,10 @@ const ONE_CORE: f64 = 1.15;
 /// Between these means, a stretch may have been parallel in bursts that no sample shows.
 const MAY_HIDE_BURSTS: std::ops::Range<f64> = 0.1..0.8;
 const IDLE_GPU: f64 = 0.02;
-/// A sample near a stretch's end may be of the next. In a long run samples can be this far apart, else that far.
+/// A sample this near to a stretch's end may be of the next. In a long run, samples can be further apart.
+const SAMPLE_REACH: Seconds = Seconds(1.5);
+const SAMPLE_REACH_IF_LONG: Seconds = Seconds(4.0);
 const LONG_RUN: Seconds = Seconds(90.0);
-const SAMPLE_REACH: [Seconds; 2] = [Seconds(4.0), Seconds(1.5)];
 /// A program that goes on for more than this on both sides of a time keeps the job from being cut there.
 const STRADDLE: Seconds = Seconds(2.0);
 
@@ -69,8 +70,8 @@ impl<'a> Demand<'a> {
         };
         let present: Vec<(&JobProgram, Bytes)> =
             facts.programs().iter().filter_map(|program| Some((program, during(program)?))).collect();
+        let reach = if job.run_length() < LONG_RUN { SAMPLE_REACH } else { SAMPLE_REACH_IF_LONG };
         let inside = |node: &JobNode| {
-            let reach = SAMPLE_REACH[usize::from(job.run_length() < LONG_RUN)];
             let start = job.start_of(node);
             (stretch.from + reach - start, stretch.to - reach - start)
         };

@@ -7,9 +7,9 @@ use super::exchange::Component;
 use super::merge::Sources;
 use crate::advice::{Assessment, Policy};
 use crate::format::encode;
-use crate::model::fixtures::{HOUR, Spec, inventory};
+use crate::model::fixtures::{HOUR, Spec, inventory, program};
 use crate::model::messages::{Report, Reports};
-use crate::model::{Measured, NodeReport, Reason, UnixTime};
+use crate::model::{Bytes, Measured, NodeReport, Program, Programs, Reason, UnixTime};
 use crate::render;
 
 const NODES: usize = 4096;
@@ -17,7 +17,15 @@ const NODES: usize = 4096;
 #[test]
 fn merge() {
     // 24 days fill nearly every bucket of every series.
-    let usage = Spec { work: vec![(HOUR * 580.0, 2.5)], ..Spec::with_gpus(8, &[0.9; 7]) }.node_usage();
+    let mut usage = Spec { work: vec![(HOUR * 580.0, 2.5)], ..Spec::with_gpus(8, &[0.9; 7]) }.node_usage();
+    let stage = |number: u32| {
+        let hours = f64::from(number) * 58.0..f64::from(number + 1) * 58.0;
+        Program {
+            gpus: (0..7).collect(),
+            ..program(&format!("python stage_{number}.py"), hours, 2.5, Bytes::gib(5))
+        }
+    };
+    usage.programs = Some(Programs { named: (0..10).map(stage).collect(), other_memory_peak: None });
     let names: Vec<String> = (0..NODES).map(|number| format!("n{number:04}")).collect();
     let mut template = Reports::default();
     template.add(

@@ -109,7 +109,8 @@ fn spans(job: &Run) -> Vec<Span> {
 }
 
 fn program_spans(job: &Run) -> Vec<Span> {
-    let share = |time: Seconds| time.share_of(job.run_length()).unwrap_or(0.0).min(1.0);
+    let length = job.run_length();
+    let share = |time: Seconds| time.share_of(length).unwrap_or(0.0).min(1.0);
     let mut spans = Vec::new();
     for program in job.programs() {
         let span = |stint: &Stint| Span {
