@@ -155,9 +155,12 @@ impl Table {
         self.standing_memory = job.held - all_now;
 
         let was_watched = |process: &Ended| process.was_just_now || process.was_worker;
+        // A process that has yet to be reaped still tells its CPU time, but no longer its memory.
+        let work = |index: usize| last_moments[index] + seen[index].cpu_time;
         let unseen_grower = (0..seen.len())
-            .filter(|&index| last_moments[index] > Seconds::ZERO && seen[index].ended.iter().any(was_watched))
-            .max_by(|&a, &b| last_moments[a].0.total_cmp(&last_moments[b].0));
+            .filter(|&index| work(index) > Seconds::ZERO && seen[index].role != Role::Launcher)
+            .filter(|&index| seen[index].ended.iter().any(was_watched))
+            .max_by(|&a, &b| work(a).0.total_cmp(&work(b).0));
         let came_and_went = highest.min(job.highest - self.standing_memory) - all_at_most;
         if unseen_grower.is_none() && came_and_went > NOTICEABLE {
             self.other_memory_peak = self.other_memory_peak.max(Some(came_and_went));

@@ -78,6 +78,14 @@ fn a_program_gets_what_it_did_after_it_was_last_seen() {
 }
 
 #[test]
+fn a_program_that_is_not_yet_reaped_gets_its_last_spike_too() {
+    let mut job = Job::default();
+    let unreaped = Seen { cpu_time: Seconds(0.5), ..ended(50, true, 1.0) };
+    job.look(1.0, [50, 50], &[("a", running(1, 50))]).look(0.5, [0, 300], &[("a", unreaped)]);
+    assert_eq!(job.figures("a"), (1.5, 300));
+}
+
+#[test]
 fn the_next_command_takes_nothing_from_the_last_ones_peak() {
     let mut job = Job::default();
     job.look(1.0, [100, 100], &[("a", running(1, 100))]);
