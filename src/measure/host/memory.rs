@@ -14,10 +14,12 @@ use crate::model::{Bytes, FileNeed, MemoryUsage, Seconds, Source, Timeline};
 const LONGEST_LAG: Seconds = Seconds(3.0);
 
 /// Usage that the breakdown has yet to explain, and that may be cache.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Unexplained {
     since: Seconds,
     highest: Bytes,
+    /// The usage at the last reading.
+    latest: Bytes,
 }
 
 pub struct MemoryRecorder {
@@ -111,19 +113,23 @@ impl MemoryRecorder {
     /// waits for a later reading, so that a file being written is not taken for the job's own memory.
     fn hold_without_cache(&mut self, reading: &MemoryReading, uptime: Seconds, resets: bool) {
         let fresh_mark = reading.mark.filter(|&mark| reading.mark_is_recent || mark > self.known_mark);
-        let earlier = self.unexplained.take().unwrap_or(Unexplained { since: uptime, highest: Bytes::ZERO });
-        let highest = reading.usage.max(fresh_mark.unwrap_or_default()).max(earlier.highest);
+        let earlier = self.unexplained.take().unwrap_or(Unexplained { since: uptime, ..Default::default() });
+        let lately = reading.usage.max(fresh_mark.unwrap_or_default()).max(earlier.latest);
+        let highest = lately.max(earlier.highest);
         let cache = reading.cache.max(self.cache_before);
         self.held = reading.private - self.watchers;
         self.hold(self.held);
 
-        let seems_to_lag = reading.remainder() > self.usual_remainder + MemoryReading::SLACK;
-        if seems_to_lag && uptime - earlier.since < LONGEST_LAG {
-            self.unexplained = Some(Unexplained { highest, ..earlier });
+        let maybe_cache = reading.remainder() - self.usual_remainder;
+        if maybe_cache > MemoryReading::SLACK && uptime - earlier.since < LONGEST_LAG {
+            self.unexplained = Some(Unexplained { highest, latest: reading.usage, ..earlier });
             self.cache_before = cache;
+            // A spike that is over cannot wait, or it would be put down to the program that runs next.
+            self.hold_for_look(lately - cache - maybe_cache - self.watchers);
             return;
         }
-        self.hold(highest - cache - self.watchers);
+        self.hold_for_job(highest - cache - self.watchers);
+        self.hold_for_look(lately - cache - self.watchers);
         self.usual_remainder = reading.remainder();
         // Until the next reset, the mark may still stem from when the cache was at its largest.
         self.cache_before = if resets { reading.cache } else { cache };
@@ -135,9 +141,17 @@ impl MemoryRecorder {
     }
 
     pub fn hold(&mut self, memory: Bytes) {
+        self.hold_for_job(memory);
+        self.hold_for_look(memory);
+    }
+
+    fn hold_for_job(&mut self, memory: Bytes) {
         self.recent = self.recent.max(memory);
-        self.since_look = self.since_look.max(memory);
         self.peak = self.peak.max(memory);
+    }
+
+    fn hold_for_look(&mut self, memory: Bytes) {
+        self.since_look = self.since_look.max(memory);
     }
 
     /// Returns the figures for a look at the job's programs, and starts the next look's.
@@ -244,6 +258,25 @@ mod tests {
         assert_eq!(with_5_mib_private(&[(405, 0); 6]), (405, 405));
         assert_eq!(with_5_mib_private(&[(5, 0), (405, 0), (5, 0), (5, 0)]), (405, 5));
         assert_eq!(with_5_mib_private(&[(105, 100), (505, 100)]).0, 405);
+    }
+
+    #[test]
+    fn a_last_spike_goes_to_the_look_at_its_end_though_the_next_program_makes_the_breakdown_lag() {
+        let mut recorder = MemoryRecorder::new();
+        let looks = [(50, 50, 50), (11, 1, 300), (100, 100, 100)].map(|(usage, private, mark)| {
+            let [usage, private, mark] = [usage, private, mark].map(Bytes::mib);
+            let reading = MemoryReading {
+                usage,
+                private,
+                mark: Some(mark),
+                mark_is_recent: true,
+                ..Default::default()
+            };
+            recorder.record(&reading, Seconds::ZERO, true);
+            recorder.take_for_look().highest.whole_mib()
+        });
+        assert_eq!(looks, [50, 290, 100]);
+        assert_eq!(recorder.usage(&Inspection::default(), Calls::default()).peak, Bytes::mib(300));
     }
 
     #[test]
