@@ -1,8 +1,8 @@
 //! Finds the programs that a finding should name. Each answer is `None` where they were not seen.
 
 use super::facts::Facts;
-use crate::model::{Seconds, Stage, Stint};
-use crate::words::list;
+use crate::model::{Seconds, Stint};
+use crate::words::{distinct, list};
 
 /// A stage is named for a stretch of the run if it filled this share of it.
 const FAIR_PART: f64 = 0.2;
@@ -34,17 +34,12 @@ pub fn serial_stages(facts: &Facts<'_>) -> Option<(String, Seconds)> {
     stages.retain(|stage| ONE_CORE.contains(&stage.span.cores()));
     let length: Seconds = stages.iter().map(|stage| stage.span.run_time()).sum();
     stages.sort_by(|a, b| b.span.length().0.total_cmp(&a.span.length().0));
-    let programs = names(stages.iter().filter_map(|stage| Stage::names(stage).first().copied()))?;
+    let programs = names(stages.iter().filter_map(|stage| stage.names().first().copied()))?;
     (length >= facts.job.run_length() * FAIR_PART).then_some((programs, length))
 }
 
 /// Lists each name once.
 pub fn names<'a>(all: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let mut distinct: Vec<&str> = Vec::new();
-    for name in all {
-        if !distinct.contains(&name) {
-            distinct.push(name);
-        }
-    }
+    let distinct = distinct(all);
     (!distinct.is_empty()).then(|| list(distinct))
 }

@@ -9,7 +9,9 @@ use crate::model::{
 };
 
 /// Below this many busy cores, or this GPU utilisation, nothing is happening.
-const IDLE: f64 = 0.02;
+pub const IDLE: f64 = 0.02;
+/// Idle times are found to within one part in this many of the run.
+pub const SLOTS: u32 = 128;
 /// A run with fewer busy cores than this mostly waited.
 pub const WORKING_CORES: f64 = 0.3;
 /// A run is brief if it is shorter than this many times `min_runtime`.
@@ -162,20 +164,22 @@ pub struct IdlePhase {
     pub share: f64,
 }
 
+/// Divides a run into [`SLOTS`] equal parts, and returns the numbers of those whose two ends pass the test.
+pub fn slots_where(run: Seconds, holds: impl Fn(Seconds, Seconds) -> bool) -> Vec<u32> {
+    let slot = run / f64::from(SLOTS);
+    (0..SLOTS).filter(|&index| holds(slot * f64::from(index), slot * f64::from(index + 1))).collect()
+}
+
 pub fn idle_phase(facts: &Facts<'_>) -> Option<IdlePhase> {
-    const SLOTS: u32 = 128;
     let busy = facts.gpu_utilization()?;
     let run = facts.job.run_length();
-    let slot = run / f64::from(SLOTS);
-    let is_idle = |index: &u32| {
-        facts.used_gpus.iter().all(|&(node, gpu)| {
-            let offset = facts.job.start_of(node);
-            let from = slot * f64::from(*index) - offset;
-            let to = slot * f64::from(index + 1) - offset;
-            gpu.utilization_series.mean_between(from, to).is_some_and(|busy| busy < IDLE)
-        })
-    };
-    let idle: Vec<u32> = (0..SLOTS).filter(is_idle).collect();
+    let loads =
+        facts.used_gpus.iter().map(|&(node, gpu)| (facts.job.start_of(node), &gpu.utilization_series));
+    let idle = slots_where(run, |from, to| {
+        loads
+            .clone()
+            .all(|(start, load)| load.mean_between(from - start, to - start).is_some_and(|busy| busy < IDLE))
+    });
     let stretch = idle.chunk_by(|a, b| a + 1 == *b).max_by_key(|stretch| stretch.len())?;
     let share = stretch.len() as f64 / f64::from(SLOTS);
     let is_long = share > facts.get(&starved::IDLE_PHASE) && run * share >= facts.policy.min_runtime;

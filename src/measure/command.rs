@@ -15,7 +15,7 @@ use super::clock::RunClock;
 use super::gpu::Gpus;
 use super::host::Host;
 use super::host::processes::{self, Tree};
-use super::host::programs::Root;
+use super::host::scope::Root;
 use crate::model::messages::GpuAccess;
 use crate::model::{Measured, NodeUsage, Reason, Seconds};
 use crate::sys::clock::Deadline;

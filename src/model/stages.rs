@@ -2,6 +2,7 @@
 
 use super::series::mean;
 use super::{Bytes, JobProgram, Role, Run, Seconds, Stint};
+use crate::words::distinct;
 
 /// A stint makes a stage if it lasts this long, or has this share of the job's CPU time or memory peak.
 const SHORTEST: Seconds = Seconds(2.0);
@@ -114,13 +115,7 @@ fn as_stages(program: &JobProgram, all: &[JobProgram]) -> Vec<Stint> {
 impl<'a> Stage<'a> {
     /// Returns each program's name once.
     pub fn names(&self) -> Vec<&'a str> {
-        let mut names: Vec<&str> = Vec::new();
-        for (program, _) in &self.programs {
-            if !names.contains(&program.name.as_str()) {
-                names.push(&program.name);
-            }
-        }
-        names
+        distinct(self.programs.iter().map(|(program, _)| program.name.as_str()))
     }
 
     fn memory_together(&self) -> Bytes {

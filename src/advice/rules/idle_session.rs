@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::advice::symptoms::{IDLE, SLOTS};
 use crate::model::{JobNode, Run, Series};
 
 const ID: RuleId = RuleId::IdleSession;
@@ -27,9 +28,6 @@ pub static RULE: Rule = Rule {
     check: Check::Run(check),
 };
 
-/// Below this load a GPU does nothing.
-const IDLE_GPU: f64 = 0.02;
-
 fn check(case: &Case<'_>) -> Option<Verdict> {
     if !case.is_session {
         return None;
@@ -51,7 +49,6 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
 
 /// Returns the share of the run in which every node and every GPU was seen to be idle.
 fn idle_share(job: &Run, idle_cores: f64) -> Option<f64> {
-    const SLOTS: u32 = 128;
     if (job.gpus().count() as u32) < job.allocation.gpus.unwrap_or(0) {
         return None;
     }
@@ -64,14 +61,12 @@ fn idle_share(job: &Run, idle_cores: f64) -> Option<f64> {
         let cpu = job.cpu().value().copied().filter(|cpu| cpu.complete && !job.has_gpus())?;
         return Some(1.0 - cpu.cores / idle_cores);
     }
-    series.extend(job.gpus().map(|(node, gpu)| (job.start_of(node), &gpu.utilization_series, IDLE_GPU)));
+    series.extend(job.gpus().map(|(node, gpu)| (job.start_of(node), &gpu.utilization_series, IDLE)));
 
-    let slot = job.run_length() / f64::from(SLOTS);
-    let is_idle = |index: &u32| {
-        let (from, to) = (slot * f64::from(*index), slot * f64::from(index + 1));
+    let idle_slots = symptoms::slots_where(job.run_length(), |from, to| {
         series.iter().all(|&(start, series, idle)| {
             to <= start || series.mean_between(from - start, to - start).is_some_and(|busy| busy < idle)
         })
-    };
-    Some((0..SLOTS).filter(is_idle).count() as f64 / f64::from(SLOTS))
+    });
+    Some(idle_slots.len() as f64 / f64::from(SLOTS))
 }

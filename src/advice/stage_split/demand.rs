@@ -1,13 +1,13 @@
 //! What each stretch of a run asked of the job. The stretches follow the stages, and cover the whole run.
 
 use crate::advice::facts::Facts;
+use crate::advice::symptoms::IDLE;
 use crate::model::{Bytes, GpuUsage, JobNode, JobProgram, Role, Seconds, Stage, Stint};
 
 /// No sample of a serial stretch has more busy cores than this.
 const ONE_CORE: f64 = 1.15;
 /// Between these means, a stretch may have been parallel in bursts that no sample shows.
 const MAY_HIDE_BURSTS: std::ops::Range<f64> = 0.1..0.8;
-const IDLE_GPU: f64 = 0.02;
 /// A sample this near to a stretch's end may be of the next. In a long run, samples can be further apart.
 const SAMPLE_REACH: Seconds = Seconds(1.5);
 const SAMPLE_REACH_IF_LONG: Seconds = Seconds(4.0);
@@ -86,7 +86,7 @@ impl<'a> Demand<'a> {
             let load = gpu.utilization_series.within(from, to).reduce(f64::max);
             let memory = gpu.memory_series.within(from, to).reduce(f64::max);
             node.watched(gpu)
-                && load.is_some_and(|load| load < IDLE_GPU)
+                && load.is_some_and(|load| load < IDLE)
                 && memory.is_some_and(|used| gpu.identity.is_empty_with(Bytes(used as u64)))
         };
         let kept_to_one_core = job.sampled_nodes().all(|(node, usage)| {

@@ -15,8 +15,9 @@ use std::{fs, thread};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
 
+use super::census::{Census, CensusTaker};
 use super::cpu::MAX_LEVEL;
-use super::processes::{self, Census, labelled, labelled_word};
+use super::processes::{self, labelled, labelled_word};
 use super::reads::{LARGE_FILE, OpenFile, Reader, Reads};
 use crate::model::{Bytes, Seconds, ThreadUsage};
 
@@ -98,8 +99,9 @@ impl Inspector {
             let inspection = Arc::clone(&self.inspection);
             let _ = thread::Builder::new().spawn(move || {
                 let mut known = BTreeMap::new();
+                let mut census_taker = CensusTaker::default();
                 for Members { processes, threads, length } in waiting {
-                    let census = processes::census(&threads);
+                    let census = census_taker.count(&threads);
                     inspection.lock().unwrap_or_else(PoisonError::into_inner).count_threads(census, length);
                     known = look(&processes, known, length, &inspection);
                 }

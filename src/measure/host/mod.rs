@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod adopted;
+pub mod census;
 pub mod cgroup;
 pub mod cpu;
 pub mod inspector;
@@ -10,8 +11,10 @@ mod pace;
 pub mod processes;
 pub mod programs;
 pub mod reads;
+pub mod scope;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::clock::RunClock;
@@ -25,8 +28,9 @@ use inspector::{Inspection, Inspector, Members};
 use memory::MemoryRecorder;
 use pace::Pace;
 use processes::Tree;
-use programs::{JobFigures, ProgramWatcher, Root};
+use programs::{JobFigures, ProgramWatcher};
 use reads::Calls;
+use scope::{Root, Scope};
 
 /// Counting threads costs more than all else, so its gaps grow by a tick for each such stretch of the run.
 const CENSUS_SLOWS_EVERY: Seconds = Seconds(16.0);
@@ -38,7 +42,9 @@ const LONGEST_CENSUS_GAP: usize = 64;
 const THREADS_PER_TICK: usize = 64;
 
 pub struct Host {
-    cgroup: Option<(StepCgroups, Counters)>,
+    /// The thread that looks at the programs shares it, and a change makes a new one.
+    scope: Arc<Scope>,
+    counters: Option<Counters>,
     incarnation: u64,
     last_reading: Seconds,
     /// The counters of the cgroup's earlier incarnations, and of its present one.
@@ -46,11 +52,9 @@ pub struct Host {
     present: Option<CpuReading>,
     /// Counted by the cgroup, but spent by slurmstepd or by those who watch the job.
     pub slurm_cpu_time: Seconds,
-    /// The process at the top of each running step, and the CPU time last seen below it.
-    roots: BTreeMap<u32, Seconds>,
+    /// The CPU time that was last seen below each root.
+    below_roots: BTreeMap<u32, Seconds>,
     adopted: Option<Adopted>,
-    /// A process of ours below a root.
-    helper: Option<u32>,
     reaped: Option<ChildUsage>,
     memory_has_cgroup: bool,
     was_running: bool,
@@ -70,15 +74,15 @@ pub struct Host {
 impl Host {
     pub fn new() -> Self {
         Self {
-            cgroup: None,
+            scope: Arc::default(),
+            counters: None,
             incarnation: 0,
             last_reading: Seconds::ZERO,
             retired: CpuReading::default(),
             present: None,
             slurm_cpu_time: Seconds::ZERO,
-            roots: BTreeMap::new(),
+            below_roots: BTreeMap::new(),
             adopted: None,
-            helper: None,
             reaped: None,
             memory_has_cgroup: false,
             was_running: true,
@@ -105,11 +109,11 @@ impl Host {
         }
         let shape =
             |reading: &Reading| (reading.incarnation, reading.cpu.is_some(), reading.memory.is_some());
-        if self.cgroup.as_mut().is_none_or(|(_, counters)| shape(&counters.read()) != shape(first)) {
+        if self.counters.as_mut().is_none_or(|counters| shape(&counters.read()) != shape(first)) {
             let counters = Counters::open(cgroups);
             // If we are late, the path may already lead to a later incarnation.
-            self.cgroup = (counters.incarnation() == first.incarnation).then(|| (cgroups.clone(), counters));
-            self.programs.scope().cgroups = self.cgroup.as_ref().map(|(cgroups, _)| cgroups.clone());
+            self.counters = (counters.incarnation() == first.incarnation).then_some(counters);
+            Arc::make_mut(&mut self.scope).cgroups = self.counters.is_some().then(|| cgroups.clone());
         }
         self.record(first, false);
     }
@@ -119,16 +123,16 @@ impl Host {
     }
 
     pub fn add_root(&mut self, pid: u32, root: Root) {
-        self.roots.insert(pid, Seconds::ZERO);
-        self.programs.scope().roots.insert(pid, root);
+        self.below_roots.insert(pid, Seconds::ZERO);
+        Arc::make_mut(&mut self.scope).roots.insert(pid, root);
         if root != Root::Placeholder {
             self.programs.step_started();
         }
     }
 
     pub fn set_helper(&mut self, helper: Option<u32>) {
-        if std::mem::replace(&mut self.helper, helper) != helper {
-            self.programs.scope().helper = helper;
+        if self.scope.helper != helper {
+            Arc::make_mut(&mut self.scope).helper = helper;
         }
     }
 
@@ -138,8 +142,8 @@ impl Host {
 
     /// `children` is missing if the step's slurmstepd died.
     pub fn remove_root(&mut self, pid: u32, children: Option<ChildUsage>) {
-        let seen = self.roots.remove(&pid).unwrap_or_default();
-        self.programs.scope().roots.remove(&pid);
+        let seen = self.below_roots.remove(&pid).unwrap_or_default();
+        Arc::make_mut(&mut self.scope).roots.remove(&pid);
         let children = children.unwrap_or_default();
         let reaped = self.reaped.get_or_insert_default();
         reaped.cpu_time += children.cpu_time.max(seen);
@@ -198,7 +202,7 @@ impl Host {
     }
 
     fn read_counters(&mut self) -> Option<Reading> {
-        let reading = self.cgroup.as_mut().map(|(_, counters)| counters.read_and_reset());
+        let reading = self.counters.as_mut().map(Counters::read_and_reset);
         if let Some(reading) = &reading {
             self.record(reading, true);
         }
@@ -215,15 +219,15 @@ impl Host {
             memory: self.memory_has_cgroup.then(|| self.memory.take_for_look()),
             oom_kills: self.memory.oom_kills,
         };
-        self.programs.look(job, is_last);
+        self.programs.look(&self.scope, job, is_last);
     }
 
     /// Samples what the pace asks for, which may be the CPU alone.
     pub fn paced_tick(&mut self, clock: &RunClock, interval: Duration) {
         self.memory_age += self.stride;
         let can_wait = self.memory_age < self.pace.strides(clock.now(), interval).memory;
-        let counters = self.cgroup.as_mut().filter(|_| can_wait);
-        if let Some(cpu) = counters.and_then(|(_, counters)| counters.cpu()) {
+        let counters = self.counters.as_mut().filter(|_| can_wait);
+        if let Some(cpu) = counters.and_then(Counters::cpu) {
             self.record_cpu(Some(cpu));
             self.account_for_cpu(clock);
             return;
@@ -258,8 +262,8 @@ impl Host {
 
     fn read_trees(&mut self) {
         let mut memory = self.adopted.as_mut().map_or(Bytes::ZERO, Adopted::sample);
-        for (&root, cpu_time) in &mut self.roots {
-            let tree = Tree::below(root, self.helper);
+        for (&root, cpu_time) in &mut self.below_roots {
+            let tree = Tree::below(root, self.scope.helper);
             *cpu_time = cpu_time.max(tree.cpu_time(root));
             memory = memory + tree.memory();
         }
@@ -271,7 +275,7 @@ impl Host {
     fn count_threads(&mut self, now: Seconds) {
         self.ticks_to_census = self.ticks_to_census.saturating_sub(self.stride as usize);
         if self.ticks_to_census == 0 {
-            let threads = self.members(StepCgroups::job_threads, |tree| tree.threads);
+            let threads = self.scope.threads();
             let gap = (now.0 / CENSUS_SLOWS_EVERY.0).max((now - YOUNG).0 / CENSUS_LATER_SLOWS_EVERY.0);
             self.ticks_to_census = threads.len().div_ceil(THREADS_PER_TICK).clamp(1, 8)
                 * (gap as usize).clamp(1, LONGEST_CENSUS_GAP);
@@ -284,24 +288,14 @@ impl Host {
         }
     }
 
-    fn members(
-        &self,
-        of_cgroup: fn(&StepCgroups) -> Option<Vec<u32>>,
-        of_tree: fn(Tree) -> Vec<u32>,
-    ) -> Vec<u32> {
-        let listed = self.cgroup.as_ref().and_then(|(cgroups, _)| of_cgroup(cgroups));
-        listed.unwrap_or_else(|| {
-            self.roots.keys().flat_map(|&root| of_tree(Tree::below(root, self.helper))).collect()
-        })
-    }
-
     pub fn processes(&self) -> Vec<u32> {
-        self.members(StepCgroups::job_processes, |tree| tree.processes)
+        self.scope.processes()
     }
 
     fn counted_cpu_time(&self) -> Seconds {
         let trees = || {
-            let running = self.roots.values().copied().chain(self.adopted.iter().map(Adopted::cpu_time));
+            let running =
+                self.below_roots.values().copied().chain(self.adopted.iter().map(Adopted::cpu_time));
             self.reaped.unwrap_or_default().cpu_time + running.sum()
         };
         self.present.map_or_else(trees, |present| self.retired.time + present.time)

@@ -1,10 +1,9 @@
-//! What `/proc` says: the state of threads, and the process tree where there are no cgroups.
+//! What `/proc` says of a process, and the process tree where there are no cgroups.
 #![forbid(unsafe_code)]
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::str::FromStr;
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -18,25 +17,16 @@ use crate::model::messages::ChildUsage;
 use crate::model::{Bytes, Seconds};
 
 static TICKS_PER_SECOND: Lazy<f64> = Lazy::new(|| rustix::param::clock_ticks_per_second() as f64);
-/// More threads than this are counted from an even selection.
-const CENSUS_LIMIT: usize = 2048;
 /// Among the fields that [`stat`] passes on, these are utime and stime, then cutime and cstime.
 const OWN_AND_REAPED_TIME: Range<usize> = 11..15;
 const REAPED_TIME: Range<usize> = 13..15;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
-    pub runnable: u32,
-    /// These threads are in uninterruptible sleep, which nearly always means waiting for storage.
-    pub blocked: u32,
-}
-
 /// Passes on a `stat` file's second field, the program's own name, and the fields from the third on.
 ///
 /// The read waits for as long as the process is stuck in `exec`, as it can be on a file system that hangs.
-pub fn named_stat<T>(path: &str, read: impl FnOnce(&[u8], &str) -> Option<T>) -> Option<T> {
+pub fn read_stat<T>(file: &File, read: impl FnOnce(&[u8], &str) -> Option<T>) -> Option<T> {
     let mut buffer = [0; 1024];
-    let length = File::open(path).ok()?.read(&mut buffer).ok()?;
+    let length = file.read_at(&mut buffer, 0).ok()?;
     let text = &buffer[..length];
     // The name can hold anything, brackets included.
     let name_start = text.iter().position(|&byte| byte == b'(')? + 1;
@@ -44,8 +34,8 @@ pub fn named_stat<T>(path: &str, read: impl FnOnce(&[u8], &str) -> Option<T>) ->
     read(text.get(name_start..name_end)?, str::from_utf8(text.get(name_end + 2..)?).ok()?)
 }
 
-fn stat<T>(path: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-    named_stat(path, |_, fields| read(fields))
+pub fn stat<T>(process: u32, read: impl FnOnce(&[u8], &str) -> Option<T>) -> Option<T> {
+    read_stat(&File::open(format!("/proc/{process}/stat")).ok()?, read)
 }
 
 pub fn from_ticks(ticks: u64) -> Seconds {
@@ -79,12 +69,12 @@ pub fn parent(process: u32) -> Option<u32> {
 
 /// Adds up the given fields of the process's `stat`.
 fn cpu_time(process: u32, times: Range<usize>) -> Seconds {
-    let sum = |fields: &str| -> Option<u64> {
+    let sum = |_: &[u8], fields: &str| -> Option<u64> {
         Some(
             fields.split(' ').skip(times.start).take(times.len()).filter_map(|n| n.parse::<u64>().ok()).sum(),
         )
     };
-    from_ticks(stat(&format!("/proc/{process}/stat"), sum).unwrap_or(0))
+    from_ticks(stat(process, sum).unwrap_or(0))
 }
 
 /// Returns the CPU time of all the threads that a process has had, or `None` once it has been reaped.
@@ -126,19 +116,6 @@ pub fn translate(pid: u32, namespace: Option<u64>) -> Option<u32> {
         status.lines().find_map(|line| line.strip_prefix("NSpid:"))?.split_whitespace().last()?.parse().ok()
     };
     all().find(|&process| pid_namespace(process) == namespace && innermost_id(process) == Some(pid))
-}
-
-pub fn census(threads: &[u32]) -> Census {
-    let stride = threads.len().div_ceil(CENSUS_LIMIT).max(1);
-    let mut census = Census::default();
-    for &thread in threads.iter().step_by(stride) {
-        match stat(&format!("/proc/{thread}/task/{thread}/stat"), |fields| fields.chars().next()) {
-            Some('R') => census.runnable += stride as u32,
-            Some('D') => census.blocked += stride as u32,
-            _ => {}
-        }
-    }
-    census
 }
 
 /// Everything below a process.

@@ -91,13 +91,14 @@ impl Sources<'_> {
         }
         job.spread_cpus_evenly();
         doubt_idle_nodes(&mut job);
-        // `srun` always runs a step, so an allocation without one was `salloc`'s.
-        let ran_no_step = job.nodes.iter().all(|node| {
+        // `srun` always runs a step, so an allocation without one was `salloc`'s. Unlike a node that went unused,
+        // it may have had a login at work in it.
+        let has_no_step = job.nodes.iter().all(|node| {
             node.report == NodeReport::NoStep || node.usage().is_some_and(|usage| usage.steps == 0)
         });
         let by_accounting = run.is_some_and(|run| run.submission().has_terminal);
         job.submission.has_terminal = job.submission.interactive
-            && (ran_no_step || by_accounting || self.origin.is_some_and(|origin| origin.has_terminal));
+            && (has_no_step || by_accounting || self.origin.is_some_and(|origin| origin.has_terminal));
         keep_only_allocated_gpus(&mut job);
         job
     }

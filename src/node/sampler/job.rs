@@ -21,7 +21,7 @@ use super::watchers::Watchers;
 use crate::format::{decode_message, encode};
 use crate::measure::clock::RunClock;
 use crate::measure::gpu::{Gpus, fence};
-use crate::measure::host::programs::Root;
+use crate::measure::host::scope::Root;
 use crate::measure::host::{Host, processes};
 use crate::model::messages::{
     ChildUsage, Handover, IdleNotice, Message, Origin, Placement, Reports, SamplerSetup, StepStart, TasksEnd,

@@ -3,30 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::counters::StepCgroups;
+use crate::measure::host::scope::Scope;
 use crate::model::{Bytes, Heap, Role, Seconds};
 
 /// Looks that wait for a thread which is stuck keep no more of the GPUs' samples than this.
 const MAX_GPU_SAMPLES: usize = 256;
-
-/// Where the job's processes are found.
-#[derive(Clone, Default)]
-pub struct Scope {
-    pub cgroups: Option<StepCgroups>,
-    /// The process at the top of each running step, which is not the job's own.
-    pub roots: BTreeMap<u32, Root>,
-    /// A process of ours below a root.
-    pub helper: Option<u32>,
-}
-
-/// What a root's children are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Root {
-    Command,
-    Ranks,
-    /// The extern step's child only holds the job's place.
-    Placeholder,
-}
 
 /// The whole job's figures at the time of a look.
 #[derive(Clone, Copy, Debug, Default)]

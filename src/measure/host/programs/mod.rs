@@ -7,6 +7,7 @@
 mod allowance;
 mod exits;
 mod heap;
+mod kills;
 mod locked_reads;
 mod look;
 mod name;
@@ -18,13 +19,14 @@ mod table;
 mod tests;
 mod tracker;
 
-pub use look::{GpuHolding, JobFigures, JobMemory, Root, Scope};
+pub use look::{GpuHolding, JobFigures, JobMemory};
 
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use super::scope::Scope;
 use crate::model::{Programs, Seconds};
 use crate::sys::clock::{self, Deadline};
 use allowance::Allowance;
@@ -74,7 +76,6 @@ pub struct ProgramWatcher {
     shared: Arc<Shared>,
     exits: Arc<Exits>,
     has_thread: bool,
-    scope: Arc<Scope>,
     gpu_samples: Vec<Vec<GpuHolding>>,
     /// A look is wanted at this time, without waiting for the next sample.
     due: Option<Deadline>,
@@ -89,16 +90,11 @@ impl ProgramWatcher {
             shared: Arc::default(),
             exits: Arc::new(Exits::new()),
             has_thread: false,
-            scope: Arc::default(),
             gpu_samples: Vec::new(),
             due: None,
             follow_up: None,
             last_look: Seconds::ZERO,
         }
-    }
-
-    pub fn scope(&mut self) -> &mut Scope {
-        Arc::make_mut(&mut self.scope)
     }
 
     pub fn step_started(&mut self) {
@@ -137,9 +133,9 @@ impl ProgramWatcher {
     }
 
     /// Asks for a look, and does not wait for it.
-    pub fn look(&mut self, job: JobFigures, is_last: bool) {
+    pub fn look(&mut self, scope: &Arc<Scope>, job: JobFigures, is_last: bool) {
         let mut look = Look {
-            scope: Arc::clone(&self.scope),
+            scope: Arc::clone(scope),
             job,
             just_ended: self.exits.take(),
             gpu_samples: std::mem::take(&mut self.gpu_samples),

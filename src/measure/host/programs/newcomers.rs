@@ -6,11 +6,10 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use super::look::Scope;
 use super::proc_files::{self, Stat};
-use crate::measure::host::processes::{self, Tree, cpu_clock};
+use crate::measure::host::processes::{self, cpu_clock};
+use crate::measure::host::scope::Scope;
 use crate::model::Seconds;
-use crate::model::counters::StepCgroups;
 
 const MAX_TRIED_IDS: u32 = 128;
 /// A process can be put into the job without a fork, so the job's are listed at least this often,
@@ -73,9 +72,7 @@ impl Newcomers {
 
     fn list(&mut self, now: Seconds, room: usize, is_known: &impl Fn(u32) -> bool) -> Vec<(u32, Stat)> {
         let scope = &self.scope;
-        let mut ids = scope.cgroups.as_ref().and_then(StepCgroups::job_processes).unwrap_or_else(|| {
-            scope.roots.keys().flat_map(|&root| Tree::below(root, scope.helper).processes).collect()
-        });
+        let mut ids = scope.processes();
         ids.retain(|&id| !is_known(id) && !scope.roots.contains_key(&id));
         ids.sort_unstable();
         ids.dedup();

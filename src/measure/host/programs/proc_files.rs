@@ -39,7 +39,7 @@ impl Image {
 }
 
 pub fn stat(process: u32) -> Option<Stat> {
-    processes::named_stat(&format!("/proc/{process}/stat"), |short_name, fields| {
+    processes::stat(process, |short_name, fields| {
         let fields: Vec<&str> = fields.split_ascii_whitespace().collect();
         // proc(5) numbers the fields from 1, and these begin with the third.
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();

@@ -8,13 +8,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::exits::{self, Exits};
+use super::kills::Kills;
 use super::locked_reads::LockedReads;
-use super::look::{Findings, GpuHolding, JobMemory, Look, Root, Scope, Seen};
+use super::look::{Findings, GpuHolding, JobMemory, Look, Seen};
 use super::name::Identity;
 use super::newcomers::Newcomers;
 use super::proc_files::{self, Stat};
 use super::process::Process;
-use crate::model::counters::StepCgroups;
+use crate::measure::host::scope::{Root, Scope};
 use crate::model::{Bytes, Role, Seconds};
 use crate::sys::clock;
 
@@ -31,7 +32,6 @@ const ENOUGH_TO_CHECK: Seconds = Seconds(4.0);
 const YOUNG: Seconds = Seconds(3.0);
 /// The job's memory has moved if it has by this amount and this share.
 const MOVED: (Bytes, f64) = (Bytes::mib(4), 0.02);
-const NEAR_LIMIT: f64 = 0.8;
 /// Each watched end wakes the sampler. Watches are earned at this rate a second, and this many can be saved up.
 const WATCHES_A_SECOND: f64 = 0.25;
 const MAX_SAVED_WATCHES: f64 = 32.0;
@@ -54,7 +54,7 @@ pub struct Tracker {
     saved_watches: f64,
     /// The end of every busy program that is not newborn is being watched for.
     pub watches_all_ends: bool,
-    oom_kills: u32,
+    kills: Kills,
 }
 
 impl Tracker {
@@ -70,7 +70,7 @@ impl Tracker {
             memory_height: Bytes::ZERO,
             saved_watches: MAX_SAVED_WATCHES,
             watches_all_ends: false,
-            oom_kills: 0,
+            kills: Kills::new(),
         }
     }
 
@@ -94,7 +94,7 @@ impl Tracker {
             job: look.job,
             programs,
             gpu_samples: look.gpu_samples.iter().map(|sample| self.with_names(sample)).collect(),
-            has_new_kill: self.has_new_kill(look),
+            has_new_kill: self.kills.has_new(look),
         }
     }
 
@@ -322,17 +322,5 @@ impl Tracker {
             .iter()
             .filter_map(|&holding| Some((identity_of(holding.process)?.name.clone(), holding)))
             .collect()
-    }
-
-    fn has_new_kill(&mut self, look: &Look) -> bool {
-        let was_full = look
-            .job
-            .memory
-            .is_some_and(|job| job.limit.is_some_and(|limit| job.highest >= limit * NEAR_LIMIT));
-        let cgroups = look.scope.cgroups.as_ref().filter(|_| was_full || !look.just_ended.is_empty());
-        let kills = cgroups.map_or(0, StepCgroups::job_oom_kills).max(look.job.oom_kills);
-        let is_new = kills > self.oom_kills;
-        self.oom_kills = self.oom_kills.max(kills);
-        is_new
     }
 }
