@@ -1,6 +1,5 @@
 //! Small pieces of wording that the rules and the renderers share.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use crate::model::Seconds;
@@ -33,12 +32,6 @@ pub fn roughly(time: Seconds) -> String {
     let (length, unit) =
         units.into_iter().find(|(length, _)| time.0 >= length * 1.5).unwrap_or((1.0, "second"));
     count((time.0 / length).round().max(1.0) as u64, unit)
-}
-
-/// Returns each name once, in the order that they first come.
-pub fn distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut seen = BTreeSet::new();
-    names.into_iter().filter(|&name| seen.insert(name)).collect()
 }
 
 /// "a", "a and b", "a, b and c", "a, b, c and 4 more".

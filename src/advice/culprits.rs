@@ -1,8 +1,8 @@
 //! Finds the programs that a finding should name. Each answer is `None` where they were not seen.
 
 use super::facts::Facts;
-use crate::model::{Seconds, Stint};
-use crate::words::{distinct, list};
+use crate::model::{Seconds, Stint, distinct_names};
+use crate::words::list;
 
 /// A stage is named for a stretch of the run if it filled this share of it.
 const FAIR_PART: f64 = 0.2;
@@ -40,6 +40,6 @@ pub fn serial_stages(facts: &Facts<'_>) -> Option<(String, Seconds)> {
 
 /// Lists each name once.
 pub fn names<'a>(all: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let distinct = distinct(all);
+    let distinct = distinct_names(all);
     (!distinct.is_empty()).then(|| list(distinct))
 }

@@ -1,6 +1,6 @@
 //! A job's programs over all its nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::series::mean;
 use super::{Bytes, JobNode, NodeUsage, Program, Role, Run, Seconds, Stint};
@@ -124,6 +124,12 @@ impl Run {
                 Role::Work | Role::Launcher | Role::NotebookRunner => false,
             })
     }
+}
+
+/// Returns each name once, in the order that they first come.
+pub fn distinct_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = BTreeSet::new();
+    names.into_iter().filter(|&name| seen.insert(name)).collect()
 }
 
 /// Returns a GPU's mean load while the program ran, unless another program was on it too.

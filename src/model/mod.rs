@@ -39,7 +39,7 @@ pub use gpu::{
 };
 pub use ids::{Identity, JobId, StepId};
 pub use inventory::{Association, Caps, Inventory, NodeShape, Partition, Qos, SiteRules};
-pub use job_programs::JobProgram;
+pub use job_programs::{JobProgram, distinct_names};
 pub use live::{GpuMoment, LiveNode, Moment};
 pub use measured::{Certainty, Measured, Source};
 pub use node::{CoreLevel, CpuUsage, FileNeed, IoUsage, MemoryUsage, NodeUsage, ThreadUsage};

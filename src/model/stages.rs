@@ -1,8 +1,8 @@
 //! Divides a run into stages: the stretches in which one program ran, or several side by side.
 
+use super::job_programs::distinct_names;
 use super::series::mean;
 use super::{Bytes, JobProgram, Role, Run, Seconds, Stint};
-use crate::words::distinct;
 
 /// A stint makes a stage if it lasts this long, or has this share of the job's CPU time or memory peak.
 const SHORTEST: Seconds = Seconds(2.0);
@@ -115,7 +115,7 @@ fn as_stages(program: &JobProgram, all: &[JobProgram]) -> Vec<Stint> {
 impl<'a> Stage<'a> {
     /// Returns each program's name once.
     pub fn names(&self) -> Vec<&'a str> {
-        distinct(self.programs.iter().map(|(program, _)| program.name.as_str()))
+        distinct_names(self.programs.iter().map(|(program, _)| program.name.as_str()))
     }
 
     fn memory_together(&self) -> Bytes {

@@ -89,6 +89,24 @@ fn core_the_program_that_was_killed_is_named_and_no_other() {
 }
 
 #[test]
+fn a_program_that_was_brief_in_a_loop_is_still_measured_to_its_end_when_it_runs_long() {
+    let cluster = Cluster::shared();
+    let script = "for round in $(seq 6); do ./fit sleep=1.2; done; ./fit until=0.5 sleep=5 hold=300; sleep 2";
+    let job = cluster.sbatch("--mem=4G", &format!("{NAMES}{script}"));
+    let programs = programs(&cluster, &job);
+    assert_near("fit", figure(&programs, "fit", "memory_peak_bytes") / MIB, 301.0, 30.0);
+}
+
+#[test]
+fn busy_ranks_are_not_called_well_sized() {
+    let cluster = Cluster::shared();
+    // The other tests share the cores, so the ranks may get only a small part of them.
+    cluster.settings("[rules.excess-cpus]\nbelow = 0.02");
+    let job = cluster.sbatch("-N1 -n2 --mem=300M --time=10", "srun workload hold=90 spin=6");
+    job.summary().lacks("well sized").says("Busy ranks may only be waiting for each other");
+}
+
+#[test]
 fn an_idle_gpu_phase_is_named_and_each_part_of_the_split_runs() {
     let cluster = Cluster::shared();
     let stages = ["./align hold=1200 sleep=8", "gpu-load -m 8000 90 5; ./train -m 2000 60 5"];

@@ -235,7 +235,9 @@ impl Host {
         self.sample(clock);
         // Without a memory cgroup, what a look misses is lost.
         let until_next = interval * self.pace.strides(clock.now(), interval).memory;
-        if !self.memory_has_cgroup || !self.programs.can_wait(clock.now(), until_next.into()) {
+        if !self.memory_has_cgroup
+            || !self.programs.can_wait(clock.now(), until_next.into(), self.cpu.latest_cores)
+        {
             self.ask_for_look(clock, false);
         }
     }

@@ -18,6 +18,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod watches;
 
 pub use look::{GpuHolding, JobFigures, JobMemory};
 
@@ -34,6 +35,7 @@ use exits::Exits;
 use look::Look;
 use table::Table;
 use tracker::Tracker;
+use watches::{AT_REST, Cover};
 
 /// By this time after a process has ended, the next command has begun but has done next to nothing.
 const AFTER_AN_END: Duration = Duration::from_millis(10);
@@ -51,10 +53,7 @@ const LAST_LOOK_TIME: Duration = Duration::from_millis(100);
 struct State {
     waiting: Option<Look>,
     is_looking: bool,
-    /// The last look showed that the next can wait.
-    is_calm: bool,
-    /// The last look found a program that had only just begun.
-    has_found_newborn: bool,
+    cover: Cover,
     /// It is `None` until a look has been taken.
     table: Option<Table>,
 }
@@ -121,15 +120,20 @@ impl ProgramWatcher {
 
     pub fn is_look_due(&mut self) -> bool {
         let follows_up = self.follow_up.take_if(|time| time.has_passed()).is_some();
-        self.due.is_some_and(Deadline::has_passed) || (follows_up && !self.shared.lock().has_found_newborn)
+        self.due.is_some_and(Deadline::has_passed) || (follows_up && !self.shared.lock().cover.has_newborn)
     }
 
     /// Whether the look that comes with a sample can be left to the next, which is `until_next` away.
-    pub fn can_wait(&self, now: Seconds, until_next: Seconds) -> bool {
+    /// `cores` is what the job has kept busy since the last sample.
+    pub fn can_wait(&self, now: Seconds, until_next: Seconds, cores: Option<f64>) -> bool {
         // Samples come a little late.
         const LATENESS: Seconds = Seconds(0.1);
         let gap = now + until_next - self.last_look;
-        self.due.is_none() && gap <= (now * SPACING).min(LONGEST_GAP) + LATENESS && self.shared.lock().is_calm
+        let state = self.shared.lock();
+        let is_all_explained = state.table.as_ref().is_some_and(|table| !table.has_brief_processes);
+        let has_woken = state.cover.misses_end_of_rest && cores.is_none_or(|cores| cores >= AT_REST);
+        let is_calm = is_all_explained && state.cover.has_all_busy && !has_woken;
+        self.due.is_none() && gap <= (now * SPACING).min(LONGEST_GAP) + LATENESS && is_calm
     }
 
     /// Asks for a look, and does not wait for it.
@@ -186,10 +190,8 @@ fn take_looks(shared: &Shared, mut tracker: Tracker) {
         allowance.spend(thread_time.saturating_sub(before) + std::mem::take(&mut tracker.locked_reads.cost));
 
         state = shared.lock();
-        let table = state.table.get_or_insert_default();
-        table.add(findings);
-        state.is_calm = !table.has_brief_processes && tracker.watches_all_ends;
-        state.has_found_newborn = tracker.has_newborn_program();
+        state.table.get_or_insert_default().add(findings);
+        state.cover = tracker.cover;
         state.is_looking = false;
         if look.is_last {
             shared.has_changed.notify_all();

@@ -9,6 +9,11 @@ use super::proc_files::{self, Image, Memory, Stat};
 use crate::measure::host::processes::cpu_clock;
 use crate::model::{Bytes, Role, Seconds};
 
+/// With less CPU time than this a process cannot have taken much memory.
+pub const ENOUGH_TO_GROW: Seconds = Seconds(0.002);
+/// A process is slight while it has run for less than the first, or used less CPU time than the second.
+const BRIEF: Seconds = Seconds(3.0);
+const ONLY_WAITS: Seconds = Seconds(0.005);
 /// Over less time, the CPU time that a process used says little about its pace.
 const SHORTEST_RATE: Seconds = Seconds(0.1);
 
@@ -26,13 +31,16 @@ pub struct Process {
     pub is_worker: bool,
     /// It descends from `srun`'s step or an MPI launcher, with only launchers in between.
     pub is_rank: bool,
+    /// Several slight runs of its program have ended lately, as in a loop.
+    pub keeps_coming_back: bool,
     /// Its end is watched for as long as this is kept.
     pub watch: Option<OwnedFd>,
     /// The CPU time since the last look, and since its memory was last read.
     pub new_cpu_time: Seconds,
     pub unread_cpu_time: Seconds,
+    /// How many cores it has been keeping busy.
+    pub cores: f64,
     cpu_time: Seconds,
-    cores: f64,
     threads: u32,
     memory: Memory,
     /// The most memory of its own that it is known to have had since the last look.
@@ -67,6 +75,15 @@ impl Process {
     /// Whether it is a program of the job's that does more than start others.
     pub fn works(&self) -> bool {
         self.identity.as_ref().is_some_and(|identity| identity.role != Role::Launcher)
+    }
+
+    pub fn has_only_waited(&self) -> bool {
+        self.cpu_time < ONLY_WAITS
+    }
+
+    /// Whether it has so far been brief, or has only waited.
+    pub fn is_slight(&self, now: Seconds) -> bool {
+        now - self.since < BRIEF || self.has_only_waited()
     }
 
     /// Begins a look that comes `span` after the last. Returns whether the process is still there.

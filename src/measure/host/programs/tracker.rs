@@ -7,14 +7,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::exits::{self, Exits};
+use super::exits::Exits;
 use super::kills::Kills;
 use super::locked_reads::LockedReads;
 use super::look::{Findings, GpuHolding, JobMemory, Look, Seen};
 use super::name::Identity;
 use super::newcomers::Newcomers;
 use super::proc_files::{self, Stat};
-use super::process::Process;
+use super::process::{ENOUGH_TO_GROW, Process};
+use super::watches::{Cover, Watches};
 use crate::measure::host::scope::{Root, Scope};
 use crate::model::{Bytes, Role, Seconds};
 use crate::sys::clock;
@@ -24,36 +25,38 @@ const MAX_PROCESSES: usize = 16_384;
 const MAX_READS: usize = 256;
 /// While the job's memory moves below its height, this many of the busiest processes are read in a look.
 const ROUTINE_READS: usize = 4;
-/// With less CPU time than this a process cannot have taken much memory.
-const ENOUGH_TO_GROW: Seconds = Seconds(0.002);
 /// While the job's memory stands still, a process is read again after this much, in case it has become another.
 const ENOUGH_TO_CHECK: Seconds = Seconds(4.0);
 /// A process this young is read whenever it has run, since wrappers replace themselves as they start.
 const YOUNG: Seconds = Seconds(3.0);
 /// The job's memory has moved if it has by this amount and this share.
 const MOVED: (Bytes, f64) = (Bytes::mib(4), 0.02);
-/// Each watched end wakes the sampler. Watches are earned at this rate a second, and this many can be saved up.
-const WATCHES_A_SECOND: f64 = 0.25;
-const MAX_SAVED_WATCHES: f64 = 32.0;
-const NEWBORN: Seconds = Seconds(0.9);
 /// The GPUs' samples come late, so the programs of this many ended processes are remembered.
 const REMEMBERED: usize = 256;
+/// A program keeps coming back, as in a loop, if this many of those were slight runs of it.
+const OFTEN: usize = 4;
 /// These are Slurm's own processes in the job, and the task of `rightsize watch`.
 const SLURMS: &str = "slurmstepd";
 
+/// A process that has ended.
+struct Gone {
+    id: u32,
+    identity: Arc<Identity>,
+    /// It was a slight run of its program, and not one of a run's many workers or ranks.
+    was_slight_run: bool,
+}
+
 pub struct Tracker {
     processes: BTreeMap<u32, Process>,
-    recently_ended: VecDeque<(u32, Arc<Identity>)>,
-    exits: Arc<Exits>,
+    recently_ended: VecDeque<Gone>,
+    watches: Watches,
+    pub cover: Cover,
     newcomers: Newcomers,
     pub locked_reads: LockedReads,
     last_look: Seconds,
     /// The job's memory at the last look, and its height when all processes were last read.
     memory_before: Bytes,
     memory_height: Bytes,
-    saved_watches: f64,
-    /// The end of every busy program that is not newborn is being watched for.
-    pub watches_all_ends: bool,
     kills: Kills,
 }
 
@@ -62,14 +65,13 @@ impl Tracker {
         Self {
             processes: BTreeMap::new(),
             recently_ended: VecDeque::new(),
-            exits,
+            watches: Watches::new(exits),
+            cover: Cover::default(),
             newcomers: Newcomers::new(),
             locked_reads: LockedReads::default(),
             last_look: Seconds::ZERO,
             memory_before: Bytes::ZERO,
             memory_height: Bytes::ZERO,
-            saved_watches: MAX_SAVED_WATCHES,
-            watches_all_ends: false,
             kills: Kills::new(),
         }
     }
@@ -84,11 +86,11 @@ impl Tracker {
         for (id, identity) in self.locked_reads.late_names() {
             self.rename(id, identity);
         }
-        self.watch_for_ends(now);
+        self.cover = self.watches.place(&mut self.processes, now);
 
         let mut programs = self.by_program(&ended, look);
         self.measure_sharing(&mut programs, look);
-        self.remember(ended);
+        self.remember(ended, now);
         self.last_look = now;
         Findings {
             job: look.job,
@@ -96,13 +98,6 @@ impl Tracker {
             gpu_samples: look.gpu_samples.iter().map(|sample| self.with_names(sample)).collect(),
             has_new_kill: self.kills.has_new(look),
         }
-    }
-
-    /// Whether the last look found a program that had only just begun, and whose end is watched for.
-    pub fn has_newborn_program(&self) -> bool {
-        self.processes
-            .values()
-            .any(|process| process.watch.is_some() && self.last_look - process.since < NEWBORN)
     }
 
     /// Returns the processes that have ended.
@@ -214,7 +209,14 @@ impl Tracker {
             || of_parent.is_some_and(|parent| {
                 parent.starts_ranks || (parent.role == Role::Launcher && is_below_rank_launcher)
             });
+        process.keeps_coming_back = !process.is_worker && self.has_often_ended(&identity.name);
         process.identity = Some(identity);
+    }
+
+    fn has_often_ended(&self, name: &str) -> bool {
+        let runs =
+            self.recently_ended.iter().filter(|gone| gone.was_slight_run && gone.identity.name == name);
+        runs.count() >= OFTEN
     }
 
     /// A helper belongs to its parent, or if that was a shell that has let it go, to the latest of its runtime.
@@ -237,37 +239,6 @@ impl Tracker {
         if let Some(process) = self.processes.get_mut(&id) {
             process.identity = Some(identity);
         }
-    }
-
-    /// A newborn process may be one of a stream, and is watched only while watches are plentiful.
-    fn watch_for_ends(&mut self, now: Seconds) {
-        let earned = (now - self.last_look).0 * WATCHES_A_SECOND;
-        self.saved_watches = (self.saved_watches + earned).min(MAX_SAVED_WATCHES);
-        let mut watched = self.processes.values().filter(|process| process.watch.is_some()).count();
-        let mut unwatched: Vec<(&u32, &mut Process)> = self.processes.iter_mut().rev().collect();
-        unwatched.retain(|(_, process)| process.works() && !process.is_worker && process.watch.is_none());
-        let mut busy_unwatched = Vec::new();
-        for (&id, process) in unwatched {
-            let is_newborn = now - process.since < NEWBORN;
-            let is_busy = process.new_cpu_time >= ENOUGH_TO_GROW;
-            let reserve = if is_newborn { MAX_SAVED_WATCHES / 2.0 } else { 0.0 };
-            // A crowd of idle processes must leave room for the busy ones.
-            let room = if is_busy { exits::MAX_WATCHED } else { exits::MAX_WATCHED / 2 };
-            if watched < room && self.saved_watches >= reserve + 1.0 {
-                process.watch = self.exits.watch(id);
-                self.saved_watches -= 1.0;
-                watched += 1;
-            }
-            if is_busy && !is_newborn && process.watch.is_none() {
-                busy_unwatched.extend(process.identity.clone());
-            }
-        }
-        // The ranks of one program end together, so a few of them tell.
-        busy_unwatched.dedup_by(|a, b| a.name == b.name);
-        let is_watched = |name: &str| {
-            self.processes.values().any(|process| process.watch.is_some() && process.name() == Some(name))
-        };
-        self.watches_all_ends = busy_unwatched.iter().all(|identity| is_watched(&identity.name));
     }
 
     fn by_program(&self, ended: &[(u32, Process)], look: &Look) -> BTreeMap<String, Seen> {
@@ -306,16 +277,18 @@ impl Tracker {
         }
     }
 
-    fn remember(&mut self, ended: Vec<(u32, Process)>) {
-        let named = ended.into_iter().filter_map(|(id, process)| Some((id, process.identity?)));
+    fn remember(&mut self, ended: Vec<(u32, Process)>, now: Seconds) {
+        let named = ended.into_iter().filter_map(|(id, process)| {
+            let was_slight_run = process.is_slight(now) && !process.is_worker && !process.is_rank;
+            Some(Gone { id, was_slight_run, identity: process.identity? })
+        });
         self.recently_ended.extend(named);
         self.recently_ended.drain(..self.recently_ended.len().saturating_sub(REMEMBERED));
     }
 
     fn with_names(&self, sample: &[GpuHolding]) -> Vec<(String, GpuHolding)> {
         let identity_of = |id: u32| {
-            let ended =
-                || self.recently_ended.iter().rfind(|(other, _)| *other == id).map(|(_, identity)| identity);
+            let ended = || self.recently_ended.iter().rfind(|gone| gone.id == id).map(|gone| &gone.identity);
             self.processes.get(&id).and_then(|process| process.identity.as_ref()).or_else(ended)
         };
         sample
