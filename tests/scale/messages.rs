@@ -8,8 +8,8 @@ use crate::{ALL_NODES, REAL_NODES};
 const FAN_OUT: u32 = 32;
 /// Each figure is the mean of this many messages.
 const MESSAGES: u32 = 100;
-/// A long run on a node with 8 GPUs has a report of about this size.
-const REPORT_BYTES: usize = 23_000;
+/// A long run on a node with 8 GPUs and a full table of programs has a report of about this size.
+const REPORT_BYTES: usize = 25_000;
 
 pub fn run(cluster: &Cluster) {
     count_for_one_job(cluster);
