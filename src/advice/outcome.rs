@@ -188,7 +188,7 @@ pub enum Doubt {
     Session,
     /// A program's heap may grow to this size.
     FixedHeap(Bytes),
-    /// Java read its options from a file, so the size of its heap is unknown.
+    /// Java sized its heap by a file of options or by the node, so the size of its heap is unknown.
     HiddenHeap,
     /// A program's heap is a share of the job's memory.
     HeapOfLimit,

@@ -38,6 +38,9 @@ pub struct ProgramForm {
     name: String,
     /// Each is its start, its end, its pauses and its CPU time in seconds, and then its memory peak in KiB.
     stints: Vec<(f64, f64, f64, f64, u64)>,
+    /// It is usually the time from the first stint's start to the last one's end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    longest_life: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     role: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,6 +81,8 @@ impl Frozen for Program {
         ProgramForm {
             name: self.name.clone(),
             stints: self.stints.iter().map(stint).collect(),
+            longest_life: (self.whole().length() - self.longest_life >= Seconds(1.0))
+                .then(|| rounded(self.longest_life, 10.0)),
             role: (self.role != Role::Work).then(|| self.role.freeze()),
             processes: (self.processes != 1).then_some(self.processes),
             ranks: (self.ranks != 0).then_some(self.ranks),
@@ -99,10 +104,12 @@ impl Frozen for Program {
             cpu_time: Seconds(cpu_time),
             memory_peak: Bytes::kib(kib),
         };
-        (!form.name.is_empty() && !form.stints.is_empty()).then(|| Self {
+        let stints: Vec<Stint> = form.stints.into_iter().map(stint).collect();
+        (!form.name.is_empty() && !stints.is_empty()).then(|| Self {
             name: form.name,
             role: form.role.and_then(Role::thaw).unwrap_or_default(),
-            stints: form.stints.into_iter().map(stint).collect(),
+            longest_life: form.longest_life.map_or_else(|| Stint::whole(&stints).length(), Seconds),
+            stints,
             processes: form.processes.unwrap_or(1),
             ranks: form.ranks.unwrap_or(0),
             heap: Heap {

@@ -78,7 +78,7 @@ pub fn measure(
             host.programs.add_gpu_samples(sampled.take_holdings());
         }
         if end {
-            host.programs.process_ended();
+            host.process_ended(&clock);
         }
         pass_on(&signals, &child);
         if next_tick.has_passed() {

@@ -199,7 +199,13 @@ pub fn series(phases: impl IntoIterator<Item = (Seconds, f64)>) -> Series {
 pub fn program(name: &str, hours: std::ops::Range<f64>, cores: f64, memory_peak: Bytes) -> Program {
     let (from, to) = (HOUR * hours.start, HOUR * hours.end);
     let stint = Stint { from, to, paused: Seconds::ZERO, cpu_time: (to - from) * cores, memory_peak };
-    Program { name: name.into(), stints: vec![stint], processes: 1, ..Program::default() }
+    Program {
+        name: name.into(),
+        stints: vec![stint],
+        longest_life: to - from,
+        processes: 1,
+        ..Program::default()
+    }
 }
 
 fn gpu(index: u32, load: Option<f32>, elapsed: Seconds) -> GpuUsage {

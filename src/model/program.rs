@@ -19,6 +19,8 @@ pub struct Program {
     pub role: Role,
     /// The times in which it ran, in order. There is at least one.
     pub stints: Vec<Stint>,
+    /// The longest that any one of its processes ran.
+    pub longest_life: Seconds,
     /// The most processes that it had at once.
     pub processes: u32,
     /// The most of those that `srun` or `mpirun` had started.
@@ -66,7 +68,7 @@ pub struct Heap {
     pub fixed: Option<Bytes>,
     /// The smallest share of the job's memory limit that one of its processes took for the size.
     pub share_of_limit: Option<f32>,
-    /// One of its processes took options from a file, which is not read, so its heap may have any size.
+    /// One of its processes sized its heap by a file, which is not read, or by the node. It may have any size.
     pub is_hidden: bool,
 }
 

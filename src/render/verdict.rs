@@ -101,7 +101,7 @@ fn doubt_words(doubt: Doubt) -> String {
         Doubt::UntracedReads => "the job read much from the node's cache, and may need room for it",
         Doubt::GpusOfTasks => "it is not known which task used which GPU; try fewer for each task",
         Doubt::Session => "an interactive session does not show what a batch job needs",
-        Doubt::HiddenHeap => "Java took options from a file, which may size its heap; give -Xmx after that file",
+        Doubt::HiddenHeap => "a file of options or the node may size Java's heap; give -Xmx as its last option",
         Doubt::HeapOfLimit => "a program's heap is a share of the job's memory, and must keep its room",
         Doubt::JavaHeapOfLimit { heap, would_do } => {
             let would_do = NewOption::Mem(would_do).value();

@@ -98,6 +98,22 @@ fn a_program_that_was_brief_in_a_loop_is_still_measured_to_its_end_when_it_runs_
 }
 
 #[test]
+fn a_brief_child_that_takes_memory_is_found_after_looks_have_moved_apart() {
+    let cluster = Cluster::shared();
+    let wrapper = "import subprocess, time
+time.sleep(41)
+for name in ['align', 'fit', 'plot']:
+    subprocess.call(['./' + name, 'hold=200', 'sleep=1.3'])
+    time.sleep(1.5)";
+    cluster.put("/home/alice/wrapper.py", wrapper);
+    let job = cluster.sbatch("--mem=4G", &format!("{NAMES}python3 wrapper.py"));
+    let programs = programs(&cluster, &job);
+    for name in ["align", "fit", "plot"] {
+        assert_near(name, figure(&programs, name, "memory_peak_bytes") / MIB, 201.0, 20.0);
+    }
+}
+
+#[test]
 fn busy_ranks_are_not_called_well_sized() {
     let cluster = Cluster::shared();
     // The other tests share the cores, so the ranks may get only a small part of them.

@@ -25,8 +25,8 @@ pub static RULE: Rule = Rule {
 const PIECES: usize = 4;
 const STEADY: std::ops::RangeInclusive<f64> = 0.5..=1.6;
 const SHORTEST: Seconds = Seconds(8.0);
-/// A program is named for a climb only if it held this share of what was added.
-const MOST_OF_THE_RISE: f64 = 0.7;
+/// A program is named for a climb only if it held this share of what was added, and ran for this share of it.
+const MOST_OF_THE_CLIMB: f64 = 0.7;
 /// A climb is still going on if it was within this share of the run from the end.
 const RECENT: f64 = 0.1;
 /// A run that has ended is told if memory would have been full after this many times its length more.
@@ -63,9 +63,13 @@ fn climbs<'a>(case: &Case<'_>, usage: &'a NodeUsage) -> Vec<(Climb, Option<&'a P
         let last = program.stints.last().filter(|stint| stint.length() >= shortest && !program.made_peak)?;
         // The first sample may still show the program before.
         let climb = climb(series, last.from + series.step() + Seconds(1.0), last.to, shortest)?;
-        (last.memory_peak >= climb.rise * MOST_OF_THE_RISE).then_some((climb, Some(program)))
+        (last.memory_peak >= climb.rise * MOST_OF_THE_CLIMB).then_some((climb, Some(program)))
     };
-    of_node.into_iter().chain(programs().filter_map(of_program)).collect()
+    // Runs that each take more than the last, and give it all back, make steps but no climb.
+    let lived_through = |(climb, climber): &(Climb, Option<&Program>)| {
+        climber.is_none_or(|program| program.longest_life >= (climb.to - climb.from) * MOST_OF_THE_CLIMB)
+    };
+    of_node.into_iter().chain(programs().filter_map(of_program)).filter(lived_through).collect()
 }
 
 /// Returns the time until the node's memory is full and the finding's words, if the climb is a danger.

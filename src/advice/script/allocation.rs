@@ -28,7 +28,7 @@ static WORKERS: Pattern = Pattern::new(
 static FIXED_WORKERS: Pattern = Pattern::new(r"\b parallel \s [^|;]*? (?: -j | --jobs ) [=\s]* \d+ (?:\s|$)");
 static READS_MEMORY: Pattern =
     Pattern::new(r"\$? SLURM_MEM_PER_(?:NODE|CPU|GPU) \b | (?:^|\s) (?:-S\s*|--buffer-size=) \d+%");
-static HEAP_SHARE: Pattern = Pattern::new(r"-XX:MaxRAMPercentage \S*");
+static HEAP_SHARE: Pattern = Pattern::new(r"-XX:MaxRAM(?:Percentage|Fraction) \S*");
 /// Without `-Xmx`, a JVM's heap is a quarter of the job's memory.
 static JAVA: Pattern = Pattern::new(r"(?: ^ | [\s/;|&(] ) java \s+ (?: [^-\s] | -[^v-] | --[^v] )");
 

@@ -147,6 +147,21 @@ fn a_climb_counts_after_a_higher_stage_and_against_the_next_request() {
 }
 
 #[test]
+fn runs_that_each_take_more_than_the_last_are_no_climb() {
+    let is_growing = |longest_life| {
+        let steps = (1..=20).map(|round| (HOUR / 20.0, Bytes::mib(300 * round).as_f64()));
+        let fit =
+            Program { made_peak: true, longest_life, ..program("fit", 0.0..1.0, 1.0, Bytes::mib(6000)) };
+        let job = with_memory(8, Bytes::mib(6000)).run_with(|usage| {
+            known(&mut usage.memory).series = series(steps);
+            usage.programs = Some(Programs { named: vec![fit], other_memory_peak: None });
+        });
+        advise(&job).findings.iter().any(|finding| finding.rule.name() == "memory-growing")
+    };
+    assert_eq!([HOUR, HOUR / 20.0].map(is_growing), [true, false]);
+}
+
+#[test]
 fn programs_that_take_turns_are_one_stage_and_a_helper_between_stages_joins_none() {
     let repeated = |name, first: f64, length: f64, period: f64| {
         let turn = |round: u32| {

@@ -29,6 +29,7 @@ pub struct MemoryRecorder {
     /// What the job held at the last reading, and the most since [`Self::take_for_look`].
     held: Bytes,
     since_look: Bytes,
+    held_at_look: Bytes,
     /// The peak between the last two ticks.
     pub latest: Option<Bytes>,
     /// Charged to the job, but held by those who watch it.
@@ -62,6 +63,7 @@ impl MemoryRecorder {
             recent: Bytes::ZERO,
             held: Bytes::ZERO,
             since_look: Bytes::ZERO,
+            held_at_look: Bytes::ZERO,
             latest: None,
             watchers: Bytes::ZERO,
             cache_before: Bytes::ZERO,
@@ -154,9 +156,16 @@ impl MemoryRecorder {
         self.since_look = self.since_look.max(memory);
     }
 
+    /// Whether the job has taken enough memory since the last look for a new program to have a part in its request.
+    pub fn has_risen_since_look(&self) -> bool {
+        const RISE: (Bytes, f64) = (Bytes::mib(16), 0.1);
+        self.since_look - self.held_at_look > RISE.0.max(self.held_at_look * RISE.1)
+    }
+
     /// Returns the figures for a look at the job's programs, and starts the next look's.
     pub fn take_for_look(&mut self) -> JobMemory {
         let highest = std::mem::take(&mut self.since_look).max(self.held);
+        self.held_at_look = self.held;
         JobMemory { held: self.held, highest, limit: self.limit }
     }
 

@@ -189,6 +189,11 @@ impl Host {
         self.account_for_cpu(clock);
     }
 
+    pub fn process_ended(&mut self, clock: &RunClock) {
+        self.programs.process_ended();
+        self.pace.expect_change(clock.now());
+    }
+
     /// Has the programs looked at between two ticks, as when one has just ended.
     pub fn look_at_programs(&mut self, clock: &RunClock) {
         self.read_counters();
@@ -233,11 +238,10 @@ impl Host {
             return;
         }
         self.sample(clock);
-        // Without a memory cgroup, what a look misses is lost.
         let until_next = interval * self.pace.strides(clock.now(), interval).memory;
-        if !self.memory_has_cgroup
-            || !self.programs.can_wait(clock.now(), until_next.into(), self.cpu.latest_cores)
-        {
+        // Without a memory cgroup, what a look misses is lost.
+        let is_urgent = !self.memory_has_cgroup || self.memory.has_risen_since_look();
+        if is_urgent || !self.programs.can_wait(clock.now(), until_next.into(), self.cpu.latest_cores) {
             self.ask_for_look(clock, false);
         }
     }

@@ -12,6 +12,8 @@ use crate::model::{Bytes, Seconds};
 const STEADY_FOR: Seconds = Seconds(90.0);
 const LONGEST_GAP: Duration = Duration::from_secs(4);
 const MOST_INTERVALS: u32 = 4;
+/// A wrapper has started its program this long after the command before it has ended.
+const CHANGE_TIME: Seconds = Seconds(3.0);
 /// A figure is steady within the larger of an amount and a share of itself.
 const CORES_BAND: (f64, f64) = (0.25, 0.05);
 const MEMORY_BAND: (f64, f64) = (Bytes::mib(32).0 as f64, 0.02);
@@ -20,6 +22,7 @@ const MEMORY_BAND: (f64, f64) = (Bytes::mib(32).0 as f64, 0.02);
 pub struct Pace {
     cores: Option<Steady>,
     memory: Option<Steady>,
+    full_until: Seconds,
 }
 
 /// A figure has stayed near this level since that time.
@@ -63,10 +66,16 @@ impl Pace {
         });
     }
 
+    /// Keeps the full pace for a moment, so that a brief program cannot come and go within one gap.
+    pub fn expect_change(&mut self, now: Seconds) {
+        self.full_until = now + CHANGE_TIME;
+    }
+
     pub fn strides(&self, now: Seconds, interval: Duration) -> Strides {
         let longest = (LONGEST_GAP.div_duration_f64(interval) as u32).clamp(1, MOST_INTERVALS);
         let stride = |steady: Option<Steady>| {
-            if steady.is_some_and(|steady| now - steady.since >= STEADY_FOR) { longest } else { 1 }
+            let is_steady = steady.is_some_and(|steady| now - steady.since >= STEADY_FOR);
+            if is_steady && now >= self.full_until { longest } else { 1 }
         };
         let memory = stride(self.memory);
         Strides { cpu: stride(self.cores).min(memory), memory }

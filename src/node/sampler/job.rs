@@ -131,7 +131,8 @@ impl Sampler {
             let [message, report, answer, end] = wake.until_any_readable(sources);
 
             if end {
-                self.host.programs.process_ended();
+                self.host.process_ended(&self.clock);
+                next_tick = next_tick.min(Deadline::after(self.setup.interval));
             }
             if answer {
                 self.take_gpu_answer();

@@ -7,6 +7,7 @@ const JAVA_SHARE: f32 = 0.25;
 const NODE_SHARE: f32 = 0.5;
 pub const OF_DOTNET: Heap = Heap { fixed: None, share_of_limit: Some(0.75), is_hidden: false };
 const SIZE_OPTIONS: &[&str] = &["-Xmx", "-mx", "-XX:MaxHeapSize="];
+const FILE_OPTIONS: &[&str] = &["@", "-XX:VMOptionsFile=", "-XX:Flags="];
 
 /// Of the options that set a thing, the last wins. `_JAVA_OPTIONS` comes after the command line.
 pub fn of_java(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> Heap {
@@ -15,12 +16,13 @@ pub fn of_java(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> H
     let before = tools.split_whitespace().chain(launcher.split_whitespace());
     let all: Vec<&str> = before.chain(options.iter().copied()).chain(overriding.split_whitespace()).collect();
 
-    let size = last_value(&all, SIZE_OPTIONS).and_then(java_size);
-    let percent = last_value(&all, &["-XX:MaxRAMPercentage="]).and_then(|text| text.parse::<f32>().ok());
-    let share = percent.map_or(JAVA_SHARE, |percent| (percent / 100.0).clamp(0.01, 1.0));
-    let last_file =
-        all.iter().rposition(|option| option.starts_with('@') || option.starts_with("-XX:VMOptionsFile="));
-    let is_hidden = last_file.is_some_and(|file| last_value(&all[file..], SIZE_OPTIONS).is_none());
+    let share = java_share(&all);
+    let of_stated_memory = || Some(java_size(last_value(&all, &["-XX:MaxRAM="])?)? * f64::from(share));
+    let size = last_value(&all, SIZE_OPTIONS).and_then(java_size).or_else(of_stated_memory);
+    let last_file = all.iter().rposition(|option| FILE_OPTIONS.iter().any(|start| option.starts_with(start)));
+    let is_in_a_file = last_file.is_some_and(|file| last_value(&all[file..], SIZE_OPTIONS).is_none());
+    let follows_the_node = size.is_none() && all.contains(&"-XX:-UseContainerSupport");
+    let is_hidden = is_in_a_file || follows_the_node;
     match size {
         Some(size) => Heap { fixed: Some(size), share_of_limit: None, is_hidden },
         // A heap that starts larger than its share stays that large.
@@ -30,6 +32,14 @@ pub fn of_java(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> H
             is_hidden,
         },
     }
+}
+
+/// A percentage wins over the older fraction, wherever each stands.
+fn java_share(options: &[&str]) -> f32 {
+    let number = |starts| last_value(options, starts)?.parse::<f32>().ok().filter(|&number| number > 0.0);
+    let as_percentage = number(&["-XX:MaxRAMPercentage="]).map(|percent| percent / 100.0);
+    let as_fraction = number(&["-XX:MaxRAMFraction=", "-XX:DefaultMaxRAMFraction="]).map(f32::recip);
+    as_percentage.or(as_fraction).map_or(JAVA_SHARE, |share| share.clamp(0.001, 1.0))
 }
 
 pub fn of_node(options: &[&str], variable: &dyn Fn(&str) -> Option<String>) -> Heap {
@@ -61,6 +71,16 @@ mod tests {
         assert_eq!(size(&["-Xmx1073741824"], "JAVA_TOOL_OPTIONS"), Some(Bytes::gib(1)));
         assert_eq!(size(&["-Xmx512M"], "_JAVA_OPTIONS"), Some(Bytes::gib(3)));
         assert_eq!(of_java(&["-XX:MaxRAMPercentage=75.0"], &|_| None).share_of_limit, Some(0.75));
+    }
+
+    #[test]
+    fn each_way_to_size_the_heap_from_a_memory_counts() {
+        let heap = |options: &[&str]| of_java(options, &|_| None);
+        assert_eq!(heap(&["-XX:MaxRAMFraction=8"]).share_of_limit, Some(0.125));
+        assert_eq!(heap(&["-XX:MaxRAMPercentage=50", "-XX:MaxRAMFraction=8"]).share_of_limit, Some(0.5));
+        assert_eq!(heap(&["-XX:MaxRAM=8g"]).fixed, Some(Bytes::gib(2)));
+        assert!(heap(&["-XX:-UseContainerSupport"]).is_hidden);
+        assert!(!heap(&["-XX:-UseContainerSupport", "-Xmx1g"]).is_hidden);
     }
 
     #[test]

@@ -29,6 +29,8 @@ pub struct LockedReads {
     /// The CPU time that other threads have spent on names since this was last taken.
     pub cost: Duration,
     sharing: BTreeMap<String, Sharing>,
+    /// These stand in for a pool that has come back, until it has been counted again.
+    earlier_sharing: BTreeMap<String, Sharing>,
     counting: Option<Started<(String, Sharing)>>,
     for_counting: Allowance,
 }
@@ -86,11 +88,16 @@ impl LockedReads {
         names
     }
 
-    pub fn keep_sharing_of(&mut self, is_wanted: impl Fn(&str) -> bool) {
-        self.sharing.retain(|name, _| is_wanted(name));
+    pub fn keep_sharing_of(&mut self, is_wanted: impl Fn(&str) -> bool, is_running: impl Fn(&str) -> bool) {
+        let (wanted, mut others) =
+            std::mem::take(&mut self.sharing).into_iter().partition(|(name, _)| is_wanted(name));
+        self.sharing = wanted;
+        self.earlier_sharing.append(&mut others);
+        self.earlier_sharing.retain(|name, _| is_running(name));
     }
 
-    /// Returns the latest count for a program, unless the program has gained processes since.
+    /// Returns the latest count for a program. Any processes that it has gained since are taken to share as the
+    /// others did.
     pub fn counted_again(
         &mut self,
         name: &str,
@@ -108,7 +115,9 @@ impl LockedReads {
             self.counting = Some(Started::new(move || (name, count(&ids))));
             self.pick_up_count(PATIENCE);
         }
-        self.sharing.get(name).filter(|sharing| sharing.processes >= processes)?.counted_again
+        let sharing = self.sharing.get(name).or_else(|| self.earlier_sharing.get(name))?;
+        let growth = f64::from(processes.saturating_sub(1)) / f64::from(sharing.processes.max(2) - 1);
+        Some(sharing.counted_again? * growth.max(1.0))
     }
 
     fn pick_up_count(&mut self, patience: Duration) {

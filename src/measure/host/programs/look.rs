@@ -114,6 +114,10 @@ pub struct Ended {
 }
 
 impl Seen {
+    pub fn was_there_until_now(&self) -> bool {
+        self.processes > 0 || self.ended.iter().any(|process| process.was_just_now)
+    }
+
     /// Whether pages that its processes share could make their sum much too large.
     pub fn may_share_much(&self) -> bool {
         const LITTLE: Bytes = Bytes::mib(8);

@@ -132,7 +132,7 @@ impl ProgramWatcher {
         let state = self.shared.lock();
         let is_all_explained = state.table.as_ref().is_some_and(|table| !table.has_brief_processes);
         let has_woken = state.cover.misses_end_of_rest && cores.is_none_or(|cores| cores >= AT_REST);
-        let is_calm = is_all_explained && state.cover.has_all_busy && !has_woken;
+        let is_calm = is_all_explained && state.cover.is_enough && !has_woken;
         self.due.is_none() && gap <= (now * SPACING).min(LONGEST_GAP) + LATENESS && is_calm
     }
 

@@ -68,8 +68,16 @@ impl Table {
             .map(|((program, last), memory)| Use { cpu_time: program.cpu_time + last, memory })
             .collect();
 
+        // A script starts its next command as the last one ends.
+        let starts = seen.iter().map(|program| program.since).filter(|&since| since > self.job.now);
+        let unseen_end = starts.reduce(Seconds::min).unwrap_or((self.job.now + job.now) / 2.0);
         for ((name, program), used) in programs.iter().zip(&uses) {
-            self.record(name, program, *used, job.now);
+            self.record(
+                name,
+                program,
+                *used,
+                if program.was_there_until_now() { job.now } else { unseen_end },
+            );
         }
         let highest = job.memory.map_or_else(|| uses.iter().map(|used| used.memory).sum(), |job| job.highest);
         let by_memory = || programs.iter().zip(&uses).map(|((name, seen), used)| (used.memory, name, seen));
@@ -169,12 +177,13 @@ impl Table {
             let left_by_others = highest - (all_at_most - at_peak(program));
             let is_unbounded = unseen_grower == Some(index);
             let most = if is_unbounded { left_by_others } else { left_by_others.min(at_peak(program)) };
-            most.max(held_at_least(program))
+            // A pool's count of its shared pages may be an earlier round's.
+            most.max(held_at_least(program).min(job.highest.max(program.largest)))
         };
         seen.iter().enumerate().map(most).collect()
     }
 
-    fn record(&mut self, name: &str, seen: &Seen, used: Use, now: Seconds) {
+    fn record(&mut self, name: &str, seen: &Seen, used: Use, until: Seconds) {
         if !self.programs.contains_key(name) {
             self.programs.insert(name.into(), Program { name: name.into(), ..Program::default() });
         }
@@ -183,11 +192,11 @@ impl Table {
         program.heap = program.heap.covering(seen.heap);
         program.processes = program.processes.max(seen.processes).max(1);
         program.ranks = program.ranks.max(seen.ranks);
+        program.longest_life = program.longest_life.max(until - seen.since);
 
-        let was_there_until_now = seen.processes > 0 || seen.ended.iter().any(|process| process.was_just_now);
         let stint = Stint {
             from: seen.since,
-            to: if was_there_until_now { now } else { (self.job.now + now) / 2.0 }.max(seen.since),
+            to: until.max(seen.since),
             paused: Seconds::ZERO,
             cpu_time: used.cpu_time,
             memory_peak: (used.memory + seen.mapped_files).max(seen.process_peak),

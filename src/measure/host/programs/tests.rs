@@ -135,7 +135,11 @@ fn a_kill_is_not_laid_on_a_small_program_that_ended_meanwhile() {
 fn twenty_five_stages_are_all_kept() {
     let mut job = Job::default();
     for second in 0..250 {
-        job.look(1.0, [500, 500], &[(&format!("python stage_{:02}.py", second / 10), running(1, 500))]);
+        let name = format!("python stage_{:02}.py", second / 10);
+        let mut findings = job.findings(1.0, [500, 500], &[(&name, running(1, 500))]);
+        // One process runs through each stage.
+        findings.programs.get_mut(&name).unwrap().since = Seconds(f64::from(second / 10 * 10));
+        job.table.add(findings);
     }
     assert_eq!(job.table.programs().named.len(), 25);
 }

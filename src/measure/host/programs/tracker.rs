@@ -258,14 +258,15 @@ impl Tracker {
 
     /// The job's own figure settles how much one program's processes share, but not how much two programs' do.
     fn measure_sharing(&mut self, programs: &mut BTreeMap<String, Seen>, look: &Look) {
-        let mut in_doubt: Vec<(&String, &mut Seen)> =
-            programs.iter_mut().filter(|(_, seen)| seen.may_share_much()).collect();
-        let sum: Bytes = in_doubt.iter().map(|(_, seen)| seen.memory_sum).sum();
+        let pools = programs.iter().filter(|(_, seen)| seen.may_share_much());
+        let sum: Bytes = pools.clone().map(|(_, seen)| seen.memory_sum).sum();
+        let mut in_doubt: Vec<String> = pools.map(|(name, _)| name.clone()).collect();
         if look.job.memory.is_some_and(|job| in_doubt.len() < 2 || sum <= job.held) {
             in_doubt.clear();
         }
-        self.locked_reads.keep_sharing_of(|name| in_doubt.iter().any(|(other, _)| *other == name));
-        for (name, seen) in in_doubt {
+        let is_in_doubt = |name: &str| in_doubt.iter().any(|other| other == name);
+        self.locked_reads.keep_sharing_of(is_in_doubt, |name| programs.contains_key(name));
+        for (name, seen) in programs.iter_mut().filter(|(name, _)| is_in_doubt(name)) {
             let ids = || {
                 self.processes
                     .iter()

@@ -23,8 +23,8 @@ pub struct Watches {
 /// What the watches will tell the sampler before the next look, and what they will not.
 #[derive(Clone, Copy, Default)]
 pub struct Cover {
-    /// The end of every busy program is watched for, unless it may be one of a stream.
-    pub has_all_busy: bool,
+    /// No program runs whose end would have to be found by looking with each sample.
+    pub is_enough: bool,
     /// A program that has only just begun is watched.
     pub has_newborn: bool,
     /// The job rests in a wait whose end is not watched for, so only its CPU time will show the next program.
@@ -65,13 +65,15 @@ impl Watches {
             leading.iter().map(|(_, process)| &**process).partition(|process| process.watch.is_some());
         // The ranks of one program end together, so a few of them tell.
         let needs_no_watch = |process: &&Process| {
-            !is_busy(process)
-                || is_known_wait(process)
-                || (is_newborn(process) && !process.keeps_coming_back)
-                || watched.iter().any(|other| other.name() == process.name())
+            let can_be_left = if process.keeps_coming_back {
+                is_known_wait(process)
+            } else {
+                !is_busy(process) || is_newborn(process)
+            };
+            can_be_left || watched.iter().any(|other| other.name() == process.name())
         };
         Cover {
-            has_all_busy: unwatched.iter().all(needs_no_watch),
+            is_enough: unwatched.iter().all(needs_no_watch),
             has_newborn: watched.iter().any(|process| is_newborn(process)),
             misses_end_of_rest: cores < AT_REST && unwatched.iter().any(|process| is_known_wait(process)),
         }
