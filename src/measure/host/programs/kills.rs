@@ -21,13 +21,14 @@ impl Kills {
         Self { node_counts: File::open("/proc/vmstat").ok(), on_node: None, in_job: 0 }
     }
 
-    /// Whether there has been a kill since the last call.
-    pub fn has_new(&mut self, look: &Look) -> bool {
+    /// Whether there has been a kill since the last call. A kill that is found late could be laid on the next program,
+    /// so each end brings a check.
+    pub fn has_new(&mut self, look: &Look, some_have_ended: bool) -> bool {
         let was_full = look
             .job
             .memory
             .is_some_and(|job| job.limit.is_some_and(|limit| job.highest >= limit * NEAR_LIMIT));
-        let is_possible = was_full || !look.just_ended.is_empty();
+        let is_possible = was_full || some_have_ended;
         let cgroups = look.scope.cgroups.as_ref().filter(|_| is_possible && self.node_may_have_new());
         let kills = cgroups.map_or(0, StepCgroups::job_oom_kills).max(look.job.oom_kills);
         let is_new = kills > self.in_job;

@@ -72,12 +72,8 @@ impl Table {
         let starts = seen.iter().map(|program| program.since).filter(|&since| since > self.job.now);
         let unseen_end = starts.reduce(Seconds::min).unwrap_or((self.job.now + job.now) / 2.0);
         for ((name, program), used) in programs.iter().zip(&uses) {
-            self.record(
-                name,
-                program,
-                *used,
-                if program.was_there_until_now() { job.now } else { unseen_end },
-            );
+            let until = if program.was_there_until_now() { job.now } else { unseen_end };
+            self.record(name, program, *used, until);
         }
         let highest = job.memory.map_or_else(|| uses.iter().map(|used| used.memory).sum(), |job| job.highest);
         let by_memory = || programs.iter().zip(&uses).map(|((name, seen), used)| (used.memory, name, seen));

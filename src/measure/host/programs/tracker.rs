@@ -90,13 +90,14 @@ impl Tracker {
 
         let mut programs = self.by_program(&ended, look);
         self.measure_sharing(&mut programs, look);
+        let has_new_kill = self.kills.has_new(look, !ended.is_empty());
         self.remember(ended, now);
         self.last_look = now;
         Findings {
             job: look.job,
             programs,
             gpu_samples: look.gpu_samples.iter().map(|sample| self.with_names(sample)).collect(),
-            has_new_kill: self.kills.has_new(look),
+            has_new_kill,
         }
     }
 
