@@ -71,6 +71,8 @@ fn month() {
             Seconds::ZERO,
             Vec::new,
         );
+        // The sampler passes these on to the table of programs after each answer.
+        gpus.holdings.clear();
         cpu_time += Seconds((noise % 128).into());
         cpu.tick(now, cpu_time);
         inspection.count_threads(Census { runnable: noise % 5000, blocked: noise % 2 }, Seconds(1.0));
