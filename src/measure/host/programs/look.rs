@@ -42,6 +42,8 @@ pub struct Look {
     pub job: JobFigures,
     /// These processes ended a moment ago.
     pub just_ended: Vec<u32>,
+    /// These ended before an earlier look that was not taken.
+    pub ended_earlier: Vec<u32>,
     /// Each item has all the holdings of one sample.
     pub gpu_samples: Vec<Vec<GpuHolding>>,
     /// It is taken even if looking has used up its share of the time.
@@ -49,6 +51,11 @@ pub struct Look {
 }
 
 impl Look {
+    /// Whether the sampler had heard of this process's end when it read the job's figures.
+    pub fn knows_end_of(&self, process: u32) -> bool {
+        self.just_ended.contains(&process) || self.ended_earlier.contains(&process)
+    }
+
     /// Makes this look stand in for an earlier one that was not taken.
     pub fn absorb(&mut self, mut earlier: Self) {
         if let (Some(memory), Some(before)) = (&mut self.job.memory, earlier.job.memory) {
@@ -57,6 +64,7 @@ impl Look {
         if earlier.job.now >= self.job.now {
             self.just_ended.append(&mut earlier.just_ended);
         }
+        self.ended_earlier.extend(earlier.just_ended.iter().chain(&earlier.ended_earlier));
         self.gpu_samples.append(&mut earlier.gpu_samples);
         self.gpu_samples.truncate(MAX_GPU_SAMPLES);
         self.is_last |= earlier.is_last;
@@ -98,6 +106,8 @@ pub struct Seen {
     /// The most that a single process has ever had, with its mapped files.
     pub process_peak: Bytes,
     pub ended: Vec<Ended>,
+    /// One of them was caught as it ended: the job's figures still count memory that it no longer showed.
+    pub has_unread_memory: bool,
 }
 
 /// A process that has ended since the last look. What it did in its last moments was not seen.

@@ -142,6 +142,7 @@ impl ProgramWatcher {
             scope: Arc::clone(scope),
             job,
             just_ended: self.exits.take(),
+            ended_earlier: Vec::new(),
             gpu_samples: std::mem::take(&mut self.gpu_samples),
             is_last,
         };

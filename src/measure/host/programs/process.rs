@@ -35,6 +35,8 @@ pub struct Process {
     pub keeps_coming_back: bool,
     /// Its end is watched for as long as this is kept.
     pub watch: Option<OwnedFd>,
+    /// It was caught as it ended, so what it last held could not be read.
+    pub has_unread_memory: bool,
     /// The CPU time since the last look, and since its memory was last read.
     pub new_cpu_time: Seconds,
     pub unread_cpu_time: Seconds,
@@ -103,7 +105,9 @@ impl Process {
     pub fn read_memory(&mut self, id: u32, stat: &Stat) {
         self.threads = stat.threads;
         self.unread_cpu_time = Seconds::ZERO;
-        let Some(memory) = proc_files::memory(id) else { return };
+        let memory = proc_files::memory(id);
+        self.has_unread_memory = memory.is_none();
+        let Some(memory) = memory else { return };
         let new_peak =
             if memory.peak > self.memory.peak { memory.peak - memory.mapped_files } else { Bytes::ZERO };
         self.highest = self.highest.max(memory.own).max(new_peak);
@@ -143,6 +147,7 @@ impl Process {
         seen.heap =
             seen.heap.covering(self.identity.as_ref().map(|identity| identity.heap).unwrap_or_default());
         seen.since = seen.since.min(self.since);
+        seen.has_unread_memory |= self.has_unread_memory;
         seen.cpu_time += self.new_cpu_time;
         seen.highest_sum = seen.highest_sum + self.highest;
         seen.mapped_files = seen.mapped_files.max(self.memory.mapped_files);

@@ -156,14 +156,18 @@ impl Table {
         };
         let all_at_most: Bytes = seen.iter().map(|seen| at_peak(seen)).sum();
         let highest = job.highest - self.standing_memory;
-        self.standing_memory = job.held - all_now;
+        if !seen.iter().any(|seen| seen.has_unread_memory) {
+            self.standing_memory = job.held - all_now;
+        }
 
         let was_watched = |process: &Ended| process.was_just_now || process.was_worker;
         // A process that has yet to be reaped still tells its CPU time, but no longer its memory.
         let work = |index: usize| last_moments[index] + seen[index].cpu_time;
+        let worked_to_its_end =
+            |index: usize| work(index) > Seconds::ZERO && seen[index].ended.iter().any(was_watched);
         let unseen_grower = (0..seen.len())
-            .filter(|&index| work(index) > Seconds::ZERO && seen[index].role != Role::Launcher)
-            .filter(|&index| seen[index].ended.iter().any(was_watched))
+            .filter(|&index| seen[index].role != Role::Launcher)
+            .filter(|&index| seen[index].has_unread_memory || worked_to_its_end(index))
             .max_by(|&a, &b| work(a).0.total_cmp(&work(b).0));
         let came_and_went = highest.min(job.highest - self.standing_memory) - all_at_most;
         if unseen_grower.is_none() && came_and_went > NOTICEABLE {

@@ -86,6 +86,20 @@ fn a_program_that_is_not_yet_reaped_gets_its_last_spike_too() {
 }
 
 #[test]
+fn a_program_that_ends_while_it_is_looked_at_keeps_its_peak() {
+    let caught = |seen: Seen| Seen { has_unread_memory: true, cpu_time: Seconds::ZERO, ..seen };
+    let gone_while_rising = ([220, 220], caught(ended(30, true, 1.0)), [0, 300]);
+    let giving_memory_back = ([250, 300], caught(running(1, 30)), [0, 250]);
+    for (mib, seen, mib_after) in [gone_while_rising, giving_memory_back] {
+        let mut job = Job::default();
+        job.look(1.0, [30, 30], &[("a", running(1, 30))]).look(0.1, mib, &[("a", seen)]);
+        job.look(0.0, mib_after, &[("a", caught(ended(30, true, 2.0)))]);
+        assert_eq!(job.figures("a").1, 300);
+        assert_eq!(job.table.programs().other_memory_peak, None);
+    }
+}
+
+#[test]
 fn the_next_command_takes_nothing_from_the_last_ones_peak() {
     let mut job = Job::default();
     job.look(1.0, [100, 100], &[("a", running(1, 100))]);

@@ -48,6 +48,8 @@ struct Gone {
 
 pub struct Tracker {
     processes: BTreeMap<u32, Process>,
+    /// These ended after the job's figures were read, so the next look has the rest of what they used.
+    overtaken: Vec<(u32, Process)>,
     recently_ended: VecDeque<Gone>,
     watches: Watches,
     pub cover: Cover,
@@ -64,6 +66,7 @@ impl Tracker {
     pub fn new(exits: Arc<Exits>) -> Self {
         Self {
             processes: BTreeMap::new(),
+            overtaken: Vec::new(),
             recently_ended: VecDeque::new(),
             watches: Watches::new(exits),
             cover: Cover::default(),
@@ -82,16 +85,22 @@ impl Tracker {
         for id in self.due_for_reading(look, !ended.is_empty()) {
             ended.extend(self.read_again(id, look));
         }
+        let mut overtaken = take_overtaken(&mut ended, look);
+        ended.append(&mut self.overtaken);
         self.take_up_new(look);
         for (id, identity) in self.locked_reads.late_names() {
             self.rename(id, identity);
         }
         self.cover = self.watches.place(&mut self.processes, now);
 
-        let mut programs = self.by_program(&ended, look);
+        let mut programs = self.by_program(&ended, &overtaken, look);
         self.measure_sharing(&mut programs, look);
         let has_new_kill = self.kills.has_new(look, !ended.is_empty());
         self.remember(ended, now);
+        for (_, process) in &mut overtaken {
+            process.new_cpu_time = Seconds::ZERO;
+        }
+        self.overtaken = overtaken;
         self.last_look = now;
         Findings {
             job: look.job,
@@ -242,15 +251,22 @@ impl Tracker {
         }
     }
 
-    fn by_program(&self, ended: &[(u32, Process)], look: &Look) -> BTreeMap<String, Seen> {
+    fn by_program(
+        &self,
+        ended: &[(u32, Process)],
+        overtaken: &[(u32, Process)],
+        look: &Look,
+    ) -> BTreeMap<String, Seen> {
         let mut programs = BTreeMap::<&str, Seen>::new();
         let running = self.processes.values().map(|process| (process, None));
-        for (process, ended_id) in running.chain(ended.iter().map(|(id, process)| (process, Some(id)))) {
+        let ended = ended.iter().map(|(id, process)| (process, Some(look.just_ended.contains(id))));
+        let overtaken = overtaken.iter().map(|(_, process)| (process, Some(true)));
+        for (process, ended_just_now) in running.chain(ended).chain(overtaken) {
             let Some(identity) = &process.identity else { continue };
             let first = || Seen { role: identity.role, since: process.since, ..Seen::default() };
             let seen = programs.entry(&identity.name).or_insert_with(first);
-            match ended_id {
-                Some(id) => process.add_as_ended(seen, self.last_look, look.just_ended.contains(id)),
+            match ended_just_now {
+                Some(was_just_now) => process.add_as_ended(seen, self.last_look, was_just_now),
                 None => process.add_as_running(seen, self.last_look),
             }
         }
@@ -298,4 +314,15 @@ impl Tracker {
             .filter_map(|&holding| Some((identity_of(holding.process)?.name.clone(), holding)))
             .collect()
     }
+}
+
+/// Takes out of `ended` the processes whose end was watched for, but came too late for the sampler to tell of it.
+fn take_overtaken(ended: &mut Vec<(u32, Process)>, look: &Look) -> Vec<(u32, Process)> {
+    let is_overtaken =
+        |(id, process): &mut (u32, Process)| process.watch.is_some() && !look.knows_end_of(*id);
+    let mut overtaken: Vec<_> = ended.extract_if(.., is_overtaken).collect();
+    for (_, process) in &mut overtaken {
+        process.has_unread_memory = true;
+    }
+    overtaken
 }
