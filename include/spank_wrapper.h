@@ -10,5 +10,8 @@
 bool rightsize_epilog_runs_in_job(void);
 /* Whether the site has namespace/linux, which can start every slurmstepd but the extern one in a PID namespace. */
 bool rightsize_steps_may_have_own_pids(void);
+/* JobRequeue and JobFileAppend. */
+bool rightsize_requeues_by_default(void);
+bool rightsize_appends_by_default(void);
 /* NULL if it is not known. */
 const char *rightsize_cluster_name(void);

@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use super::evidence::cores;
 use super::facts::Facts;
+use super::need::HarmDone;
 use super::outcome::{Basis, Severity};
 use super::request::Proposal;
 use super::threshold::{self, Threshold};
@@ -20,6 +21,7 @@ pub struct Case<'a> {
     pub basis: Basis,
     /// The run shows what its work needs, so what it left idle is waste.
     pub is_telling: bool,
+    pub harm: Option<HarmDone>,
     /// These rules have found something already.
     pub fired: Vec<RuleId>,
 }
@@ -28,6 +30,7 @@ pub struct Case<'a> {
 pub struct GroupCase<'a> {
     pub latest: &'a Facts<'a>,
     pub proposal: &'a Proposal,
+    pub harm: Option<HarmDone>,
     pub runs: usize,
     pub elapsed: Option<Spread>,
     pub memory: Option<Spread>,

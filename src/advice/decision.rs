@@ -4,9 +4,9 @@ use super::facts::Facts;
 use super::fit;
 use super::gate::{self, Passed};
 use super::need::{Needs, larger};
-use super::outcome::{Advice, Basis, Finding};
+use super::outcome::{Advice, Basis, Finding, Risk};
 use super::request::Proposal;
-use crate::model::{Bytes, Seconds};
+use crate::model::{Bytes, Resource, Seconds};
 
 pub struct Decision {
     pub needs: Needs,
@@ -54,6 +54,19 @@ impl Decision {
         Self { needs: *needs, passed: gate::pass(facts, needs, &proposal), proposal }
     }
 
+    pub fn risk(&self) -> Risk {
+        let next = self.passed.grant().sizes;
+        let is_cut = |resource| next.is_below(self.proposal.now, resource);
+        let margins = &self.needs.margins;
+        Risk {
+            memory: next
+                .memory
+                .filter(|_| is_cut(Resource::Memory))
+                .and_then(|given| margins.memory_risk(given)),
+            time: next.time.filter(|_| is_cut(Resource::Time)).and_then(|given| margins.time_risk(given)),
+        }
+    }
+
     pub fn advice(&self, facts: &Facts<'_>, grounds: Grounds, findings: Vec<Finding>) -> Advice {
         let job = facts.job;
         let grant = self.passed.grant();
@@ -76,6 +89,8 @@ impl Decision {
             next_request: self.passed.options().to_vec(),
             held_back: self.passed.held_back().to_vec(),
             based_on_runs: grounds.runs,
+            risk: self.risk(),
+            unread_history: None,
             fits: fit::fits(facts, &self.needs, &self.proposal),
             ranks_may_spin: fit::ranks_may_spin(facts),
             stage_split: None,

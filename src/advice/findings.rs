@@ -28,7 +28,7 @@ const FOR_SESSIONS: [RuleId; 8] = [
 /// Returns the findings of a run that is taken alone.
 pub fn of_run_alone(facts: &Facts<'_>, witness: &Witness) -> Vec<Finding> {
     let alone = std::slice::from_ref(witness);
-    let needs = Needs::of(alone, &Company::of(alone, witness));
+    let needs = Needs::of(alone, &Company::of(alone, witness.sketch.work, facts.policy));
     of_run(facts, witness, &needs, &Proposal::of(facts, &needs))
 }
 
@@ -36,13 +36,14 @@ pub fn of_run_alone(facts: &Facts<'_>, witness: &Witness) -> Vec<Finding> {
 pub fn of_run(facts: &Facts<'_>, witness: &Witness, needs: &Needs, proposal: &Proposal) -> Vec<Finding> {
     let evidence = &witness.evidence;
     let is_telling = needs.is_proven() || (evidence.doubt.is_none() && evidence.basis == Basis::Whole);
-    let mut case = Case { facts, proposal, basis: evidence.basis, is_telling, fired: Vec::new() };
+    let mut case =
+        Case { facts, proposal, basis: evidence.basis, is_telling, harm: needs.harm, fired: Vec::new() };
     let is_short = facts::is_short(facts.job, facts.policy);
     let mut found = Vec::new();
     for rule in RULES.iter().filter(|rule| facts.job.has_run() && facts.policy.is_on(rule.id)) {
         let is_heard = !is_short
             || case.basis == Basis::Whole
-            || matches!(rule.id, RuleId::OutOfMemory | RuleId::Timeout);
+            || matches!(rule.id, RuleId::CutDidHarm | RuleId::OutOfMemory | RuleId::Timeout);
         let is_for_batch_jobs = facts.is_session && !FOR_SESSIONS.contains(&rule.id);
         if !is_heard || is_for_batch_jobs || rule.yields_to.iter().any(|other| case.fired.contains(other)) {
             continue;

@@ -7,8 +7,8 @@
 use super::facts::Facts;
 use super::need::Needs;
 use super::option::NewOption;
-use super::outcome::{HeldBack, Hold};
-use super::request::{Bounds, Grant, Proposal, granted, is_layout_loose, spell};
+use super::outcome::{Doubt, HeldBack, Hold};
+use super::request::{Bounds, Grant, Proposal, granted, is_layout_loose, soft_limit, spell};
 use super::sizes::Sizes;
 use crate::model::Resource;
 use crate::slurm::limits::Knowledge;
@@ -43,7 +43,7 @@ pub fn pass(facts: &Facts<'_>, needs: &Needs, proposal: &Proposal) -> Passed {
     let mut held_back = proposal.held_back.clone();
     // Each round drops a part of the plan, and an empty plan has no options to fail.
     loop {
-        let options = spell(facts, plan, proposal.memory_to_keep);
+        let mut options = spell(facts, plan, proposal);
         let grant = granted(facts, &options);
         let candidate = Candidate {
             facts,
@@ -58,6 +58,10 @@ pub fn pass(facts: &Facts<'_>, needs: &Needs, proposal: &Proposal) -> Passed {
         let Some((cause, reason)) =
             failure.and_then(|(failed, reason)| Some((cause_of(failed, plan)?, reason)))
         else {
+            if let Some(soft) = soft_limit(facts, needs, &grant.request) {
+                options.retain(|option| option.name() != soft.name());
+                options.push(soft);
+            }
             held_back.sort_by_key(|held| held.resource);
             return Passed { options, grant, held_back };
         };
@@ -102,6 +106,9 @@ impl Candidate<'_> {
             Some(line.clone())
         } else if let Some(option) = self.conflicting_option(resource) {
             Some(Hold::Option(option))
+        } else if is_raise && next.number(resource) == self.needs.restored(self.now).number(resource) {
+            // The cluster has already granted this.
+            None
         } else if self.depends_on_unread_limits(resource, is_raise) {
             Some(Hold::LimitsUnread)
         } else if (is_raise && self.is_above_limits(resource)) || (is_cut && self.is_below_limits(resource)) {
@@ -160,7 +167,7 @@ impl Candidate<'_> {
         let next = self.grant.sizes;
         let cpu_time = next.time.zip(self.all_cpus()).map(|(time, cpus)| time * f64::from(cpus));
         match resource {
-            // No advice asks for more GPUs.
+            // No advice asks for more GPUs, but to undo a cut.
             Resource::Gpus => true,
             Resource::Cores => {
                 exceeds(self.grant.cpus_per_node, limits.cpus_per_node) || exceeds(cpu_time, limits.cpu_time)
@@ -188,7 +195,7 @@ impl Candidate<'_> {
     fn could_time_out(&self) -> bool {
         let time = &self.needs.time;
         let longest = time.seen.zip(self.grant.sizes.time);
-        time.objection().is_none()
+        matches!(time.objection(), None | Some(Doubt::VariedTimes | Doubt::Running))
             && longest.is_some_and(|(seen, limit)| seen * SLOWER + self.bounds.time_reserve > limit)
     }
 }

@@ -1,6 +1,7 @@
 //! One request that covers every task of an array, or every run of a workload.
 
 use std::borrow::Borrow;
+use std::collections::{HashMap, HashSet};
 
 use super::case::GroupCase;
 use super::decision::{Decision, Grounds, Shape};
@@ -11,11 +12,15 @@ use super::need::Needs;
 use super::option::NewOption;
 use super::outcome::{Advice, Basis, Doubt, Finding};
 use super::policy::Policy;
+use super::shortlist::shortlist;
+use super::sketch::Sketch;
 use super::witness::{Company, Witness};
-use crate::model::{Inventory, JobId, JobState, Resource, Run, Spread};
+use crate::model::{Inventory, JobId, JobState, Resource, Run, Seconds, Spread};
 
 /// This many runs are evidence even if each is short.
-const MANY: usize = 10;
+pub(super) const MANY: u32 = 10;
+/// The request of a larger group is decided by a shortlist of its runs.
+const MAX_WITNESSES: usize = 2000;
 
 /// A run that has started, as one of a group.
 #[derive(Clone)]
@@ -23,6 +28,14 @@ pub struct Member<R> {
     pub run: R,
     /// The run stands for the script that the request is for. One that does not is only a floor.
     pub stands: bool,
+    /// How many runs it stands for. That is more than one only on a [`shortlist`](super::shortlist).
+    pub runs: u32,
+}
+
+impl<R> Member<R> {
+    pub fn of(run: R) -> Self {
+        Self { run, stands: true, runs: 1 }
+    }
 }
 
 /// What is known of the runs that have not started.
@@ -59,47 +72,95 @@ pub struct GroupAdvice {
     pub split: Option<[Split; 2]>,
 }
 
-/// What is kept of a group's runs, which are looked at one at a time to keep a large group small.
+/// A group's runs, in the order that they started. Each is fetched when it is needed, so that a large group stays small.
+pub struct Members<'a, R> {
+    pub count: usize,
+    pub at: &'a dyn Fn(usize) -> Member<R>,
+}
+
+/// What is kept of every run of a group.
 #[derive(Default)]
 struct Survey {
+    sketches: Vec<Sketch>,
+    /// These are kept only while there are few.
     witnesses: Vec<Witness>,
-    /// These two are of the runs that have ended.
+    /// These three are of the runs that have ended.
     ids: Vec<JobId>,
     figures: Vec<Figures>,
     failed: Vec<(JobId, JobState)>,
+    runs: u32,
+    elapsed: Seconds,
+    has_whole_run: bool,
     tally: Tally,
     /// The findings of runs that a later one may have overcome, each with the run's position.
     of_doubtful_runs: Vec<(usize, Vec<Finding>)>,
 }
 
-/// Returns the run that a group's request starts from: the last that ended, and that stands if any does.
-pub fn latest_of<R: Borrow<Run>>(
-    members: &(impl DoubleEndedIterator<Item = Member<R>> + ExactSizeIterator + Clone),
-) -> Option<(usize, Member<R>)> {
-    let ended =
-        || members.clone().enumerate().rev().filter(|(_, member)| member.run.borrow().state.has_ended());
-    ended().find(|(_, member)| member.stands).or_else(|| ended().next())
+impl<R: Borrow<Run>> Members<'_, R> {
+    /// Returns the run that a group's request starts from: the last that ended, and that stands if any does.
+    pub fn latest(&self) -> Option<(usize, Member<R>)> {
+        let all = || (0..self.count).rev().map(|position| (position, (self.at)(position)));
+        let ended = || all().filter(|(_, member)| member.run.borrow().state.has_ended());
+        ended().find(|(_, member)| member.stands).or_else(|| ended().next())
+    }
 }
 
-/// `members` are in the order that they started.
 pub fn advise_group<R: Borrow<Run>>(
-    members: impl DoubleEndedIterator<Item = Member<R>> + ExactSizeIterator + Clone,
+    members: &Members<'_, R>,
     unstarted: Unstarted,
     inventory: &Inventory,
     policy: &Policy,
 ) -> GroupAdvice {
-    let Some((latest_position, latest)) = latest_of(&members) else { return GroupAdvice::default() };
-    let are_many = members.len() >= MANY;
+    let Some((latest_position, latest)) = members.latest() else { return GroupAdvice::default() };
+    let are_many = members.count >= MANY as usize
+        || (0..members.count).map(|position| (members.at)(position).runs).sum::<u32>() >= MANY;
+    let witness_of = |member: &Member<R>, facts: &Facts<'_>| Witness {
+        stands: member.stands,
+        ..Witness::of(facts).standing_for(member.runs)
+    };
     let mut survey = Survey::default();
-    for member in members {
-        survey.add(&facts_of(member.run.borrow(), are_many, inventory, policy), member.stands);
+    for member in (0..members.count).map(members.at) {
+        let facts = facts_of(member.run.borrow(), are_many, inventory, policy);
+        survey.add(&facts, &witness_of(&member, &facts));
     }
+    let witness_at = |position: usize| {
+        survey.witnesses.get(position).copied().unwrap_or_else(|| {
+            let member = (members.at)(position);
+            witness_of(&member, &facts_of(member.run.borrow(), are_many, inventory, policy))
+        })
+    };
     let latest = facts_of(latest.run.borrow(), are_many, inventory, policy);
-    let reference = survey.witnesses[latest_position];
-    survey.conclude(&latest, &reference, unstarted)
+    let reference = witness_at(latest_position);
+    let decide_among = |positions: &[usize], unstarted| {
+        let witnesses = witnesses_among(positions, latest_position, &survey.sketches, witness_at, policy);
+        decide(&witnesses, &latest, &Company::of(&witnesses, reference.sketch.work, policy), unstarted)
+    };
+    let decision = decide_among(&(0..members.count).collect::<Vec<_>>(), unstarted);
+    let outliers = figures::outliers(&survey.ids, &survey.figures);
+    let is_whole_array = unstarted == Unstarted::None && survey.ids.len() == members.count;
+    let request_of = |part: &[usize]| decide_among(part, Unstarted::None).passed.options().to_vec();
+    let split = if is_whole_array { split(&survey.ids, latest.job.id, &outliers, request_of) } else { None };
+    GroupAdvice { outliers, split, ..survey.conclude(&latest, &reference, &decision) }
 }
 
-fn facts_of<'a>(
+/// Returns the witnesses of the runs at `positions`: all of them, or of very many those that matter.
+fn witnesses_among(
+    positions: &[usize],
+    latest: usize,
+    sketches: &[Sketch],
+    witness_at: impl Fn(usize) -> Witness,
+    policy: &Policy,
+) -> Vec<Witness> {
+    if positions.len() <= MAX_WITNESSES {
+        return positions.iter().map(|&position| witness_at(position)).collect();
+    }
+    let among: Vec<&Sketch> = positions.iter().map(|&position| &sketches[position]).collect();
+    let reference = positions.binary_search(&latest).unwrap_or(positions.len() - 1);
+    let listed = shortlist(&among, reference, policy);
+    listed.iter().map(|kept| witness_at(positions[kept.position]).standing_for(kept.runs)).collect()
+}
+
+pub(super) fn facts_of<'a>(
     run: &'a Run,
     is_one_of_many: bool,
     inventory: &'a Inventory,
@@ -124,12 +185,12 @@ fn decide(
 }
 
 impl Survey {
-    fn add(&mut self, facts: &Facts<'_>, stands: bool) {
+    fn add(&mut self, facts: &Facts<'_>, witness: &Witness) {
         let run = facts.job;
-        let mut witness = Witness::of(facts);
-        let position = self.witnesses.len();
+        let position = self.sketches.len();
         if run.state.has_ended() {
-            let findings = findings::of_run_alone(facts, &witness);
+            let findings =
+                findings::of_run_alone(facts, &Witness { stands: true, ..witness.standing_for(1) });
             if witness.evidence.doubt.is_some() && !findings.is_empty() {
                 self.of_doubtful_runs.push((position, findings));
             } else {
@@ -140,45 +201,53 @@ impl Survey {
             }
             self.ids.push(run.id);
             self.figures.push(Figures::of(facts));
+            self.runs += witness.sketch.runs;
+            self.elapsed += run.elapsed;
+            self.has_whole_run |= witness.evidence.basis == Basis::Whole;
         }
-        witness.stands = stands;
-        self.witnesses.push(witness);
+        self.sketches.push(witness.sketch);
+        if position < MAX_WITNESSES {
+            self.witnesses.push(*witness);
+        }
     }
 
-    fn conclude(mut self, latest: &Facts<'_>, reference: &Witness, unstarted: Unstarted) -> GroupAdvice {
-        let company = Company::of(&self.witnesses, reference);
-        let decision = decide(&self.witnesses, latest, &company, unstarted);
+    /// Counts the findings of the doubtful runs, but for those that were killed or stopped and have since got through.
+    fn tally_doubtful_runs(&mut self, still_falls_short: bool) {
+        let input_at = |position: usize| self.sketches[position].work.input;
+        let doubted: HashSet<u64> =
+            self.of_doubtful_runs.iter().map(|&(position, _)| input_at(position)).collect();
+        let completed = (0..self.sketches.len()).filter(|&position| self.sketches[position].has_no_doubt());
+        let last_completed: HashMap<u64, usize> = completed
+            .map(|position| (input_at(position), position))
+            .filter(|(input, _)| doubted.contains(input))
+            .collect();
+        for (position, findings) in std::mem::take(&mut self.of_doubtful_runs) {
+            let is_overcome = self.sketches[position].was_cut_short()
+                && last_completed.get(&input_at(position)) > Some(&position);
+            if still_falls_short || !is_overcome {
+                self.tally.add(position, findings);
+            }
+        }
+    }
+
+    fn conclude(mut self, latest: &Facts<'_>, reference: &Witness, decision: &Decision) -> GroupAdvice {
+        self.tally_doubtful_runs(
+            Resource::ALL.into_iter().any(|resource| decision.proposal.wishes_raise(resource)),
+        );
         let spread = |figure: Figure| Spread::of(self.figures.iter().filter_map(figure));
         let elapsed = spread(Figures::SECONDS);
         let memory = spread(Figures::MEMORY);
-
         let findings = if self.ids.len() == 1 {
             findings::of_run(latest, reference, &decision.needs, &decision.proposal)
         } else {
-            let still_falls_short =
-                Resource::ALL.into_iter().any(|resource| decision.proposal.wishes_raise(resource));
-            for (position, findings) in self.of_doubtful_runs {
-                if still_falls_short || !company.was_overcome(position, &self.witnesses[position]) {
-                    self.tally.add(position, findings);
-                }
-            }
-            self.tally.of_group(&GroupCase {
-                latest,
-                proposal: &decision.proposal,
-                runs: self.ids.len(),
-                elapsed,
-                memory,
-            })
+            let (proposal, harm) = (&decision.proposal, decision.needs.harm);
+            self.tally.of_group(&GroupCase { latest, proposal, harm, runs: self.ids.len(), elapsed, memory })
         };
-        let ended = || self.witnesses.iter().filter(|witness| witness.evidence.doubt != Some(Doubt::Running));
-        let has_whole_run = ended().any(|witness| witness.evidence.basis == Basis::Whole);
         let grounds = Grounds {
-            basis: if has_whole_run { Basis::Whole } else { reference.evidence.basis },
-            runs: self.ids.len() as u32,
-            elapsed: ended().map(|witness| witness.elapsed).sum(),
+            basis: if self.has_whole_run { Basis::Whole } else { reference.evidence.basis },
+            runs: self.runs,
+            elapsed: self.elapsed,
         };
-        let outliers = figures::outliers(&self.ids, &self.figures);
-        let is_whole_array = unstarted == Unstarted::None && self.ids.len() == self.witnesses.len();
         GroupAdvice {
             advice: decision.advice(latest, grounds, findings),
             shape: decision.shape(latest),
@@ -186,32 +255,32 @@ impl Survey {
             cores: spread(Figures::CORES),
             memory,
             gpu_utilization: spread(Figures::GPU_UTILIZATION),
-            split: if is_whole_array { split(&self.witnesses, latest, reference, &outliers) } else { None },
             figures: self.figures,
-            outliers,
             failed: self.failed,
+            ..GroupAdvice::default()
         }
     }
 }
 
+/// `ids` are those of all the group's runs, and `request_of` gives the request for the runs at some positions.
 fn split(
-    witnesses: &[Witness],
-    latest: &Facts<'_>,
-    reference: &Witness,
+    ids: &[JobId],
+    latest: JobId,
     outliers: &[(JobId, Resource)],
+    request_of: impl Fn(&[usize]) -> Vec<NewOption>,
 ) -> Option<[Split; 2]> {
-    let (array, _) = latest.job.id.array?;
-    if outliers.is_empty() || witnesses.iter().any(|witness| witness.id.submitted() != array) {
+    let (array, _) = latest.array?;
+    if outliers.is_empty() || ids.iter().any(|id| id.submitted() != array) {
         return None;
     }
-    let stands_out = |witness: &&Witness| outliers.binary_search_by_key(&witness.id, |&(id, _)| id).is_ok();
-    let (outlying, rest): (Vec<Witness>, Vec<Witness>) = witnesses.iter().partition(stands_out);
+    let stands_out = |&position: &usize| outliers.binary_search_by_key(&ids[position], |&(id, _)| id).is_ok();
+    let (outlying, rest): (Vec<usize>, Vec<usize>) = (0..ids.len()).partition(stands_out);
     let [rest, outlying] = [rest, outlying].map(|part| {
-        let mut indices: Vec<u32> = part.iter().filter_map(|witness| Some(witness.id.array?.1)).collect();
+        let mut indices: Vec<u32> =
+            part.iter().filter_map(|&position| Some(ids[position].array?.1)).collect();
         indices.sort_unstable();
         indices.dedup();
-        let decision = decide(&part, latest, &Company::of(&part, reference), Unstarted::None);
-        Split { indices, next_request: decision.passed.options().to_vec() }
+        Split { indices, next_request: request_of(&part) }
     });
     (rest.next_request != outlying.next_request).then_some([rest, outlying])
 }

@@ -4,12 +4,13 @@
 //! |---|---|---|
 //! | Run | `script`, `facts`, `symptoms`, `gpu_effort` | What happened? |
 //! | Evidence | `evidence`, `witness` | What does this run prove, and how much does it weigh beside the others? |
-//! | Need | `need` | What does this work need? |
+//! | Need | `need`, `margin`, `harm` | What does this work need? |
 //! | Request | `request`, `stage_split` | How is that asked for here? |
 //! | The gate | `gate` | May it be said? |
 //! | Words | `rules`, `culprits`, `findings` | How is it told? |
 //!
-//! One run is a group of one, so every request takes the same path, in `decision`.
+//! One run is a group of one, so every request takes the same path, in `decision`: that of `one_run`, of a `group`, and
+//! of `foresight`. `sketch` and `shortlist` pick the runs that matter from a long history.
 #![forbid(unsafe_code)]
 
 mod case;
@@ -21,20 +22,27 @@ mod facts;
 mod figures;
 mod findings;
 mod fit;
+mod foresight;
 mod gate;
 mod gpu_catalog;
 mod gpu_effort;
 mod group;
+mod harm;
 mod layout;
+mod margin;
 mod need;
+mod one_run;
 mod option;
 mod outcome;
 mod policy;
+mod preview;
 mod request;
 mod rule;
 mod rules;
 pub mod script;
+mod shortlist;
 mod sizes;
+mod sketch;
 mod stage_split;
 mod symptoms;
 #[cfg(test)]
@@ -45,19 +53,24 @@ mod witness;
 pub use case::{CORES_PER_GIB, CORES_PER_GPU};
 pub use decision::Shape;
 pub use figures::{Figure, Figures};
-pub use group::{GroupAdvice, Member, Unstarted, advise_group, latest_of};
+pub use foresight::{Forecast, Track};
+pub use group::{GroupAdvice, Member, Members, Unstarted, advise_group};
+pub use margin::InProgress;
 pub use option::{NewOption, typed};
-pub use outcome::{Advice, Basis, Doubt, Finding, Freed, HeldBack, Hold, JobPart, Severity, StageSplit};
+pub use outcome::{
+    Advice, Basis, Doubt, Finding, Freed, HeldBack, Hold, JobPart, Risk, Severity, StageSplit,
+};
 pub use policy::Policy;
+pub use preview::{Warning, preview};
 pub use rule::Rule;
 pub use rules::RULES;
+pub use shortlist::{Listed, shortlist};
+pub use sketch::{Sketch, Work, hash};
 pub use threshold::Amount;
 
 use crate::model::{Inventory, JobState, RuleId, Run};
-use decision::{Decision, Grounds};
 use facts::Facts;
-use need::Needs;
-use witness::{Company, Witness};
+use witness::Witness;
 
 /// A run and its advice.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,28 +86,13 @@ impl Assessment {
 }
 
 pub fn advise(job: &Run, inventory: &Inventory, policy: &Policy) -> Advice {
-    advise_after(&[], job, inventory, policy)
+    advise_with(&[], job, inventory, policy)
 }
 
-/// Advises on a job that had been requeued. Its `earlier_legs` are in the order that they started.
-pub fn advise_after(earlier_legs: &[Run], job: &Run, inventory: &Inventory, policy: &Policy) -> Advice {
-    advise_on(&Facts::of(job, inventory, policy), earlier_legs)
-}
-
-fn advise_on(facts: &Facts<'_>, earlier_legs: &[Run]) -> Advice {
-    let Facts { job, inventory, policy, .. } = *facts;
-    let witness = Witness::of(facts);
-    let earlier = earlier_legs.iter().map(|leg| Witness::of(&Facts::of(leg, inventory, policy)));
-    let witnesses: Vec<Witness> = earlier.chain([witness]).collect();
-    let decision = Decision::of(facts, &Needs::of(&witnesses, &Company::of(&witnesses, &witness)));
-
-    let findings = findings::of_run(facts, &witness, &decision.needs, &decision.proposal);
-    let runs = if job.has_run() { witnesses.len() as u32 } else { 0 };
-    let grounds = Grounds { basis: witness.evidence.basis, runs, elapsed: job.elapsed };
-    let portal_url = policy.portal.as_ref().and_then(|portal| portal.of(job));
-    let is_whole = witnesses.len() == 1 && witness.evidence.doubt.is_none() && !facts.is_live;
-    let stage_split = if is_whole { stage_split::offer(facts, &decision) } else { None };
-    Advice { stage_split, portal_url, ..decision.advice(facts, grounds, findings) }
+/// Advises on a run in the light of `others` of its workload, which are in the order that they started. Among them are
+/// its earlier legs, if it had been requeued.
+pub fn advise_with(others: &[Member<Run>], job: &Run, inventory: &Inventory, policy: &Policy) -> Advice {
+    one_run::advise(&Facts::of(job, inventory, policy), others)
 }
 
 /// Returns only the findings, for a list of jobs that has no room for their requests.
@@ -114,7 +112,7 @@ pub fn advise_so_far(job: &Run, policy: &Policy) -> Advice {
     let inventory = Inventory::default();
     let mut facts = Facts::of(&ended, &inventory, policy);
     facts.is_live = true;
-    let Advice { basis, mut findings, portal_url, .. } = advise_on(&facts, &[]);
+    let Advice { basis, mut findings, portal_url, .. } = one_run::advise(&facts, &[]);
     findings.retain(|finding| finding.rule != RuleId::ExcessTime);
     Advice { basis, findings, portal_url, ..Advice::default() }
 }

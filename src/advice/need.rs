@@ -1,10 +1,14 @@
 //! What a piece of work needs, going by all its runs. It is absolute: no request comes into it.
 
-use super::evidence::{Enough, Proof, heap};
+use super::evidence::{Enough, Evidence, Proof, heap, time};
+use super::harm::{self, Harm};
+use super::margin::{Margins, Purpose};
 use super::outcome::Doubt;
+use super::policy::Policy;
 use super::sizes::Sizes;
+use super::sketch::Ending;
 use super::witness::{Company, Weight, Witness};
-use crate::model::{Bytes, Resource, Seconds};
+use crate::model::{Bytes, JobId, Resource, Seconds};
 
 /// Each part is in the unit that [`Evidence`](super::evidence::Evidence) has for it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,6 +17,24 @@ pub struct Needs {
     pub cores: Need<u32>,
     pub memory: Need<Bytes>,
     pub time: Need<Seconds>,
+    pub margins: Margins,
+    /// The mean length of the last two runs that completed, which is what a scheduler plans best with.
+    pub usual_time: Option<Seconds>,
+    /// The latest harm that the request is to mend.
+    pub harm: Option<HarmDone>,
+}
+
+/// A run that went badly with less, and the run of the same work that went well with more.
+#[derive(Clone, Copy, Debug)]
+pub struct HarmDone {
+    pub harmed: JobId,
+    pub worked: JobId,
+    pub ending: Ending,
+    /// How many times as long the harmed run took.
+    pub slowdown: f64,
+    /// These two have only the resources that are blamed.
+    pub harmed_with: Sizes,
+    pub worked_with: Sizes,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +48,8 @@ pub struct Need<T> {
     /// Some run may depend on this much, for a reason that its figures do not show.
     pub must_keep: Option<(T, Doubt)>,
     pub shortage: Option<Shortage<T>>,
+    /// A cut did harm, and this is what worked before it.
+    restored: Option<Shortage<T>>,
     /// Some run shows all that the work needs.
     is_proven: bool,
     /// Why the latest run that proves nothing does not.
@@ -51,11 +75,18 @@ pub fn smaller<T: PartialOrd>(a: T, b: T) -> T {
 impl Needs {
     /// `witnesses` are those that `company` was made of.
     pub fn of(witnesses: &[Witness], company: &Company<'_>) -> Self {
-        let mut needs = Self::default();
+        let policy = company.policy;
+        let margins = margins_of(witnesses, company);
+        let mut needs = Self { margins, usual_time: usual_time(witnesses, company), ..Self::default() };
+        let with_margins = margins_applied(&margins, policy);
+        let harms = harm::find(witnesses, policy);
         let heap_share = witnesses.iter().filter_map(|witness| witness.evidence.heap_share).reduce(f32::min);
         for (position, witness) in witnesses.iter().enumerate() {
             let standing = company.standing(position, witness);
-            let mut evidence = witness.evidence;
+            let mut evidence = with_margins(witness);
+            if let Ok(found) = harms.binary_search_by_key(&position, |harm| harm.harmed) {
+                needs.mend(&harms[found], witnesses, &mut evidence);
+            }
             if standing.memory_is_settled {
                 evidence.memory.instead = None;
             }
@@ -75,12 +106,62 @@ impl Needs {
                     Doubt::HeapOfLimit,
                 );
             }
-            needs.gpus.add(evidence.gpus, standing.weight(Resource::Gpus));
-            needs.cores.add(evidence.cores, standing.weight(Resource::Cores));
-            needs.memory.add(evidence.memory, standing.weight(Resource::Memory));
-            needs.time.add(evidence.time, standing.weight(Resource::Time));
+            let may_raise = witness.may_raise;
+            needs.gpus.add(evidence.gpus, standing.weight(Resource::Gpus), may_raise);
+            needs.cores.add(evidence.cores, standing.weight(Resource::Cores), may_raise);
+            needs.memory.add(evidence.memory, standing.weight(Resource::Memory), may_raise);
+            needs.time.add(evidence.time, standing.weight(Resource::Time), may_raise);
         }
+        needs.memory.veto = needs.memory.objection().or(margins.memory_doubt());
+        needs.time.veto = needs.time.objection().or(margins.time_doubt());
         needs
+    }
+
+    /// Brings back what worked, in place of any guess at what the harmed run, whose `evidence` this is, lacked.
+    fn mend(&mut self, harm: &Harm, witnesses: &[Witness], evidence: &mut Evidence) {
+        let (harmed, worked) = (&witnesses[harm.harmed], &witnesses[harm.worked]);
+        let blamed_sizes = |witness: &Witness| {
+            let mut sizes = witness.evidence.had();
+            Resource::ALL
+                .into_iter()
+                .filter(|&resource| !harm.blames(resource))
+                .for_each(|other| sizes.clear(other));
+            sizes
+        };
+        let before = blamed_sizes(worked);
+        let doubt = (!harm.is_explained).then_some(Doubt::CutDidHarm(harmed.id));
+        self.gpus.restore(&mut evidence.gpus, before.gpus, doubt, harmed.may_raise);
+        self.cores.restore(&mut evidence.cores, before.cores, doubt, harmed.may_raise);
+        self.memory.restore(&mut evidence.memory, before.memory, doubt, harmed.may_raise);
+        self.time.restore(&mut evidence.time, before.time, doubt, harmed.may_raise);
+        if harmed.may_raise {
+            self.harm = Some(HarmDone {
+                harmed: harmed.id,
+                worked: worked.id,
+                ending: harm.ending,
+                slowdown: harmed.elapsed.0 / worked.elapsed.0.max(1.0),
+                harmed_with: blamed_sizes(harmed),
+                worked_with: before,
+            });
+        }
+    }
+
+    /// Returns the sizes that go back to what worked, for a job that has `now`.
+    pub fn restored(&self, now: Sizes) -> Sizes {
+        Sizes {
+            gpus: now.gpus.and_then(|now| self.gpus.restored_at(now)),
+            cores: now.cores.and_then(|now| self.cores.restored_at(now)),
+            memory: now.memory.and_then(|now| self.memory.restored_at(now)),
+            time: now.time.and_then(|now| self.time.restored_at(now)),
+        }
+    }
+
+    /// Rules out each cut that `other` does.
+    pub fn share_objections_of(&mut self, other: &Self) {
+        self.gpus.veto = other.gpus.objection().or(self.gpus.veto);
+        self.cores.veto = other.cores.objection().or(self.cores.veto);
+        self.memory.veto = other.memory.objection().or(self.memory.veto);
+        self.time.veto = other.time.objection().or(self.time.veto);
     }
 
     /// Returns the least that a job which has `now` may be left with.
@@ -106,12 +187,71 @@ impl Needs {
     }
 }
 
+fn margins_of(witnesses: &[Witness], company: &Company<'_>) -> Margins {
+    let mut margins =
+        Margins { purpose: company.purpose, in_progress: company.in_progress, ..Margins::default() };
+    for witness in witnesses.iter().filter(|witness| company.is_in_sample(witness)) {
+        if let (Some(peak), Some(_)) = (witness.evidence.memory.seen, witness.evidence.memory_use) {
+            margins.memory.add(peak.as_f64(), witness.sketch.runs);
+        }
+        if !witness.sketch.is_restart() {
+            margins.time.add(witness.elapsed.0, witness.sketch.runs);
+        }
+    }
+    margins
+}
+
+fn usual_time(witnesses: &[Witness], company: &Company<'_>) -> Option<Seconds> {
+    let mut lengths =
+        witnesses.iter().rev().filter(|witness| company.is_in_sample(witness)).map(|witness| witness.elapsed);
+    let last = lengths.next()?;
+    Some((last + lengths.next().unwrap_or(last)) / 2.0)
+}
+
+/// Returns a function that gives a run's evidence the room that all the runs together have earned.
+fn margins_applied<'a>(margins: &'a Margins, policy: &'a Policy) -> impl Fn(&Witness) -> Evidence + 'a {
+    let (room, time_headroom) = (margins.memory_room(policy), margins.time_headroom(policy));
+    // A foreseen request is worked out for each run, so there is no second cut to avoid.
+    let is_pasted = margins.purpose == Purpose::Pasted;
+    move |witness| {
+        let mut evidence = witness.evidence;
+        if let Some(used) = evidence.memory_use {
+            let enough = used.enough(room, policy);
+            evidence.memory.enough = Some(if is_pasted { enough } else { Enough::exactly(enough.amount) });
+            if used.was_only_tight && margins.is_memory_tight() {
+                evidence.memory.instead = evidence.memory.instead.and(Some(enough.amount));
+            }
+        }
+        if evidence.time.enough.is_some() {
+            let enough = time::with_headroom(witness.elapsed, time_headroom, policy);
+            evidence.time.enough = Some(if is_pasted { enough } else { Enough::exactly(enough.amount) });
+        }
+        evidence
+    }
+}
+
+impl<T: Copy + PartialOrd> Shortage<T> {
+    fn covering(self, other: Option<Self>) -> Self {
+        let other = other.unwrap_or(self);
+        Self {
+            too_little: larger(self.too_little, other.too_little),
+            instead: larger(self.instead, other.instead),
+        }
+    }
+
+    fn instead_of(self, now: T) -> Option<T> {
+        self.too_little.is_none_or(|had| had >= now).then_some(self.instead)
+    }
+}
+
 impl<T: Copy + PartialOrd> Need<T> {
-    fn add(&mut self, proof: Proof<T>, weight: Weight) {
+    fn add(&mut self, proof: Proof<T>, weight: Weight, may_raise: bool) {
         let at_most_had = |amount: T| proof.had.map_or(amount, |had| smaller(amount, had));
         self.seen = larger(self.seen, proof.seen);
-        self.had_and_needed =
-            larger(self.had_and_needed, proof.enough.map(|enough| at_most_had(enough.amount)).or(proof.seen));
+        if may_raise {
+            let needed = proof.enough.map(|enough| at_most_had(enough.amount)).or(proof.seen);
+            self.had_and_needed = larger(self.had_and_needed, needed);
+        }
         if let Some(seen) = proof.seen {
             self.cover(Enough::exactly(seen));
         }
@@ -137,11 +277,22 @@ impl<T: Copy + PartialOrd> Need<T> {
         }
         if let Some(instead) = proof.instead {
             self.cover(Enough::exactly(instead));
-            let known = self.shortage.unwrap_or(Shortage { too_little: proof.had, instead });
-            self.shortage = Some(Shortage {
-                too_little: larger(known.too_little, proof.had),
-                instead: larger(known.instead, instead),
-            });
+            if may_raise {
+                self.shortage = Some(Shortage { too_little: proof.had, instead }.covering(self.shortage));
+            }
+        }
+    }
+
+    /// `harmed` is the proof of a run that went badly with less than `worked`, if this resource is blamed.
+    fn restore(&mut self, harmed: &mut Proof<T>, worked: Option<T>, doubt: Option<Doubt>, may_raise: bool) {
+        let Some(worked) = worked else { return };
+        harmed.instead = None;
+        if let Some(doubt) = doubt {
+            self.keep_at_least(worked, doubt);
+        }
+        if may_raise {
+            self.restored =
+                Some(Shortage { too_little: harmed.had, instead: worked }.covering(self.restored));
         }
     }
 
@@ -178,9 +329,12 @@ impl<T: Copy + PartialOrd> Need<T> {
 
     /// Returns what to try instead, if some run found `now` or more too little.
     pub fn shortage_at(&self, now: T) -> Option<T> {
-        self.shortage
-            .filter(|shortage| shortage.too_little.is_none_or(|had| had >= now))
-            .map(|shortage| shortage.instead)
+        larger(self.shortage.and_then(|shortage| shortage.instead_of(now)), self.restored_at(now))
+    }
+
+    /// Returns what worked before a cut to `now` did harm.
+    pub fn restored_at(&self, now: T) -> Option<T> {
+        self.restored?.instead_of(now)
     }
 
     /// Returns why the runs justify no cut at all.

@@ -41,6 +41,10 @@ impl NewOption {
         }
     }
 
+    pub fn is_memory(&self) -> bool {
+        matches!(self, Self::Mem(_) | Self::MemPerCpu(_) | Self::MemPerGpu(_))
+    }
+
     /// Returns the text that follows the equals sign.
     pub fn value(&self) -> String {
         match self {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::option::{NewOption, typed};
-use crate::model::{Bytes, Receipt, ReceiptFinding, Resource, RuleId, Seconds, Tie};
+use crate::model::{Bytes, JobId, Reason, Receipt, ReceiptFinding, Resource, RuleId, Seconds, Tie};
 use crate::slurm::options::OptionName;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +15,9 @@ pub struct Advice {
     pub next_request: Vec<NewOption>,
     pub held_back: Vec<HeldBack>,
     pub based_on_runs: u32,
+    pub risk: Risk,
+    /// Why the workload's other runs were not taken into account, if they could not be read.
+    pub unread_history: Option<Reason>,
     /// For each resource that the job had, whether the figures show that it was a good fit.
     pub fits: Vec<(Resource, bool)>,
     /// Several ranks kept the cores busy, which they also do while they wait for each other.
@@ -24,6 +27,13 @@ pub struct Advice {
     pub freed_core_hours: f64,
     /// The site's own page for the run.
     pub portal_url: Option<String>,
+}
+
+/// For each size that the request cuts, the chance that a run needs more. It takes several runs to tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Risk {
+    pub memory: Option<f64>,
+    pub time: Option<f64>,
 }
 
 impl Advice {
@@ -143,6 +153,8 @@ pub enum Hold {
     BelowNeed,
     /// The job nearly ran out of time, so it cannot afford to be a little slower.
     CloseToTimeLimit,
+    /// The job has `--rightsize-auto`, so its own figure is only a ceiling.
+    SizedAutomatically,
 }
 
 /// Why a run does not show all that its work needs.
@@ -169,6 +181,14 @@ pub enum Doubt {
     DidNothing,
     /// It ran another script, or on another number of nodes, tasks or cores, than the request is for.
     OtherJob,
+    /// Another run of the workload needed more than this one.
+    LargerRun,
+    /// The runs are too few to size a run whose input is not known.
+    FewRuns,
+    /// The runs differ in length, and are too few to show how long one can be.
+    VariedTimes,
+    /// This job went badly after such a cut.
+    CutDidHarm(JobId),
     NotMeasured,
     /// Its work was over before Slurm polled its memory.
     Unpolled,

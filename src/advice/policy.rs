@@ -6,6 +6,9 @@ use super::outcome::{Finding, Severity};
 use super::threshold::{Amount, Threshold};
 use crate::model::{Bytes, PortalUrl, RuleId, Seconds};
 
+/// This is the smallest cut unless the site sets another, or many runs earn a smaller one.
+const MIN_CHANGE: f64 = 0.2;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SiteGpu {
     pub memory: Option<Bytes>,
@@ -17,8 +20,12 @@ pub struct SiteGpu {
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub min_runtime: Seconds,
-    /// A smaller change is not worth the user's trouble.
-    pub min_change: f64,
+    /// A smaller change is not worth the user's trouble. It is `None` unless the site has set it.
+    pub min_change: Option<f64>,
+    /// The user's `--headroom`: memory and time get at least this many times the most that was used.
+    pub asked_headroom: Option<f64>,
+    /// Accounting's memory figures are taken at their word, as a replay must.
+    pub takes_figures_as_exact: bool,
     /// No core is cut while a used GPU is less busy than this.
     pub busy_gpu: f64,
     /// No cut leaves a node less memory than this.
@@ -34,7 +41,9 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             min_runtime: Seconds(60.0),
-            min_change: 0.2,
+            min_change: None,
+            asked_headroom: None,
+            takes_figures_as_exact: false,
             busy_gpu: 0.3,
             min_memory: Bytes::mib(500),
             off: BTreeSet::new(),
@@ -75,9 +84,29 @@ impl Policy {
         self.notes.get(&rule).map(String::as_str)
     }
 
+    /// Returns the headroom of one run.
+    pub(super) fn headroom(&self, threshold: &Threshold) -> f64 {
+        self.get(threshold).max(self.least_headroom(threshold))
+    }
+
+    /// Returns the headroom that the site or the user insists on, whatever the runs have earned.
+    pub(super) fn least_headroom(&self, threshold: &Threshold) -> f64 {
+        let of_site = if self.has_set(threshold) { self.get(threshold) } else { 1.0 };
+        of_site.max(self.asked_headroom.unwrap_or(1.0))
+    }
+
+    pub(super) fn min_change(&self) -> f64 {
+        self.min_change.unwrap_or(MIN_CHANGE)
+    }
+
     pub(super) fn is_worthwhile_cut(&self, from: f64, to: f64) -> bool {
+        self.is_cut_of(MIN_CHANGE, from, to)
+    }
+
+    /// Whether the cut is at least the site's `min_change`, or `share` if the site has set none.
+    pub(super) fn is_cut_of(&self, share: f64, from: f64, to: f64) -> bool {
         const ROUNDING: f64 = 1e-9;
-        to <= from * (1.0 - self.min_change) + ROUNDING
+        to <= from * (1.0 - self.min_change.unwrap_or(share)) + ROUNDING
     }
 
     /// Returns a finding that ends with the site's own note for its rule.

@@ -4,7 +4,7 @@ use super::facts::Facts;
 use super::gpu_effort;
 use super::threshold::{cores, memory, starved, time};
 use crate::model::{
-    Bytes, Certainty, Exit, GpuSharing, GpuUsage, GpuUse, JobNode, JobState, MemoryRequest, NodeUsage,
+    Bytes, Certainty, Exit, GpuSharing, GpuUsage, GpuUse, JobNode, JobState, MemoryRequest, NodeUsage, Run,
     Seconds, Series, Source, Spread,
 };
 
@@ -204,4 +204,9 @@ pub fn has_flat_memory(gpu: &GpuUsage) -> bool {
     let peak = gpu.memory_peak.value().map_or(0.0, |peak| peak.as_f64());
     let held: Vec<f64> = gpu.memory_series.values().flatten().filter(|&used| used > peak * 0.1).collect();
     !held.is_empty() && held.iter().filter(|&&used| used > peak * 0.98).count() * 10 >= held.len() * 9
+}
+
+pub fn has_failed_step(job: &Run) -> bool {
+    job.accounting().is_some_and(|rows| rows.failure().is_some())
+        || job.sampled_nodes().any(|(_, usage)| usage.task_failed)
 }

@@ -154,8 +154,12 @@ pub(super) mod memory {
         Share(0.5),
         "Fires when the peak is under this share of the allocation",
     );
-    pub const HEADROOM: Threshold =
-        Threshold::new(ExcessMemory, "headroom", Factor(1.5), "The request is this many times the peak");
+    pub const HEADROOM: Threshold = Threshold::new(
+        ExcessMemory,
+        "headroom",
+        Factor(1.5),
+        "The request is this many times one run's peak. If it is set, many runs get no less",
+    );
     pub const UNCERTAIN_HEADROOM: Threshold = Threshold::new(
         ExcessMemory,
         "uncertain_headroom",
@@ -202,5 +206,18 @@ pub(super) mod time {
         "idle_tail",
         Share(0.25),
         "Idleness for this share of the run, at its end, counts as a hang",
+    );
+}
+
+pub(super) mod harm {
+    use super::Amount::Factor;
+    use super::Threshold;
+    use crate::model::RuleId::CutDidHarm;
+
+    pub const SLOWER: Threshold = Threshold::new(
+        CutDidHarm,
+        "slower",
+        Factor(1.5),
+        "A run that completed counts if it took this many times as long as the same work ever did",
     );
 }

@@ -1,14 +1,15 @@
 //! What is kept of each run while a group is judged, and how much weight its evidence has beside the others'.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::evidence::Evidence;
 use super::facts::Facts;
+use super::margin::{InProgress, Purpose};
 use super::outcome::Doubt;
+use super::policy::Policy;
+use super::sketch::{Sketch, Work};
 use super::symptoms;
-use crate::model::{JobId, Resource, Run, ScriptFacts, Seconds};
-use crate::slurm::directives::Directives;
+use crate::model::{JobId, Resource, Seconds};
 
 /// Among many runs a short one counts, unless it took less than this share of the longest and so probably quit.
 const QUIT_EARLY: f64 = 0.1;
@@ -27,27 +28,9 @@ pub struct Witness {
     pub elapsed: Seconds,
     /// The run stands for the script that the request is for. One that does not is only a floor.
     pub stands: bool,
-    work: Work,
-    size: JobSize,
-    is_restart: bool,
-    is_short: bool,
-}
-
-/// What tells one piece of work from another, as hashes.
-#[derive(Clone, Copy)]
-struct Work {
-    /// This covers the job's name and comment, its arguments, what it exports and its place in an array.
-    input: u64,
-    /// This covers the script's body, where that is known.
-    body: Option<u64>,
-}
-
-/// The parts of an allocation that decide how long a run takes and how its memory is spread.
-#[derive(Clone, Copy, PartialEq)]
-struct JobSize {
-    nodes: u32,
-    cpus: Option<u32>,
-    gpus: Option<u32>,
+    /// What it lacked is a reason to ask for more. In one run's summary, that is true of no other run.
+    pub may_raise: bool,
+    pub sketch: Sketch,
 }
 
 /// How a run's evidence counts for one resource.
@@ -64,63 +47,41 @@ pub enum Weight {
 impl Witness {
     pub fn of(facts: &Facts<'_>) -> Self {
         let job = facts.job;
-        let mut witness = Self {
-            id: job.id,
-            evidence: Evidence::of(facts),
-            elapsed: job.elapsed,
-            stands: true,
-            work: Work::of(job),
-            size: JobSize { nodes: job.node_count(), cpus: job.allocation.cpus, gpus: job.allocation.gpus },
-            is_restart: job.restarts > Some(0),
-            is_short: job.elapsed < facts.policy.min_runtime,
-        };
-        if witness.evidence.doubt == Some(Doubt::DidNothing) {
+        let mut evidence = Evidence::of(facts);
+        if evidence.doubt == Some(Doubt::DidNothing) {
             // A program that got going may yet be made to find a GPU, but nothing shows that it could use several.
             let got_going = !symptoms::is_brief(facts)
                 || job.time_limit().is_some_and(|limit| job.elapsed >= limit * GOT_GOING);
             let kept = if got_going { Some(1) } else { facts.gpus_per_node() };
-            witness.evidence.gpus.must_keep = kept.map(|kept| (kept, Doubt::DidNothing));
+            evidence.gpus.must_keep = kept.map(|kept| (kept, Doubt::DidNothing));
         }
-        witness
+        let sketch = Sketch::of(facts, &evidence);
+        Self { id: job.id, evidence, elapsed: job.elapsed, stands: true, may_raise: true, sketch }
+    }
+
+    pub fn standing_for(self, runs: u32) -> Self {
+        Self { sketch: self.sketch.standing_for(runs), ..self }
     }
 }
 
-impl Work {
-    fn of(job: &Run) -> Self {
-        let submission = &job.submission;
-        let wrapped = submission.command_line.as_deref().filter(|line| line.contains("--wrap"));
-        let wrapped = wrapped.and_then(|line| line.get(Directives::of_command_line(line).wrap_start?..));
-        let arguments = submission.arguments.as_deref();
-        let words = submission.command_line.as_deref().unwrap_or_default();
-        let exported = words
-            .split_once(" --export")
-            .and_then(|(_, rest)| rest.trim_start_matches([' ', '=']).split(' ').next());
-        let task = job.id.array.map(|(_, index)| index);
-        let body = job.script.as_ref().and_then(ScriptFacts::known_body);
-        Self {
-            input: hash((
-                &submission.name,
-                &submission.comment,
-                arguments.unwrap_or_default(),
-                exported,
-                wrapped,
-                task,
-            )),
-            body: body.map(hash),
-        }
+impl AsRef<Sketch> for Witness {
+    fn as_ref(&self) -> &Sketch {
+        &self.sketch
     }
 }
 
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// Whether a run that completed was too short, beside the workload's `longest`, to have done its work.
+pub fn quit_early(elapsed: Seconds, longest: Seconds, policy: &Policy) -> bool {
+    elapsed < policy.min_runtime && elapsed < longest * QUIT_EARLY
 }
 
 /// What the runs of a group show about each other.
 pub struct Company<'a> {
     /// The request is for a job like this one.
-    reference: &'a Witness,
+    pub reference: Work,
+    pub policy: &'a Policy,
+    pub purpose: Purpose,
+    pub in_progress: InProgress,
     longest: Seconds,
     is_stopping_usual: bool,
     are_unused_gpus_usual: bool,
@@ -164,7 +125,7 @@ impl Standing {
 
 impl<'a> Company<'a> {
     /// `witnesses` are in the order that they started.
-    pub fn of(witnesses: &'a [Witness], reference: &'a Witness) -> Self {
+    pub fn of(witnesses: &'a [Witness], reference: Work, policy: &'a Policy) -> Self {
         let with_doubt =
             |doubt| witnesses.iter().filter(move |witness| witness.evidence.doubt == Some(doubt));
         let steady_stops = || {
@@ -176,20 +137,27 @@ impl<'a> Company<'a> {
             with_doubt(Doubt::DidNothing).map(|witness| witness.id.submitted()).collect();
         let failed: HashSet<u64> = with_doubt(Doubt::Stopped)
             .chain(with_doubt(Doubt::OutOfMemory))
-            .map(|witness| witness.work.input)
+            .map(|witness| witness.sketch.work.input)
             .collect();
-        let completed = witnesses
-            .iter()
-            .enumerate()
-            .filter(|(_, witness)| witness.evidence.doubt.is_none() && failed.contains(&witness.work.input));
+        let completed = witnesses.iter().enumerate().filter(|(_, witness)| {
+            witness.evidence.doubt.is_none() && failed.contains(&witness.sketch.work.input)
+        });
         Self {
             reference,
+            policy,
+            purpose: Purpose::Pasted,
+            in_progress: InProgress {
+                runs: with_doubt(Doubt::Running).count() as u32,
+                longest: with_doubt(Doubt::Running)
+                    .map(|witness| witness.elapsed)
+                    .fold(Seconds::ZERO, Seconds::max),
+            },
             longest: witnesses.iter().map(|witness| witness.elapsed).fold(Seconds::ZERO, Seconds::max),
             is_stopping_usual: steady_stops().count() >= USUAL_STOPS
                 || steady_stops().filter(|stop| stop.timed_out).count() >= USUAL_TIMEOUTS,
             are_unused_gpus_usual: idle_submissions.len() >= USUAL_SUBMISSIONS,
             completions: completed
-                .map(|(position, witness)| (witness.work.input, (position, witness)))
+                .map(|(position, witness)| (witness.sketch.work.input, (position, witness)))
                 .collect(),
             stopped: witnesses
                 .iter()
@@ -197,6 +165,18 @@ impl<'a> Company<'a> {
                 .map(|witness| witness.id)
                 .collect(),
         }
+    }
+
+    /// Makes it the company of a run that has yet to start.
+    pub fn foreseeing(self, purpose: Purpose, in_progress: InProgress) -> Self {
+        Self { purpose, in_progress, ..self }
+    }
+
+    /// Whether the run tells how large a run like the reference can be.
+    pub fn is_in_sample(&self, witness: &Witness) -> bool {
+        witness.evidence.doubt.is_none()
+            && witness.sketch.work.is_comparable_to(self.reference)
+            && self.of_completed(witness).weight == Weight::Whole
     }
 
     pub fn standing(&self, position: usize, witness: &Witness) -> Standing {
@@ -228,28 +208,28 @@ impl<'a> Company<'a> {
     }
 
     fn is_like_reference(&self, witness: &Witness) -> bool {
-        let bodies = witness.work.body.zip(self.reference.work.body);
-        witness.stands && witness.size == self.reference.size && bodies.is_none_or(|(its, ours)| its == ours)
+        let work = witness.sketch.work;
+        // The body of a run that has yet to start differs by its input alone, if a program writes it.
+        let is_alike = match self.purpose {
+            Purpose::Pasted => work.is_like(self.reference),
+            Purpose::Foreseen { .. } => work.is_comparable_to(self.reference),
+        };
+        witness.stands && is_alike
     }
 
     /// Returns a run that completed after this one, and is not known to have had other input.
     fn later_completion(&self, position: usize, witness: &Witness) -> Option<&'a Witness> {
-        let &(completed_at, completed) = self.completions.get(&witness.work.input)?;
+        let &(completed_at, completed) = self.completions.get(&witness.sketch.work.input)?;
         (completed_at > position).then_some(completed)
     }
 
-    /// Whether the run was killed or stopped, and the same input has since got through.
-    pub fn was_overcome(&self, position: usize, witness: &Witness) -> bool {
-        witness.evidence.doubt.is_some() && self.later_completion(position, witness).is_some()
-    }
-
     fn of_completed(&self, witness: &Witness) -> Standing {
-        if witness.is_short && witness.elapsed < self.longest * QUIT_EARLY {
+        if quit_early(witness.elapsed, self.longest, self.policy) {
             Standing::all(Weight::Floor(Doubt::TooShort))
         } else if self.stopped.contains(&witness.id) {
             // The earlier legs are in the group, and are floors for all but the time.
             Standing { time: Weight::Keeps(Doubt::Resumed), ..Standing::all(Weight::Whole) }
-        } else if witness.is_restart {
+        } else if witness.sketch.is_restart() {
             Standing::all(Weight::Keeps(Doubt::Resumed))
         } else {
             Standing::all(Weight::Whole)
@@ -260,7 +240,7 @@ impl<'a> Company<'a> {
         let Some(later) = self.later_completion(position, witness) else {
             return Standing::all(Weight::Keeps(Doubt::OutOfMemory));
         };
-        let is_same_work = later.work.body.is_some() && later.work.body == witness.work.body;
+        let is_same_work = later.sketch.work.is_same_as(witness.sketch.work);
         Standing { memory_is_settled: is_same_work, ..Standing::all(Weight::Floor(Doubt::OutOfMemory)) }
     }
 

@@ -20,6 +20,28 @@ pub struct Arguments {
     pub command: Option<Command>,
 }
 
+#[derive(Args, Clone, Copy)]
+pub struct Room {
+    /// Leave memory and time at least this much room: a factor such as 2, or a share on top such as 50%
+    #[arg(long, value_name = "FACTOR", value_parser = headroom)]
+    pub headroom: Option<f64>,
+}
+
+impl Arguments {
+    pub fn headroom(&self) -> Option<f64> {
+        match &self.command {
+            None => self.report.room.headroom,
+            Some(
+                Command::History(History { room, .. })
+                | Command::Fix(Fix { room, .. })
+                | Command::Replay(Replay { room, .. })
+                | Command::Run(RunOptions { room, .. }),
+            ) => room.headroom,
+            Some(_) => None,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct Report {
     #[arg(
@@ -42,6 +64,8 @@ pub struct Report {
     /// Write one self-contained page with charts instead; - is standard output
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     pub html: Option<PathBuf>,
+    #[command(flatten)]
+    pub room: Room,
 }
 
 #[derive(Subcommand)]
@@ -50,6 +74,8 @@ pub enum Command {
     History(History),
     /// Show how a script's #SBATCH lines should change, or change them
     Fix(Fix),
+    /// Show what the advice would have freed on past jobs, and how many it would have killed
+    Replay(Replay),
     /// Measure a command, with no plugin and no root, inside a job or outside Slurm
     Run(RunOptions),
     /// Show one of your running jobs live: every node's CPU, memory and GPUs
@@ -96,6 +122,8 @@ pub struct History {
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
     #[command(flatten)]
+    pub room: Room,
+    #[command(flatten)]
     pub common: Common,
 }
 
@@ -112,16 +140,43 @@ pub enum Format {
 #[derive(Args)]
 pub struct Fix {
     /// The batch script
-    pub script: PathBuf,
+    #[arg(required_unless_present = "undo")]
+    pub script: Option<PathBuf>,
     /// The runs to go by; without any, the script's runs of the last 30 days
     #[arg(value_name = "JOBID")]
     pub jobs: Vec<OsString>,
     /// Change the script, atomically, keeping every other byte
     #[arg(long)]
     pub write: bool,
+    /// Take back the last change that --write made to the script, or without one to any script
+    #[arg(long, conflicts_with_all = ["jobs", "sacct", "headroom"])]
+    pub undo: bool,
+    #[command(flatten)]
+    pub room: Room,
     /// Read saved sacct output instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// Read saved sacct output instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
+    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = period)]
+    pub since: Seconds,
+    /// Replay all the jobs that you may see, as root always does, and not only your own
+    #[arg(long, conflicts_with = "sacct")]
+    pub allusers: bool,
+    /// What to print; csv has a row for each run
+    #[arg(long, value_enum, default_value_t = TableFormat::Text)]
+    pub format: TableFormat,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
+    #[command(flatten)]
+    pub room: Room,
 }
 
 #[derive(Args)]
@@ -132,6 +187,8 @@ pub struct RunOptions {
     /// Sample GPUs this often (such as 2, 500ms or 1m), or not at all
     #[arg(long, value_name = "INTERVAL|off")]
     pub gpu_sample: Option<GpuSample>,
+    #[command(flatten)]
+    pub room: Room,
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
@@ -215,4 +272,13 @@ pub enum TableFormat {
 
 fn period(text: &str) -> Result<Seconds, String> {
     Seconds::parse_between(text, "1m", "36500d")
+}
+
+fn headroom(text: &str) -> Result<f64, String> {
+    let factor = match text.strip_suffix('%') {
+        Some(percent) => percent.parse().map(|percent: f64| 1.0 + percent / 100.0),
+        None => text.parse(),
+    };
+    let refusal = "it must be a factor from 1 to 100, such as 2, or a share on top, such as 50%";
+    factor.ok().filter(|factor| (1.0..=100.0).contains(factor)).ok_or_else(|| refusal.into())
 }

@@ -11,6 +11,7 @@ use super::progress::Terminal;
 use super::walk::{self, Span};
 use super::{cluster, live};
 use crate::history::catalog::Catalog;
+use crate::history::entry::Entry;
 use crate::history::sources;
 use crate::model::{Measured, Seconds};
 use crate::render::{self, Checkup};
@@ -27,7 +28,7 @@ fn measured<T>(outcome: Result<T>) -> Measured<T> {
 }
 
 pub fn run(options: &arguments::Checkup, settings: &Settings, out: &mut Output) -> Result<()> {
-    let catalog = sources::recent(WEEK, true, settings, &Terminal);
+    let catalog = sources::recent(WEEK, settings, &Terminal);
     let spans = catalog.as_ref().map(spans).unwrap_or_default();
     let paths = paths(options, settings);
     let time = options.walk_time;
@@ -67,7 +68,7 @@ fn paths(options: &arguments::Checkup, settings: &Settings) -> Vec<PathBuf> {
 fn spans(catalog: &Catalog) -> Vec<Span> {
     let mut entries = catalog.entries();
     entries.retain(|entry| entry.started_at().0 > 0.0);
-    let span = |runs: &[crate::history::catalog::Entry<'_>]| {
+    let span = |runs: &[Entry<'_>]| {
         let ends = runs
             .iter()
             .map(|run| if run.is_finished() { run.ended_at().0 } else { clock::now().0 + 86_400.0 });

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::arguments::{Format, History};
 use super::output::{Output, write_page};
 use super::progress::{Terminal, saved_runs};
-use crate::history::{sources, workload};
+use crate::history::{grouping, sources};
 use crate::render::{self, html, json};
 use crate::settings::Settings;
 
@@ -14,9 +14,9 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
         .common
         .sacct
         .as_deref()
-        .map_or_else(|| sources::recent(options.since, true, settings, &Terminal), saved_runs)?;
+        .map_or_else(|| sources::recent(options.since, settings, &Terminal), saved_runs)?;
     let entries = catalog.entries();
-    let groups = workload::groups(&catalog, &entries, &settings.policy);
+    let groups = grouping::groups(&catalog, &entries, &settings.policy);
 
     let format = if options.common.json { Format::Json } else { options.format };
     ensure!(

@@ -13,6 +13,7 @@ mod live;
 mod manual;
 mod output;
 mod progress;
+mod replay;
 mod report;
 mod run;
 mod walk;
@@ -44,7 +45,8 @@ pub fn main() -> ExitCode {
     }
     let arguments = Arguments::parse();
     // Wrong settings are the administrator's to see, in slurmd's log and from `doctor`.
-    let (settings, _) = Settings::load(&settings::plugin_arguments());
+    let (mut settings, _) = Settings::load(&settings::plugin_arguments());
+    settings.policy.asked_headroom = arguments.headroom();
     match dispatch(arguments, &settings) {
         Ok(status) => status,
         Err(error)
@@ -67,6 +69,7 @@ fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
         None => report::run(&arguments.report, settings, &mut out)?,
         Some(Command::History(options)) => history::run(&options, settings, &mut out)?,
         Some(Command::Fix(options)) => fix::run(&options, settings, &mut out)?,
+        Some(Command::Replay(options)) => replay::run(&options, settings, &mut out)?,
         Some(Command::Watch(options)) => watch::run(&options, settings, &mut out)?,
         Some(Command::Checkup(options)) => checkup::run(&options, settings, &mut out)?,
         Some(Command::Cluster(options)) => cluster::run(&options, settings, &mut out)?,

@@ -9,7 +9,8 @@ use super::live::{self, Feed};
 use super::output::{Output, warn, write_page};
 use super::progress::{Terminal, saved_runs};
 use crate::advice::{self, Assessment, Policy};
-use crate::history::catalog::{Catalog, Entry};
+use crate::history::catalog::Catalog;
+use crate::history::entry::Entry;
 use crate::history::selection::{Selector, ensure_known, select};
 use crate::history::{GroupKind, sources};
 use crate::import::gpu_log::{self, GpuLog};
@@ -99,7 +100,7 @@ fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy)
         }
     }
     let mut catalog = found.or_else(|error| {
-        if parts.is_empty() { Err(error) } else { Ok(Catalog::new(Vec::new(), Vec::new(), &Terminal)) }
+        if parts.is_empty() { Err(error) } else { Ok(Catalog::new(None, Vec::new(), &Terminal)) }
     })?;
     for part in parts {
         catalog.add_running(part.so_far.job);
@@ -144,17 +145,29 @@ impl Printer<'_> {
     }
 
     fn json(&self, units: &[&[Entry<'_>]], out: &mut Output) -> Result<()> {
-        let groups =
-            units.iter().filter_map(|unit| self.array(unit)).map(|group| json::group(&group)).collect();
-        let entries = units.iter().copied().flatten().filter(|entry| entry.tasks() == 1);
+        let arrays: Vec<_> = units.iter().map(|unit| self.array(unit).as_ref().map(json::group)).collect();
+        let entries = units
+            .iter()
+            .zip(&arrays)
+            .flat_map(|(unit, array)| unit.iter().map(|&entry| (entry, array.is_some())));
+        // The tasks of an array get their request as a group, so the history is not read for each.
+        let assess = |(entry, is_in_array)| {
+            if is_in_array {
+                self.catalog.assess(entry, self.policy)
+            } else {
+                self.catalog.assess_with_history(entry, self.policy)
+            }
+        };
         let jobs = entries
-            .map(|&entry| self.catalog.assess(entry, self.policy))
+            .filter(|(entry, _)| entry.tasks() == 1)
+            .map(assess)
             .map(|(job, advice)| json::job(&job, &advice));
+        let groups = arrays.iter().flatten().cloned().collect();
         Ok(out.json(jobs, groups)?)
     }
 
     fn assessment(&self, entry: Entry<'_>) -> Assessment {
-        let (job, advice) = self.catalog.assess(entry, self.policy);
+        let (job, advice) = self.catalog.assess_with_history(entry, self.policy);
         Assessment { job: job.into_owned(), advice }
     }
 

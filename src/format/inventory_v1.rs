@@ -17,6 +17,7 @@ frozen_struct!(SiteForm for SiteRules {
     "cluster" cluster: Option<String>,
     "poll_interval" poll_interval: Option<Seconds>,
     "limits_other_memory" limits_other_memory: bool,
+    "has_soft_limits" has_soft_limits: bool = false,
 });
 
 frozen_struct!(PartitionForm for Partition {

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::frozen::{self, Frozen, Lenient, frozen_enum, frozen_struct};
 use crate::model::{
-    Accounting, Allocation, Bytes, Exit, GpuRequest, GpuScope, JobId, JobNode, JobState, Measured,
-    MemoryRequest, NodeReport, Reason, Receipt, ReceiptFinding, Record, RecordKey, RecordPart, Request,
-    Resource, Run, ScriptFacts, Seconds, StepId, StepRecord, Submission, Tie, TieKind, UnixTime,
+    Accounting, Allocation, AutoMemory, Bytes, Exit, GpuRequest, GpuScope, JobId, JobNode, JobState,
+    Measured, MemoryRequest, NodeReport, Reason, Receipt, ReceiptFinding, Record, RecordKey, RecordPart,
+    Request, Resource, Run, ScriptFacts, Seconds, StepId, StepRecord, Submission, Tie, TieKind, UnixTime,
 };
 
 const FORMAT: u32 = 1;
@@ -97,6 +97,13 @@ frozen_struct!(RunForm for Run {
     "resized" resized: bool = false,
     "script" script: Option<ScriptFacts>,
     "shows_crash" shows_crash: bool = false,
+    "auto" auto: Option<AutoMemory>,
+});
+
+frozen_struct!(AutoMemoryForm for AutoMemory {
+    "asked" asked: Bytes,
+    "given" given: Bytes,
+    "is_per_cpu" is_per_cpu: bool = false,
 });
 
 frozen_struct!(SubmissionForm for Submission {

@@ -18,8 +18,8 @@ use crate::model::messages::{
     Reports, SamplerSetup, ScriptCall, StepEnd, StepStart, TasksEnd, WatchEnd, WatchStart,
 };
 use crate::model::{
-    Bytes, GpuMoment, GpuVendor, Identity, IoUsage, LiveNode, Moment, NodeReport, NodeUsage, Seconds, StepId,
-    UnixTime,
+    AutoMemory, Bytes, GpuMoment, GpuVendor, Identity, IoUsage, JobId, LiveNode, Moment, NodeReport,
+    NodeUsage, Seconds, StepId, UnixTime,
 };
 
 const VERSION: u32 = 1;
@@ -170,6 +170,8 @@ frozen_struct!(OriginForm for Origin {
     "in_array" in_array: bool = true,
     "one_task" one_task: bool = false,
     "has_terminal" has_terminal: bool = false,
+    "auto" auto: Option<AutoMemory>,
+    "id" id: Option<JobId>,
     "output" output: Option<OutputMark>,
 });
 

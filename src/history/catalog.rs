@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::Observer;
+use super::entry::{Entry, Supplement, stored_run};
 use super::script::OwnScripts;
-use crate::advice::{self, Advice, Member, Policy, Unstarted, advise_group, latest_of};
-use crate::history::{Group, GroupKind};
-use crate::model::{Inventory, JobId, JobState, Measured, Run, ScriptFacts, Seconds, Submission, UnixTime};
+use super::store::{Index, Row};
+use super::{Group, GroupKind, Observer, recall};
+use crate::advice::{self, Advice, Member, Members, Policy, Unstarted, advise_group};
+use crate::model::{Inventory, JobId, JobState, Measured, Run, Seconds};
 use crate::slurm::directives::Directives;
 use crate::slurm::options::OptionName;
 use crate::slurm::sacct::AccountedRun;
@@ -16,97 +17,26 @@ use crate::slurm::values::array_indices;
 /// A node's idea of when a run began is this close to the controller's, or else later, but within the run.
 const CLOCK_SKEW: Seconds = Seconds(5.0);
 
-/// An earlier run with the same id that ended longer ago than this was another job.
-const LONGEST_REQUEUE: Seconds = Seconds(60.0 * 86_400.0);
-
-#[derive(Clone, Copy)]
-pub enum Entry<'a> {
-    Stored(&'a Run),
-    Accounted(&'a AccountedRun),
-}
-
-impl<'a> Entry<'a> {
-    pub fn id(self) -> JobId {
-        match self {
-            Self::Stored(stored) => stored.id,
-            Self::Accounted(run) => run.id,
-        }
-    }
-
-    pub fn state(self) -> JobState {
-        match self {
-            Self::Stored(stored) => stored.state,
-            Self::Accounted(run) => run.state.unwrap_or(JobState::Ended),
-        }
-    }
-
-    pub fn started_at(self) -> UnixTime {
-        match self {
-            Self::Stored(stored) => stored.started_at,
-            Self::Accounted(run) => run.started_at.unwrap_or_default(),
-        }
-    }
-
-    pub fn ended_at(self) -> UnixTime {
-        match self {
-            Self::Stored(stored) => stored.ended_at(),
-            Self::Accounted(run) => run.ended_at.unwrap_or_default(),
-        }
-    }
-
-    pub fn has_started(self) -> bool {
-        !matches!(self, Self::Accounted(run) if !run.has_run())
-    }
-
-    /// Whether it ran, and has ended.
-    pub fn is_finished(self) -> bool {
-        self.has_started() && self.state().has_ended()
-    }
-
-    /// Whether this is an earlier run of the same job as `later`, which has the same id.
-    fn is_leg_before(self, later: Self) -> bool {
-        self.is_finished() && self.started_at() < later.started_at() && !self.is_of_another_job_than(later)
-    }
-
-    /// Whether this only shares its id with `later`, because Slurm reuses ids.
-    pub fn is_of_another_job_than(self, later: Self) -> bool {
-        let is_stale = self.is_finished()
-            && self.ended_at().0 > 0.0
-            && later.started_at().since(self.ended_at()) > LONGEST_REQUEUE;
-        let (ours, theirs) = (self.submission(), later.submission());
-        is_stale || ours.user.as_ref().zip(theirs.user.as_ref()).is_some_and(|(ours, theirs)| ours != theirs)
-    }
-
-    pub fn script(self) -> Option<&'a ScriptFacts> {
-        if let Self::Stored(run) = self { run.script.as_ref() } else { None }
-    }
-
-    /// One row can stand for all of an array's tasks that have not started.
-    pub fn tasks(self) -> u32 {
-        match self {
-            Self::Stored(_) => 1,
-            Self::Accounted(run) => run.waiting_tasks.max(1),
-        }
-    }
-
-    pub fn submission(self) -> Cow<'a, Submission> {
-        match self {
-            Self::Stored(stored) => Cow::Borrowed(&stored.submission),
-            Self::Accounted(run) => Cow::Owned(run.submission()),
-        }
-    }
+/// Some of a store's runs.
+pub struct Stored {
+    pub index: Index,
+    pub rows: Vec<Row>,
 }
 
 /// Where an entry is in its catalog.
 #[derive(Clone, Copy)]
 enum Place {
     Stored(usize),
+    Running(usize),
     Accounted(usize),
 }
 
 pub struct Catalog {
     observer: &'static dyn Observer,
-    stored: Vec<Run>,
+    stored: Option<Stored>,
+    /// There is a place for each stored run.
+    supplements: Vec<Option<Box<Supplement>>>,
+    running: Vec<Run>,
     accounted: Vec<AccountedRun>,
     /// The runs of each id that has several, as a job that was requeued does.
     legs: HashMap<JobId, Vec<Place>>,
@@ -115,46 +45,37 @@ pub struct Catalog {
     pub inventory: Inventory,
 }
 
+/// Whether accounting's `run` is the one that is stored as `row`.
+pub fn is_same_run(row: &Row, run: &AccountedRun) -> bool {
+    let Some(start) = run.started_at.filter(|_| run.id.raw == row.id().raw) else { return false };
+    let is_within =
+        run.ended_at.map_or(row.started_at().since(start) <= CLOCK_SKEW, |end| row.started_at() <= end);
+    start.since(row.started_at()) <= CLOCK_SKEW && is_within
+}
+
 impl Catalog {
     /// A stored run replaces accounting's row for it, and borrows what only accounting knows.
     pub fn new(
-        mut stored: Vec<Run>,
+        stored: Option<Stored>,
         mut accounted: Vec<AccountedRun>,
         observer: &'static dyn Observer,
     ) -> Self {
-        stored.sort_by(|a, b| a.key().cmp(&b.key()));
-        stored.dedup_by(|a, b| a.key() == b.key());
-        let mut by_raw_id = HashMap::<u32, Vec<&mut Run>>::new();
-        for run in &mut stored {
-            by_raw_id.entry(run.id.raw).or_default().push(run);
-        }
+        let rows = stored.as_ref().map_or(&[][..], |stored| &stored.rows);
+        let mut by_raw_id: Vec<(u32, usize)> = rows.iter().map(|row| row.id().raw).zip(0..).collect();
+        by_raw_id.sort_unstable();
+        let mut supplements: Vec<Option<Box<Supplement>>> = rows.iter().map(|_| None).collect();
         accounted.retain(|run| {
-            let is_same_run = |job: &Run| {
-                let began_after =
-                    run.started_at.is_some_and(|start| start.since(job.started_at) <= CLOCK_SKEW);
-                began_after
-                    && run.ended_at.map_or(
-                        run.started_at.is_some_and(|start| job.started_at.since(start) <= CLOCK_SKEW),
-                        |end| job.started_at <= end,
-                    )
-            };
-            let Some(job) =
-                by_raw_id.get_mut(&run.id.raw).and_then(|jobs| jobs.iter_mut().find(|job| is_same_run(job)))
-            else {
-                return true;
-            };
-            let known = run.submission();
-            job.submission.comment = known.comment.or(job.submission.comment.take());
-            job.submission.command_line = known.command_line.or(job.submission.command_line.take());
-            if !run.steps.is_empty() {
-                job.accounting = Some(Measured::Value(run.accounting()));
-            }
-            false
+            let first = by_raw_id.partition_point(|&(raw, _)| raw < run.id.raw);
+            let mut places = by_raw_id[first..].iter().take_while(|&&(raw, _)| raw == run.id.raw);
+            let stored = places.find(|&&(_, place)| is_same_run(&rows[place], run));
+            stored.inspect(|&&(_, place)| supplements[place] = Some(Box::new(Supplement::of(run)))).is_none()
         });
-        stored.iter_mut().for_each(Run::check_coverage);
+        accounted.shrink_to_fit();
         let mut catalog = Self {
             observer,
             stored,
+            supplements,
+            running: Vec::new(),
             accounted,
             legs: HashMap::new(),
             own_scripts: None,
@@ -171,34 +92,38 @@ impl Catalog {
         };
         let rows: Vec<AccountedRun> = self.accounted.extract_if(.., is_same_run).collect();
         job.accounting = rows.last().map(|run| Measured::Value(run.accounting()));
-        self.stored.push(job);
+        self.running.push(job);
         self.index_legs();
     }
 
     fn index_legs(&mut self) {
-        let stored = (0..self.stored.len()).map(Place::Stored);
-        let mut places: Vec<Place> = stored.chain((0..self.accounted.len()).map(Place::Accounted)).collect();
+        let mut places: Vec<Place> = self.places().collect();
         places.sort_by_key(|&place| (self.at(place).id(), self.at(place).started_at().0 as i64));
         let by_id = places.chunk_by(|&a, &b| self.at(a).id() == self.at(b).id());
         self.legs =
             by_id.filter(|legs| legs.len() > 1).map(|legs| (self.at(legs[0]).id(), legs.to_vec())).collect();
     }
 
+    fn places(&self) -> impl Iterator<Item = Place> + use<> {
+        let stored = (0..self.supplements.len()).map(Place::Stored);
+        stored
+            .chain((0..self.running.len()).map(Place::Running))
+            .chain((0..self.accounted.len()).map(Place::Accounted))
+    }
+
     fn at(&self, place: Place) -> Entry<'_> {
-        match place {
-            Place::Stored(index) => Entry::Stored(&self.stored[index]),
-            Place::Accounted(index) => Entry::Accounted(&self.accounted[index]),
+        match (place, &self.stored) {
+            (Place::Stored(at), Some(stored)) => {
+                Entry::Stored(&stored.rows[at], self.supplements[at].as_deref(), &stored.index)
+            }
+            (Place::Running(at), _) => Entry::Running(&self.running[at]),
+            (Place::Accounted(at) | Place::Stored(at), _) => Entry::Accounted(&self.accounted[at]),
         }
     }
 
     /// Returns the entries by the id that `sbatch` printed, and within that in the order that they started.
     pub fn entries(&self) -> Vec<Entry<'_>> {
-        let mut entries: Vec<_> = self
-            .stored
-            .iter()
-            .map(Entry::Stored)
-            .chain(self.accounted.iter().map(Entry::Accounted))
-            .collect();
+        let mut entries: Vec<_> = self.places().map(|place| self.at(place)).collect();
         entries.sort_by_key(|entry| {
             (
                 entry.id().submitted(),
@@ -213,7 +138,8 @@ impl Catalog {
 
     pub fn job<'a>(&self, entry: Entry<'a>) -> Cow<'a, Run> {
         let mut job = match entry {
-            Entry::Stored(stored) => Cow::Borrowed(stored),
+            Entry::Stored(row, supplement, index) => Cow::Owned(stored_run(row, supplement, index)),
+            Entry::Running(run) => Cow::Borrowed(run),
             Entry::Accounted(run) => {
                 let (job, problem) = run.job(&self.inventory);
                 if let Some(problem) = problem {
@@ -231,15 +157,36 @@ impl Catalog {
     /// Returns a run with its advice, which is worked out anew even if the run is stored.
     pub fn assess<'a>(&self, entry: Entry<'a>, policy: &Policy) -> (Cow<'a, Run>, Advice) {
         let job = self.job(entry);
-        if matches!(entry, Entry::Stored(_)) && !job.state.has_ended() {
-            let advice = advice::advise_so_far(&job, policy);
-            return (job, advice);
+        let advice = self.advise(entry, &job, Vec::new(), policy);
+        (job, advice)
+    }
+
+    /// Does the same in the light of the workload's other stored runs, as the run's summary did.
+    pub fn assess_with_history<'a>(&self, entry: Entry<'a>, policy: &Policy) -> (Cow<'a, Run>, Advice) {
+        let job = self.job(entry);
+        let is_own = matches!(entry, Entry::Stored(..))
+            || self.own_scripts.as_ref().is_some_and(|scripts| scripts.is_owner_of(&job));
+        let others = match &self.stored {
+            Some(stored) if is_own && entry.is_finished() => recall::others_like(&job, &stored.index, policy),
+            _ => Ok(Vec::new()),
+        };
+        let unread_history = others.as_ref().err().map(|error| error.to_string().into());
+        let advice = self.advise(entry, &job, others.unwrap_or_default(), policy);
+        (job, Advice { unread_history, ..advice })
+    }
+
+    fn advise(&self, entry: Entry<'_>, job: &Run, mut others: Vec<Member<Run>>, policy: &Policy) -> Advice {
+        if matches!(entry, Entry::Running(_)) && !job.state.has_ended() {
+            return advice::advise_so_far(job, policy);
         }
         let legs = self.legs.get(&job.id).into_iter().flatten().map(|&place| self.at(place));
-        let earlier: Vec<Run> =
-            legs.filter(|leg| leg.is_leg_before(entry)).map(|leg| self.job(leg).into_owned()).collect();
-        let advice = advice::advise_after(&earlier, &job, &self.inventory, policy);
-        (job, advice)
+        for leg in legs.filter(|leg| leg.is_leg_before(entry)).map(|leg| self.job(leg).into_owned()) {
+            if !others.iter().any(|other| other.run.key() == leg.key()) {
+                others.push(Member::of(leg));
+            }
+        }
+        others.sort_by_key(|other| other.run.key().start);
+        advice::advise_with(&others, job, &self.inventory, policy)
     }
 
     /// Returns the group of `entries`, all of which stand for the request.
@@ -247,22 +194,24 @@ impl Catalog {
         let edited_since = |run: &Run| {
             if kind == GroupKind::Script { self.own_scripts.as_ref()?.edited_since(run) } else { None }
         };
-        let group = self.group_with(kind, name, entries, policy, |_, mut run| {
+        let group = self.group_with(kind, name, entries, &HashSet::new(), policy, |_, mut run| {
             // The request will be pasted into the script as it is now.
             if let Some(saved) = edited_since(&run) {
                 saved.script.lend_ties_to(run.to_mut());
             }
-            Member { run, stands: true }
+            Member::of(run)
         });
         Group { was_edited: group.latest.as_ref().and_then(edited_since).is_some(), ..group }
     }
 
-    /// `member` may fill in more of each run before it is judged, and says whether the run stands.
+    /// `member` may fill in more of each run before it is judged, and says whether the run stands. `other_tasks`
+    /// are the indices of the array's tasks that ran, but were thinned out of `entries`.
     pub fn group_with<'a>(
         &self,
         kind: GroupKind,
         name: String,
         entries: &[Entry<'a>],
+        other_tasks: &HashSet<u32>,
         policy: &Policy,
         member: impl Fn(Entry<'a>, Cow<'a, Run>) -> Member<Cow<'a, Run>>,
     ) -> Group {
@@ -274,15 +223,20 @@ impl Catalog {
         let mut started: Vec<Entry<'a>> =
             entries.iter().copied().filter(|entry| entry.has_started()).collect();
         started.sort_by_key(|entry| entry.started_at().0 as i64);
-        let members = started.iter().map(|&entry| member(entry, self.job(entry)));
-        let latest = latest_of(&members).map(|(_, member)| member.run.into_owned());
-        let advice = advise_group(members, unstarted(entries, latest.as_ref()), &self.inventory, policy);
+        let at = |position: usize| {
+            let entry = started[position];
+            Member { runs: entry.runs(), ..member(entry, self.job(entry)) }
+        };
+        let members = Members { count: started.len(), at: &at };
+        let latest = members.latest().map(|(_, member)| member.run.into_owned());
+        let unstarted = unstarted(entries, other_tasks, latest.as_ref());
+        let advice = advise_group(&members, unstarted, &self.inventory, policy);
         Group { kind, name, folder: None, program: None, was_edited: false, states, latest, advice }
     }
 }
 
 /// An array that was cancelled before it was through counts only until the workload is submitted again.
-fn unstarted(entries: &[Entry<'_>], latest: Option<&Run>) -> Unstarted {
+fn unstarted(entries: &[Entry<'_>], other_tasks: &HashSet<u32>, latest: Option<&Run>) -> Unstarted {
     let latest_submission = entries.iter().map(|entry| entry.id().submitted()).max();
     let is_missing = |entry: &Entry<'_>| {
         let is_task =
@@ -291,13 +245,13 @@ fn unstarted(entries: &[Entry<'_>], latest: Option<&Run>) -> Unstarted {
             && !entry.has_started()
             && (!entry.state().has_ended() || Some(entry.id().submitted()) == latest_submission)
     };
-    let lacks_tasks =
-        entries.iter().any(is_missing) || latest.is_some_and(|latest| names_untried_tasks(latest, entries));
+    let lacks_tasks = entries.iter().any(is_missing)
+        || latest.is_some_and(|latest| names_untried_tasks(latest, entries, other_tasks));
     if lacks_tasks { Unstarted::SomeTasks } else { Unstarted::None }
 }
 
 /// Accounting may have no row for a task that was cancelled while it waited, and a pilot leaves tasks out.
-fn names_untried_tasks(latest: &Run, entries: &[Entry<'_>]) -> bool {
+fn names_untried_tasks(latest: &Run, entries: &[Entry<'_>], other_tasks: &HashSet<u32>) -> bool {
     if latest.id.array.is_none() {
         return false;
     }
@@ -307,11 +261,15 @@ fn names_untried_tasks(latest: &Run, entries: &[Entry<'_>]) -> bool {
     [typed.value(OptionName::Array), in_script]
         .into_iter()
         .flatten()
-        .any(|array| lacks_a_task_of(array, started()))
+        .any(|array| lacks_a_task_of(array, started(), other_tasks))
 }
 
-/// Whether `array`, the value of an `--array`, names a task that is not among `entries`.
-pub fn lacks_a_task_of<'a>(array: &str, entries: impl Iterator<Item = Entry<'a>>) -> bool {
+/// Whether `array`, the value of an `--array`, names a task that is neither among `entries` nor in `other_tasks`.
+pub fn lacks_a_task_of<'a>(
+    array: &str,
+    entries: impl Iterator<Item = Entry<'a>>,
+    other_tasks: &HashSet<u32>,
+) -> bool {
     let present: HashSet<u32> = entries.filter_map(|entry| Some(entry.id().array?.1)).collect();
-    array_indices(array).any(|index| !present.contains(&index))
+    array_indices(array).any(|index| !present.contains(&index) && !other_tasks.contains(&index))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::advice::GroupAdvice;
 use crate::model::{JobState, Run};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum GroupKind {
     Array,
     Script,

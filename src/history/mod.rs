@@ -2,12 +2,17 @@
 #![forbid(unsafe_code)]
 
 pub mod catalog;
+pub mod entry;
 pub mod fleet;
 mod group;
+pub mod grouping;
+pub mod recall;
+pub mod replay;
 pub mod script;
 pub mod selection;
 pub mod sources;
 pub mod store;
+pub mod upcoming;
 pub mod workload;
 
 pub use group::{Group, GroupKind};

@@ -141,8 +141,12 @@ impl OwnScripts {
         job.script.is_none() && self.is_own(job)
     }
 
+    pub fn is_owner_of(&self, job: &Run) -> bool {
+        job.submission.user.as_ref() == Some(&self.user)
+    }
+
     fn is_own(&self, job: &Run) -> bool {
-        job.submission.user.as_ref() == Some(&self.user) && job.submission.script.is_some()
+        self.is_owner_of(job) && job.submission.script.is_some()
     }
 
     /// Returns the script as it is now, if its body is not the one that `job` is known to have run.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::catalog::Entry;
+use super::entry::Entry;
 use crate::model::JobId;
 
 /// A job, an array, a task or a component, as a user names it.

@@ -1,22 +1,25 @@
 //! Fetches runs from the store, from accounting and from files.
 
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
-use std::path::Path;
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use super::Observer;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Stored, is_same_run};
+use super::entry::Entry;
 use super::script::OwnScripts;
 use super::selection::Selector;
-use crate::history::store::Store;
-use crate::model::{Inventory, NodeUsage, RecordKey, Run, Seconds, UnixTime};
+use super::store::{Index, Row, Store, thinned};
+use super::{Observer, recall};
+use crate::advice::Work;
+use crate::model::{Inventory, JobId, NodeUsage, Seconds, UnixTime};
 use crate::settings::{self, Settings};
 use crate::slurm::inventory;
-use crate::slurm::sacct::{self, Runs};
+use crate::slurm::sacct::{self, AccountedRun, Runs};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::{Account, host_name};
 
@@ -29,16 +32,32 @@ const INVENTORY_TIME: Duration = Duration::from_secs(5);
 const LONGEST_SEARCH_DAYS: f64 = 180.0;
 /// A record is stored within this time of its job's end, even if it waits for late nodes.
 const STORING_DELAY: Seconds = Seconds(300.0);
+/// Up to this many of a script's stored runs are all read.
+const MANY_RUNS: usize = 100;
+
+/// A command may open the store twice, and tells of its bad lines once.
+static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
 /// A saved file may be from another cluster, so neither the store nor this cluster's limits apply to it.
 pub fn saved(input: impl Read, path: &Path, observer: &'static dyn Observer) -> Result<Catalog> {
+    let runs = read_saved(input, path, Runs::default(), observer)?;
+    ensure!(!runs.is_empty(), "{}: there are no jobs in it", path.display());
+    Ok(Catalog::new(None, runs, observer))
+}
+
+/// Reads a saved file into `runs`, and returns what those keep.
+pub fn read_saved(
+    input: impl Read,
+    path: &Path,
+    runs: Runs,
+    observer: &dyn Observer,
+) -> Result<Vec<AccountedRun>> {
     let Runs { runs, warnings, .. } =
-        crate::import::sacct::read(input).with_context(|| path.display().to_string())?;
+        crate::import::sacct::read(input, runs).with_context(|| path.display().to_string())?;
     for warning in warnings {
         observer.warn(&format!("{}: {warning}", path.display()));
     }
-    ensure!(!runs.is_empty(), "{}: there are no jobs in it", path.display());
-    Ok(Catalog::new(Vec::new(), runs, observer))
+    Ok(runs)
 }
 
 /// With `is_for_groups`, all of accounting's columns are fetched even for a run that is stored whole.
@@ -49,19 +68,26 @@ pub fn named(
     observer: &'static dyn Observer,
 ) -> Result<Catalog> {
     let ids: Vec<String> = selectors.iter().map(|selector| selector.0.to_string()).collect();
-    let is_wanted = |key: &RecordKey| {
-        selectors.iter().any(|selector| [key.job, key.submitted].contains(&selector.0.submitted()))
+    let is_wanted = |row: &Row| {
+        let id = row.id();
+        selectors
+            .iter()
+            .map(|selector| selector.0.submitted())
+            .any(|raw| [id.raw, id.submitted()].contains(&raw))
     };
-    let (stored, inventory) = stored_here(is_wanted, UnixTime::default(), settings, observer);
-    if let ([selector], [run], false) = (selectors, stored.as_slice(), is_for_groups)
-        && run.id.array.is_none()
-        && run.nodes.iter().all(|node| node.usage().is_some_and(NodeUsage::is_whole))
+    let (stored, inventory) =
+        stored_here(|index, is_here| index.rows(|row| is_wanted(row) && is_here(row)), settings, observer);
+    if let ([selector], Some(Stored { index, rows }), false) = (selectors, &stored, is_for_groups)
+        && let [row] = rows.as_slice()
+        && row.id().array.is_none()
+        && index
+            .load(row)
+            .is_ok_and(|run| run.nodes.iter().all(|node| node.usage().is_some_and(NodeUsage::is_whole)))
     {
-        let rows = sacct::supplement(selector.0, Deadline::after(STORED_WAIT));
-        let catalog = combine(stored.clone(), rows, inventory.clone(), observer)?;
+        let supplement = sacct::supplement(selector.0, Deadline::after(STORED_WAIT));
         // Any other run with that id needs all of its columns.
-        if catalog.entries().len() == 1 {
-            return Ok(catalog);
+        if !supplement.as_ref().is_ok_and(|found| found.runs.iter().any(|run| !is_same_run(row, run))) {
+            return combine(stored, supplement, inventory, observer);
         }
     }
     let rows = sacct::query(&["--jobs".into(), ids.join(",")], JOB_WAIT, observer.asking_accounting());
@@ -70,19 +96,35 @@ pub fn named(
 
 /// Returns the id that `sbatch` printed for the caller's job that ended last.
 pub fn latest(settings: &Settings, observer: &'static dyn Observer) -> Result<u32> {
-    let last_stored = own_store(settings).and_then(|store| store.last_written());
-    let mut failure = None;
-    for period in search_periods(last_stored.map(|time| clock::now().since(time))) {
-        match recent(period, false, settings, observer) {
-            Ok(catalog) => {
-                let finished = catalog.entries().into_iter().filter(|entry| entry.is_finished());
-                if let Some(entry) = finished.max_by_key(|entry| (entry.ended_at().0 as i64, entry.id().raw))
-                {
-                    return Ok(entry.id().submitted());
-                }
+    let order = |ended_at: UnixTime, id: JobId| (ended_at.0 as i64, id.raw, id.submitted());
+    let find_last = |index: &Index, is_here: &dyn Fn(&Row) -> bool| {
+        let mut last: Option<Row> = None;
+        index.each(|row| {
+            if is_here(row)
+                && last.is_none_or(|last| order(row.ended_at(), row.id()) > order(last.ended_at(), last.id()))
+            {
+                last = Some(*row);
             }
-            Err(error) => failure = Some(error),
+        })?;
+        Ok(last.into_iter().collect())
+    };
+    let (stored, _) = stored_here(find_last, settings, observer);
+    let last_stored = stored.and_then(|stored| stored.rows.first().copied());
+    let store_age = last_stored.map(|row| clock::now().since(row.ended_at()));
+
+    let mut failure = None;
+    for period in search_periods(store_age) {
+        let accounted = sacct::query(&own_jobs(period, false), SEARCH_WAIT, observer.asking_accounting());
+        let runs = accounted.as_ref().map_or(&[][..], |found| &found.runs);
+        let finished = runs.iter().map(Entry::Accounted).filter(|entry| entry.is_finished());
+        let in_store =
+            last_stored.filter(|_| store_age <= Some(period)).map(|row| order(row.ended_at(), row.id()));
+        if let Some((.., submitted)) =
+            finished.map(|entry| order(entry.ended_at(), entry.id())).chain(in_store).max()
+        {
+            return Ok(submitted);
         }
+        failure = accounted.err().map(|error| unaccounted(&error));
     }
     Err(failure
         .unwrap_or_else(|| anyhow!("you have no finished job from the last {LONGEST_SEARCH_DAYS} days")))
@@ -101,38 +143,132 @@ fn search_periods(store_age: Option<Seconds>) -> Vec<Seconds> {
     periods
 }
 
-/// The caller's own jobs. Without `steps` there are only ids and times, which is far quicker.
-pub fn recent(
-    since: Seconds,
-    steps: bool,
-    settings: &Settings,
-    observer: &'static dyn Observer,
-) -> Result<Catalog> {
-    let user = format!("--user={}", rustix::process::getuid().as_raw());
-    of_period(user, since, steps, settings, observer)
+/// Returns sacct's options for the jobs of `users` since then.
+fn of_period(users: String, since: Seconds) -> Vec<String> {
+    vec![users, format!("--starttime=now-{:.0}minutes", (since.0 / 60.0).ceil())]
+}
+
+/// Without `steps` there are only ids and times, which is far quicker.
+fn own_jobs(since: Seconds, steps: bool) -> Vec<String> {
+    let mut selection = of_period(format!("--user={}", rustix::process::getuid().as_raw()), since);
+    selection.extend((!steps).then(|| "--allocations".into()));
+    selection
+}
+
+/// The caller's own jobs.
+pub fn recent(since: Seconds, settings: &Settings, observer: &'static dyn Observer) -> Result<Catalog> {
+    with_stored(&own_jobs(since, true), since, settings, observer)
 }
 
 /// All that slurmdbd lets the caller see.
 pub fn everyones(since: Seconds, settings: &Settings, observer: &'static dyn Observer) -> Result<Catalog> {
-    of_period("--allusers".into(), since, true, settings, observer)
+    with_stored(&of_period("--allusers".into(), since), since, settings, observer)
 }
 
-fn of_period(
-    users: String,
+/// Puts what accounting has of the caller's jobs, or with `of_all` of everyone's, into `runs`, which pass them on.
+pub fn pass_on_accounted(since: Seconds, of_all: bool, runs: Runs, observer: &dyn Observer) -> Result<()> {
+    let selection = if of_all { of_period("--allusers".into(), since) } else { own_jobs(since, true) };
+    let outcome = sacct::query_into(runs, &selection, SEARCH_WAIT, observer.asking_accounting());
+    let runs = outcome.map_err(|error| anyhow!("accounting cannot be read: {}", sacct::reason(&error)))?;
+    runs.warnings.iter().for_each(|warning| observer.warn(&format!("sacct: {warning}")));
+    Ok(())
+}
+
+fn with_stored(
+    selection: &[String],
     since: Seconds,
-    steps: bool,
     settings: &Settings,
     observer: &'static dyn Observer,
 ) -> Result<Catalog> {
-    let mut selection = vec![users, format!("--starttime=now-{:.0}minutes", (since.0 / 60.0).ceil())];
-    selection.extend((!steps).then(|| "--allocations".into()));
     let from = UnixTime(clock::now().0 - since.0);
-    let (stored, inventory) = stored_here(|key| key.ended_at >= from, from, settings, observer);
-    combine(stored, sacct::query(&selection, SEARCH_WAIT, observer.asking_accounting()), inventory, observer)
+    let (stored, inventory) = stored_here(
+        |index, is_here| index.rows(|row| row.ended_at() >= from && is_here(row)),
+        settings,
+        observer,
+    );
+    combine(stored, sacct::query(selection, SEARCH_WAIT, observer.asking_accounting()), inventory, observer)
+}
+
+/// The caller's recent runs of one script. Of the stored ones, only those that decide its request are in the catalog.
+pub struct ScriptRuns {
+    pub catalog: Catalog,
+    /// The others that were tasks of an array, each with its index.
+    pub other_tasks: Vec<(u32, Work)>,
+}
+
+/// `is_script` says whether a path that was submitted leads to the script at `path`. Accounting's runs are not sifted.
+pub fn of_script(
+    path: &Path,
+    is_script: impl Fn(&str) -> bool,
+    settings: &Settings,
+    observer: &'static dyn Observer,
+) -> Result<ScriptRuns> {
+    let from = UnixTime(clock::now().0 - recall::PERIOD.0);
+    let of_script = |index: &Index, is_here: &dyn Fn(&Row) -> bool| {
+        let is_recent = |row: &Row| row.ended_at() >= from && is_here(row);
+        let paths = paths_to(path, &is_script, index, is_recent)?;
+        index.rows(|row| is_recent(row) && paths.contains(&row.script_path))
+    };
+    let (mut stored, inventory) = stored_here(of_script, settings, observer);
+    let mut accounted =
+        sacct::query(&own_jobs(recall::PERIOD, true), SEARCH_WAIT, observer.asking_accounting());
+    let mut other_tasks = Vec::new();
+    if let Some(Stored { rows, .. }) = stored.as_mut().filter(|stored| stored.rows.len() > MANY_RUNS) {
+        // Each component of a heterogeneous job has a request of its own.
+        let is_plain = rows.iter().all(|row| row.id().het.is_none());
+        let kept = if is_plain { thinned(rows, &settings.policy) } else { rows.clone() };
+        let mut others = std::mem::replace(rows, kept);
+        let kept: HashSet<(u32, i64)> =
+            rows.iter().map(|row| (row.id().raw, row.started_at().0 as i64)).collect();
+        other_tasks.extend(others.iter().filter_map(|row| Some((row.id().array?.1, row.sketch.work))));
+        if let Some(Runs { runs, .. }) = accounted.as_mut().ok().filter(|found| !found.runs.is_empty()) {
+            others.retain(|row| !kept.contains(&(row.id().raw, row.started_at().0 as i64)));
+            others.sort_unstable_by_key(|row| row.id().raw);
+            runs.retain(|run| {
+                let first = others.partition_point(|row| row.id().raw < run.id.raw);
+                !others[first..]
+                    .iter()
+                    .take_while(|row| row.id().raw == run.id.raw)
+                    .any(|row| is_same_run(row, run))
+            });
+        }
+    }
+    Ok(ScriptRuns { catalog: combine(stored, accounted, inventory, observer)?, other_tasks })
+}
+
+/// Returns the hashes of the paths by which the script at `path` was submitted. A link can give it any name, so one run
+/// of each path is read: first those with its own name, and then the others for as long as that is quick.
+fn paths_to(
+    path: &Path,
+    is_script: impl Fn(&str) -> bool,
+    index: &Index,
+    is_recent: impl Fn(&Row) -> bool,
+) -> io::Result<Vec<u32>> {
+    const MAX_PATHS_READ: usize = 100;
+    let (own_path, own_name) = Row::script_hashes(path.to_str());
+    let mut by_name_or_not = [HashMap::<u32, Row>::new(), HashMap::new()];
+    let mut last_path = own_path;
+    index.each(|row| {
+        let paths = &mut by_name_or_not[usize::from(row.script_name != own_name)];
+        let is_new = ![0, own_path, last_path].contains(&row.script_path);
+        if is_new && paths.len() < MAX_PATHS_READ && is_recent(row) {
+            paths.insert(row.script_path, *row);
+            last_path = row.script_path;
+        }
+    })?;
+    let leads_there = |row: &&Row| {
+        index.load(row).is_ok_and(|run| run.submission.script_path().is_some_and(|ran| is_script(&ran)))
+    };
+    let others = by_name_or_not.iter().flat_map(HashMap::values).filter(leads_there);
+    Ok(others.map(|row| row.script_path).chain([own_path]).collect())
+}
+
+fn unaccounted(error: &io::Error) -> anyhow::Error {
+    anyhow!("there is no stored record, and accounting cannot be read: {}", sacct::reason(error))
 }
 
 fn combine(
-    stored: Vec<Run>,
+    stored: Option<Stored>,
     rows: io::Result<Runs>,
     inventory: Inventory,
     observer: &'static dyn Observer,
@@ -144,8 +280,8 @@ fn combine(
             }
             runs
         }
-        Err(error) if stored.is_empty() => {
-            bail!("there is no stored record, and accounting cannot be read: {}", sacct::reason(&error))
+        Err(error) if stored.as_ref().is_none_or(|stored| stored.rows.is_empty()) => {
+            return Err(unaccounted(&error));
         }
         Err(error) => {
             observer.warn(&format!(
@@ -161,11 +297,30 @@ fn combine(
     Ok(catalog)
 }
 
-fn own_store(settings: &Settings) -> Option<Store> {
+pub fn own_store(settings: &Settings) -> Option<Store> {
     Store::of(&Account::current()?, &settings.store)
 }
 
-fn cached_inventory() -> Inventory {
+pub fn own_inventory() -> Inventory {
+    cached_inventory(Deadline::after(INVENTORY_TIME))
+}
+
+/// Returns the cluster's inventory, from the caller's own copy while that is fresh.
+pub fn cached_inventory(deadline: Deadline) -> Inventory {
+    let account = Account::current();
+    inventory::cached(
+        inventory_file().as_deref(),
+        account.as_ref().map(|account| account.name.as_str()),
+        deadline,
+    )
+}
+
+/// Returns the caller's copy of the inventory however old it is, and asks nobody.
+pub fn kept_inventory() -> Option<Inventory> {
+    inventory::kept(&inventory_file()?)
+}
+
+fn inventory_file() -> Option<PathBuf> {
     let account = Account::current();
     let cache = account.as_ref().map(|account| {
         std::env::var_os("XDG_CACHE_HOME").map_or_else(|| account.home.join(".cache"), Into::into)
@@ -178,36 +333,31 @@ fn cached_inventory() -> Inventory {
     let directory = cache
         .map(|cache| cache.join("rightsize"))
         .filter(|directory| std::fs::create_dir_all(directory).is_ok());
-    inventory::cached(
-        directory.map(|directory| directory.join(name)).as_deref(),
-        account.as_ref().map(|account| account.name.as_str()),
-        Deadline::after(INVENTORY_TIME),
-    )
+    directory.map(|directory| directory.join(name))
 }
 
-/// Returns this cluster's stored runs, none of which ended before `from`, and its inventory. On a host that cannot
-/// tell which cluster it is on, the runs are those of every cluster that shares the store.
+/// Returns the stored runs that `find` picks, and the inventory. `find` is also given a test for this cluster's runs,
+/// which on a host that cannot tell its cluster passes those of every cluster that shares the store.
 fn stored_here(
-    is_wanted: impl Fn(&RecordKey) -> bool,
-    from: UnixTime,
+    find: impl Fn(&Index, &dyn Fn(&Row) -> bool) -> io::Result<Vec<Row>>,
     settings: &Settings,
     observer: &'static dyn Observer,
-) -> (Vec<Run>, Inventory) {
-    let inventory = thread::spawn(cached_inventory);
-    let mut runs = Vec::new();
-    if let Some(store) = own_store(settings) {
-        store.scan(
-            from,
-            is_wanted,
-            |record| runs.extend(record.parts.into_iter().map(|part| part.run)),
-            |warning| observer.warn(&warning),
-        );
-    }
-    let inventory = inventory.join().unwrap_or_default();
-    if let Some(here) = inventory.site.cluster.clone().or_else(settings::cluster_name) {
-        runs.retain(|run| run.submission.cluster.as_ref().is_none_or(|its| its.eq_ignore_ascii_case(&here)));
-    }
-    (runs, inventory)
+) -> (Option<Stored>, Inventory) {
+    let inventory = own_inventory();
+    let is_here =
+        Row::is_of_cluster(inventory.site.cluster.clone().or_else(settings::cluster_name).as_deref());
+    let read = |store: Store| {
+        let found = store.with_index(u64::MAX, |index| find(index, &is_here));
+        found.inspect_err(|error| observer.warn(&format!("{}: {error}", store.directory().display()))).ok()
+    };
+    let stored = own_store(settings).and_then(read).map(|(index, rows)| {
+        if !HAS_WARNED.swap(true, Ordering::Relaxed) {
+            index.warnings().iter().for_each(|warning| observer.warn(warning));
+        }
+        index.save_if_due();
+        Stored { index, rows }
+    });
+    (stored, inventory)
 }
 
 #[cfg(test)]

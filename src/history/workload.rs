@@ -1,18 +1,13 @@
 //! Which runs belong to one workload, which is what a person would call the same job.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::catalog::{Catalog, Entry};
-use super::{Group, GroupKind};
-use crate::advice::{Policy, script};
-use crate::model::{ScriptFacts, Submission};
+use super::GroupKind;
+use crate::advice::{hash, script};
+use crate::model::{Run, ScriptFacts, Submission, is_generated};
 use crate::slurm::directives::Directives;
 
-/// A name with this many hexadecimal digits in a row was made up by a program.
-const RANDOM_DIGITS: usize = 12;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Workload {
     pub kind: GroupKind,
     /// The script's path, the rule or the process, or the job's name.
@@ -55,57 +50,22 @@ impl Workload {
         Self { program, ..workload(GroupKind::Name, name, work_dir) }
     }
 
+    /// Returns a number that one user's runs have in common if they are of one workload, and the same component of it.
+    pub fn key(run: &Run) -> u64 {
+        let workload = Self::of(&run.submission, run.script.as_ref());
+        let cluster = workload.cluster.as_deref().map(str::to_ascii_lowercase);
+        hash((Self { user: None, cluster, ..workload }, run.id.het.map(|(_, offset)| offset)))
+    }
+
+    pub fn with_program(self, program: Option<String>) -> Self {
+        Self { program, ..self }
+    }
+
     /// Every job from `--wrap` has the same name, so its program is added.
     pub fn shown_name(&self) -> String {
         match &self.program {
             Some(program) if self.name == "wrap" => format!("wrap: {program}"),
             _ => self.name.clone(),
-        }
-    }
-}
-
-/// Sorts `entries` into workloads, each with one request. The one that ran last comes last.
-pub fn groups(catalog: &Catalog, entries: &[Entry<'_>], policy: &Policy) -> Vec<Group> {
-    let mut members = BTreeMap::<_, Vec<Entry<'_>>>::new();
-    for &entry in entries {
-        let component = entry.id().het.map(|(_, offset)| offset);
-        members
-            .entry((Workload::of(&entry.submission(), entry.script()), component))
-            .or_default()
-            .push(entry);
-    }
-    join_unknown_programs(&mut members);
-    let group = |((workload, component), entries): ((Workload, Option<u32>), Vec<Entry<'_>>)| {
-        let mut name = workload.shown_name();
-        name.extend(component.map(|offset| format!("+{offset}")));
-        Group {
-            folder: workload.folder,
-            program: workload.program,
-            ..catalog.group(workload.kind, name, &entries, policy)
-        }
-    };
-    let mut groups: Vec<Group> = members.into_iter().map(group).collect();
-    groups.sort_by_key(|group| group.latest.as_ref().map(|job| job.started_at.0 as i64));
-    groups
-}
-
-/// Only a stored run knows the program of a generated script. A run that has not ended, or is known from
-/// accounting alone, belongs with the runs of its name if those all ran one program.
-fn join_unknown_programs(members: &mut BTreeMap<(Workload, Option<u32>), Vec<Entry<'_>>>) {
-    let mut programs = BTreeMap::<_, Vec<String>>::new();
-    for (workload, component) in members.keys() {
-        let unknown = (Workload { program: None, ..workload.clone() }, *component);
-        programs.entry(unknown).or_default().extend(workload.program.clone());
-    }
-    for (unknown, programs) in programs {
-        if let [program] = programs.as_slice()
-            && let Some(entries) = members.remove(&unknown)
-        {
-            let (workload, component) = unknown;
-            members
-                .entry((Workload { program: Some(program.clone()), ..workload }, component))
-                .or_default()
-                .extend(entries);
         }
     }
 }
@@ -136,24 +96,6 @@ fn nextflow_folder(work_dir: &str) -> &str {
         .parent()
         .filter(|parent| parent.file_name().and_then(|name| name.to_str()).is_some_and(is_hash_prefix));
     prefix_folder.and_then(|folder| folder.parent()?.to_str()).unwrap_or(work_dir)
-}
-
-/// Whether a program chose the script's name, as `mktemp`, Python's `tempfile` and submitit do.
-fn is_generated(path: &str) -> bool {
-    let file_name = path.rsplit('/').next().unwrap_or_default();
-    let is_random = |part: &str, length| {
-        part.len() == length && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    };
-    let stem = file_name.strip_suffix(".sh").unwrap_or(file_name);
-    let is_temporary = stem.strip_prefix("tmp").is_some_and(|rest| {
-        is_random(rest, 8) || rest.strip_prefix('.').is_some_and(|rest| is_random(rest, 10))
-    });
-    let is_hash = |digits: &str| {
-        digits.len() >= RANDOM_DIGITS && digits.contains(|digit: char| digit.is_ascii_alphabetic())
-    };
-    is_temporary
-        || path.starts_with("/dev/")
-        || file_name.split(|character: char| !character.is_ascii_hexdigit()).any(is_hash)
 }
 
 fn wrapped_program(submission: &Submission) -> Option<String> {

@@ -23,6 +23,8 @@ pub struct SiteRules {
     pub poll_interval: Option<Seconds>,
     /// `VSizeFactor` or `OverMemoryKill` holds jobs to a memory figure other than the one that we measure.
     pub limits_other_memory: bool,
+    /// The scheduler plans with `--time-min`, and still lets a job run until its `--time`.
+    pub has_soft_limits: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

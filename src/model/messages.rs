@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::counters::{Reading, StepCgroups};
-use super::{Bytes, GpuVendor, Identity, NodeReport, NodeUsage, Seconds, StepId, UnixTime};
+use super::{
+    AutoMemory, Bytes, GpuVendor, Identity, JobId, NodeReport, NodeUsage, Seconds, StepId, UnixTime,
+};
 
 /// The sampler's command line.
 #[derive(Clone, Debug)]
@@ -148,6 +150,9 @@ pub struct Origin {
     pub one_task: bool,
     /// Whether the step came from `salloc`, or has a terminal.
     pub has_terminal: bool,
+    /// These two are set for a job with `--rightsize-auto`: its memory, and its id with its place in an array.
+    pub auto: Option<AutoMemory>,
+    pub id: Option<JobId>,
     /// For reopening the output if the sampler, which holds it, is lost.
     pub output: Option<OutputMark>,
 }

@@ -59,6 +59,27 @@ pub enum MemoryRequest {
     WholeNode,
 }
 
+/// The memory of a job with `--rightsize-auto`, in the unit of its own option.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AutoMemory {
+    pub asked: Bytes,
+    /// What this run had.
+    pub given: Bytes,
+    /// The two are for each CPU, and not for the node.
+    pub is_per_cpu: bool,
+}
+
+impl AutoMemory {
+    pub fn is_cut(self) -> bool {
+        self.given < self.asked
+    }
+
+    /// Returns the request for `amount` in the job's own option.
+    pub fn request(self, amount: Bytes) -> MemoryRequest {
+        if self.is_per_cpu { MemoryRequest::PerCpu(amount) } else { MemoryRequest::PerNode(amount) }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuRequest {
     pub scope: GpuScope,

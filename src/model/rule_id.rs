@@ -4,6 +4,7 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RuleId {
+    CutDidHarm,
     ExcessCpus,
     ExcessMemory,
     ExcessTime,
@@ -34,6 +35,7 @@ pub enum RuleId {
 impl RuleId {
     pub const fn name(self) -> &'static str {
         match self {
+            Self::CutDidHarm => "cut-did-harm",
             Self::ExcessCpus => "excess-cpus",
             Self::ExcessMemory => "excess-memory",
             Self::ExcessTime => "excess-time",

@@ -1,8 +1,8 @@
 //! One run of one job, or of one component of a heterogeneous job.
 
 use super::{
-    Accounting, Bytes, Exit, GpuUsage, JobId, JobState, Measured, NodeUsage, Reason, Request, ScriptFacts,
-    Seconds, UnixTime,
+    Accounting, AutoMemory, Bytes, Exit, GpuUsage, JobId, JobState, Measured, NodeUsage, Reason, Request,
+    ScriptFacts, Seconds, UnixTime, is_generated,
 };
 
 /// A GPU counts as watched throughout if this share of the run, less the probe's start, was observed.
@@ -39,6 +39,8 @@ pub struct Run {
     pub shows_crash: bool,
     /// What the job's script said, if it could be read. It is kept only in the user's own store.
     pub script: Option<ScriptFacts>,
+    /// It is set for a job that was submitted with `--rightsize-auto`.
+    pub auto: Option<AutoMemory>,
 }
 
 /// What tells one run from every other. Slurm reuses ids, and a requeued job has several runs.
@@ -85,6 +87,13 @@ impl Submission {
         let is_placed_so =
             self.work_dir.as_deref().is_some_and(|folder| folder.contains("/dashboard/batch_connect/"));
         self.has_terminal || is_named_so || is_placed_so
+    }
+
+    /// Whether a person keeps the job's script, and no program writes it anew for each job.
+    pub fn has_own_script(&self) -> bool {
+        let is_a_workflows = |name: &str| name.starts_with("nf-") || name.starts_with("snakejob.");
+        self.script.as_deref().is_some_and(|path| !is_generated(path))
+            && !self.name.as_deref().is_some_and(is_a_workflows)
     }
 
     /// The script's path, made absolute and without `.` where the working directory is known.
@@ -147,7 +156,12 @@ impl Run {
             resized: false,
             shows_crash: false,
             script: None,
+            auto: None,
         }
+    }
+
+    pub fn was_cut_automatically(&self) -> bool {
+        self.auto.is_some_and(AutoMemory::is_cut)
     }
 
     pub fn key(&self) -> RunKey<'_> {

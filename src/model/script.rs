@@ -4,6 +4,9 @@ use sha2::{Digest, Sha256};
 
 use super::Resource;
 
+/// A name with this many hexadecimal digits in a row was made up by a program.
+const RANDOM_DIGITS: usize = 12;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScriptFacts {
     /// The SHA-256 of the script without its `#SBATCH` lines, in hexadecimal. It is empty if the body
@@ -75,4 +78,22 @@ pub enum TieKind {
 pub fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
     let digest = parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
     digest.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
+}
+
+/// Whether a program chose the script's name, as `mktemp`, Python's `tempfile` and submitit do.
+pub fn is_generated(path: &str) -> bool {
+    let file_name = path.rsplit('/').next().unwrap_or_default();
+    let is_random = |part: &str, length| {
+        part.len() == length && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let stem = file_name.strip_suffix(".sh").unwrap_or(file_name);
+    let is_temporary = stem.strip_prefix("tmp").is_some_and(|rest| {
+        is_random(rest, 8) || rest.strip_prefix('.').is_some_and(|rest| is_random(rest, 10))
+    });
+    let is_hash = |digits: &str| {
+        digits.len() >= RANDOM_DIGITS && digits.contains(|digit: char| digit.is_ascii_alphabetic())
+    };
+    is_temporary
+        || path.starts_with("/dev/")
+        || file_name.split(|character: char| !character.is_ascii_hexdigit()).any(is_hash)
 }

@@ -39,6 +39,10 @@ impl JobState {
         (Self::Ended, "ENDED"),
     ];
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::NAMES.iter().map(|&(state, _)| state)
+    }
+
     /// Reads Slurm's name for a state, also as `CANCELLED by 4242` or cut short as `OUT_OF_ME+`.
     pub fn parse(text: &str) -> Option<Self> {
         let others = [

@@ -11,6 +11,7 @@ pub mod output;
 #[cfg(feature = "plugin")]
 mod plugin;
 mod reports;
+mod rescue;
 pub mod sampler;
 mod site_settings;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Says what was not measured, and why.
 
+use super::submission::auto_note;
 use crate::model::{Certainty, GpuSharing, JobNode, MemoryUsage, NodeReport, Run, Seconds, Source};
 use crate::words::{count, list};
 
@@ -7,7 +8,7 @@ pub const POLLED_MEMORY: &str =
     "Slurm's memory figure is polled: it can miss a brief peak, and can include file cache.";
 
 pub fn gaps(job: &Run) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(auto_note(job));
     gpus(job, &mut notes);
     if job.is_only_a_gpu_log() {
         return notes;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::gaps::gaps;
 use super::programs::OTHER;
-use super::verdict::{key, reason};
+use super::verdict::{key, reason, unread_history};
 use crate::advice::{Advice, Freed, JobPart, typed};
 use crate::history::Group;
 use crate::model::{
@@ -101,14 +101,20 @@ pub fn job(job: &Run, advice: &Advice) -> Value {
         "steps": job.accounting().into_iter().flat_map(|rows| &rows.steps).map(step).collect::<Value>(),
         "programs": job.has_programs().then(|| programs(job)),
         "session": job.is_session(),
-        "notes": if job.has_run() { gaps(job) } else { Vec::new() },
+        "notes": if job.has_run() { gaps(job).into_iter().chain(unread_history(advice)).collect() } else { Vec::new() },
         "findings": findings(advice),
         "portal_url": advice.portal_url,
         "next_request": request.options(),
         "held_back": held_back(request),
         "stage_split": request.stage_split.iter().flat_map(|split| &split.parts).map(job_part).collect::<Value>(),
         "based_on_runs": advice.based_on_runs,
+        "risk": risk(request),
+        "auto": job.auto.map(|auto| json!({"asked_bytes": auto.asked.0, "given_bytes": auto.given.0, "per_cpu": auto.is_per_cpu})),
     })
+}
+
+fn risk(advice: &Advice) -> Value {
+    json!({"memory": advice.risk.memory.map(rounded), "time": advice.risk.time.map(rounded)})
 }
 
 /// The last row has what the others leave of the job's CPU time.
@@ -216,6 +222,7 @@ pub fn group(group: &Group) -> Value {
         "next_request": advice.advice.options(),
         "held_back": held_back(&advice.advice),
         "based_on_runs": advice.advice.based_on_runs,
+        "risk": risk(&advice.advice),
         "split": split.collect::<Value>(),
     })
 }

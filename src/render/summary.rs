@@ -3,7 +3,7 @@
 use super::gaps::gaps;
 use super::page::{Page, WIDTH, shorten};
 use super::table::{self, Detail};
-use super::verdict::{grounds, held_back_in_summary, memory_caveat, without_findings};
+use super::verdict::{grounds, held_back_in_summary, memory_caveat, unread_history, without_findings};
 use super::{detail, programs};
 use crate::advice::{Advice, Assessment, Finding};
 use crate::model::{Exit, JobId, Run, Seconds};
@@ -183,6 +183,9 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
         page.paragraph("", without_findings(job, advice));
     }
     write_next(job, advice, is_summary, page);
+    if let Some(note) = unread_history(advice) {
+        page.paragraph("", shorten(note, 2 * WIDTH - 10));
+    }
     if let Some(url) = &advice.portal_url {
         page.verbatim(format!("Portal: {url}"));
     }

@@ -1,7 +1,8 @@
 //! What is said around a request: what it rests on, what was held back, and what to say if there is none.
 
-use crate::advice::{Advice, Basis, Doubt, HeldBack, Hold, NewOption};
+use crate::advice::{Advice, Basis, Doubt, HeldBack, Hold, NewOption, Risk};
 use crate::model::{JobId, JobState, Resource, Run, Tie, TieKind};
+use crate::slurm::options::OptionName;
 use crate::words::count;
 
 const SESSION: &str = "An interactive session gets figures and no request, since the next will differ.";
@@ -71,6 +72,9 @@ pub fn reason(hold: &Hold) -> String {
         Hold::LimitsUnread => "the cluster's limits could not be read".into(),
         Hold::ClusterLimit => "the cluster's limits do not allow the change".into(),
         Hold::BelowNeed => "the change would leave the job less than it was seen to need".into(),
+        Hold::SizedAutomatically => {
+            "--rightsize-auto sizes it, and the job's own figure is the ceiling".into()
+        }
         Hold::CloseToTimeLimit => "the job ran too close to its time limit to risk being slower".into(),
     }
 }
@@ -91,6 +95,10 @@ fn doubt_words(doubt: Doubt) -> String {
         Doubt::RowsMissing => "accounting lacks the rows of some steps",
         Doubt::DidNothing => "the program probably did not do its work",
         Doubt::OtherJob => "the runs that completed were of another script or size",
+        Doubt::LargerRun => "another run of this workload needed more",
+        Doubt::FewRuns => "there are too few runs to tell",
+        Doubt::VariedTimes => "the runs differ in length, and are too few to show how long one can take",
+        Doubt::CutDidHarm(job) => return format!("job {job} went badly after such a cut"),
         Doubt::NotMeasured => "the figures do not show the most that was needed",
         Doubt::Unpolled => "the work was over before Slurm polled its memory",
         Doubt::HugePages => "the job used huge pages, which the memory figure leaves out",
@@ -148,12 +156,40 @@ pub fn grounds(job: &Run, advice: &Advice) -> Option<String> {
     }
     let mut text = match advice.based_on_runs {
         1 => "This rests on 1 run, and holds for the same input.".to_owned(),
-        runs => format!("This rests on {}.", count(runs, "run")),
+        runs => format!("This rests on {}{}.", count(runs, "run"), risk_words(advice.risk)),
     };
+    let names = |wanted| advice.next_request.iter().any(|option| option.name() == wanted);
+    if names(OptionName::TimeMin) && !names(OptionName::Time) {
+        text.push_str(" Here --time-min only helps the scheduler plan: the job may still use all its time.");
+    }
     if job.script.is_none() && !job.submission.interactive && job.id != JobId::NONE {
         text.push_str(" The script was not read: check it for sizes of its own.");
     }
     Some(text)
+}
+
+pub fn unread_history(advice: &Advice) -> Option<String> {
+    advice
+        .unread_history
+        .as_ref()
+        .map(|reason| format!("This workload's history could not be read: {reason}."))
+}
+
+/// Returns a clause such as "; about 1 in 200 may need more memory", or nothing if no risk is known.
+pub fn risk_words(risk: Risk) -> String {
+    match (risk.memory.map(one_in), risk.time.map(one_in)) {
+        (Some(memory), Some(time)) => format!("; about {memory} may need more memory, and {time} more time"),
+        (Some(memory), None) => format!("; about {memory} may need more memory"),
+        (None, Some(time)) => format!("; about {time} may need more time"),
+        (None, None) => String::new(),
+    }
+}
+
+/// An estimate is worth one digit.
+fn one_in(chance: f64) -> String {
+    let runs = 1.0 / chance;
+    let step = 10_f64.powf(runs.log10().floor());
+    format!("1 in {:.0}", (runs / step).round() * step)
 }
 
 /// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.

@@ -61,6 +61,7 @@ enum Fallback {
     NoOutput,
     NoAccounting,
     GpusOptIn,
+    NoAuto,
 }
 
 impl Fallback {
@@ -83,6 +84,8 @@ impl Fallback {
             Self::NoAccounting
         } else if means("gpu_sampling") || means("gpu_sample") {
             Self::GpusOptIn
+        } else if means("auto") {
+            Self::NoAuto
         } else {
             Self::Default
         }
@@ -95,6 +98,7 @@ impl Fallback {
             Self::NoOutput => settings.output = Destination::Off,
             Self::NoAccounting => settings.accounting = false,
             Self::GpusOptIn => settings.gpu_opt_in = true,
+            Self::NoAuto => settings.auto = false,
         }
     }
 
@@ -105,6 +109,7 @@ impl Fallback {
             Self::AllOff => "rightsize is off until that is mended",
             Self::NoOutput => "no summary is written until that is mended",
             Self::NoAccounting => "slurmdbd is not asked until that is mended",
+            Self::NoAuto => "--rightsize-auto is not honoured until that is mended",
             Self::GpusOptIn => "GPUs are sampled only for jobs that ask, until that is mended",
         }
     }

@@ -35,6 +35,10 @@ pub struct Settings {
     /// Whether a job's end may ask slurmdbd.
     pub accounting: bool,
     pub admin_comment: bool,
+    /// Whether `sbatch` warns of large waste or a likely kill.
+    pub submit_hint: bool,
+    /// Whether `--rightsize-auto` is honoured.
+    pub auto: bool,
     pub prometheus_dir: Option<PathBuf>,
     /// Where `rightsize checkup` looks, in the form of [`StoreSettings::directory`].
     pub scratch: Vec<String>,
@@ -65,6 +69,8 @@ impl Default for Settings {
             idle_warning: Some(Seconds::minutes(30.0)),
             accounting: true,
             admin_comment: false,
+            submit_hint: true,
+            auto: true,
             prometheus_dir: None,
             scratch: Vec::new(),
             store: StoreSettings {
@@ -123,6 +129,8 @@ impl Settings {
             }
             ["accounting"] => self.accounting = value.flag()?,
             ["admin_comment"] => self.admin_comment = value.flag()?,
+            ["submit_hint"] => self.submit_hint = value.flag()?,
+            ["auto"] => self.auto = value.flag()?,
             ["prometheus_dir"] => self.prometheus_dir = value.unless_empty()?.map(absolute).transpose()?,
             ["scratch"] => {
                 self.scratch =

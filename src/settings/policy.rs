@@ -9,7 +9,7 @@ const MAX_NOTE_CHARS: usize = 240;
 pub fn set(policy: &mut Policy, key: &[&str], value: &Setting) -> Result<(), String> {
     match key {
         ["min_runtime"] => policy.min_runtime = value.time("0s", "7d")?,
-        ["min_change"] => policy.min_change = value.number(0.05, 1.0)?,
+        ["min_change"] => policy.min_change = Some(value.number(0.05, 1.0)?),
         ["min_memory"] => policy.min_memory = value.size()?,
         ["busy_gpu"] => policy.busy_gpu = value.number(0.0, 1.0)?,
         ["portal_url"] => policy.portal = value.unless_empty()?.map(str::parse).transpose()?,

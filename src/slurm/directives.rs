@@ -8,7 +8,17 @@ use crate::model::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request, Resource
 
 /// Letters that take no value, and so can come before another in one word.
 const FLAG_LETTERS: &[u8] = b"EHOQWXlsuv";
-const FLAG_NAMES: [&str; 15] = [
+const FLAG_NAMES: [&str; 25] = [
+    "rightsize-auto",
+    "contiguous",
+    "no-kill",
+    "overcommit",
+    "oversubscribe",
+    "reboot",
+    "spread-job",
+    "test-only",
+    "use-min-nodes",
+    "verbose",
     "parsable",
     "wait",
     "quiet",

@@ -20,7 +20,7 @@ const QOS_COLUMNS: &str =
 /// Returns the inventory in `file` if that is fresh, or else asks Slurm for all of it and saves the answer there.
 /// An old copy is better than none. `user` is whose associations are wanted.
 pub fn cached(file: Option<&Path>, user: Option<&str>, deadline: Deadline) -> Inventory {
-    let kept: Option<Inventory> = file.and_then(|file| decode(&fs::read(file).ok()?).ok());
+    let kept = file.and_then(kept);
     let is_fresh = file.and_then(files::age).is_some_and(|age| age < FRESH_FOR);
     let is_enough = |kept: &Inventory| kept.qos.is_some() && (kept.associations.is_some() || user.is_none());
     if is_fresh && let Some(kept) = kept.as_ref().filter(|kept| is_enough(kept)) {
@@ -38,6 +38,10 @@ pub fn cached(file: Option<&Path>, user: Option<&str>, deadline: Deadline) -> In
         Err(error) if error.kind() == io::ErrorKind::NotFound => Inventory::default(),
         Err(_) => kept.unwrap_or(Inventory { is_unreadable: true, ..Inventory::default() }),
     }
+}
+
+pub fn kept(file: &Path) -> Option<Inventory> {
+    decode(&fs::read(file).ok()?).ok()
 }
 
 pub(super) fn show(what: &[&str], deadline: Deadline) -> io::Result<String> {
@@ -93,6 +97,9 @@ fn site_rules(config: &str) -> SiteRules {
             .map(|seconds| Seconds(if seconds == 0 { u32::MAX } else { seconds }.into())),
         limits_other_memory: has_vsize_factor
             || value("JobAcctGatherParams").to_ascii_lowercase().contains("overmemorykill"),
+        // An earlier release passes over the parameter, and lets `--time-min` lower the hard limit.
+        has_soft_limits: value("SchedulerParameters").to_ascii_lowercase().contains("time_min_as_soft_limit")
+            && value("SLURM_VERSION") >= "23.11",
     }
 }
 

@@ -1,6 +1,7 @@
 //! Slurm's formats, and the commands that print them.
 #![forbid(unsafe_code)]
 
+pub mod change;
 pub mod command;
 pub mod command_line;
 pub mod controller;

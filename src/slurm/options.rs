@@ -67,6 +67,10 @@ const SPELLINGS: [(OptionName, &str, Option<u8>, usize); 27] = [
 ];
 
 impl OptionName {
+    pub fn all() -> impl Iterator<Item = Self> {
+        SPELLINGS.iter().map(|spelling| spelling.0)
+    }
+
     /// Finds the option that a long name, or an abbreviation of one, means.
     pub fn from_long(given: &[u8]) -> Option<Self> {
         SPELLINGS

@@ -148,5 +148,5 @@ fn more(facts: &Facts<'_>, layout: Layout) -> Option<u32> {
     let fair_share = (facts.limits.cpus_per_gpu? * gpus).min(facts.limits.cpus_per_node?);
     let now = f64::from(layout.cpus_per_task);
     let more = ((now * facts.get(&GROWTH)).ceil() as u32).min(fair_share / layout.tasks_per_node);
-    (f64::from(more) >= now * (1.0 + facts.policy.min_change)).then_some(more)
+    (f64::from(more) >= now * (1.0 + facts.policy.min_change())).then_some(more)
 }

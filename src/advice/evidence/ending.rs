@@ -40,7 +40,7 @@ pub fn doubt(facts: &Facts<'_>) -> Option<Doubt> {
         Some(Doubt::Failed)
     } else if facts.is_too_short {
         Some(Doubt::TooShort)
-    } else if has_failed_step(job) {
+    } else if symptoms::has_failed_step(job) {
         Some(Doubt::StepFailed)
     } else if job.shows_crash {
         Some(Doubt::Crashed)
@@ -93,11 +93,6 @@ fn gap(facts: &Facts<'_>) -> Option<Doubt> {
 fn was_stopped(job: &Run) -> bool {
     use JobState::{Cancelled, Deadline, NodeFail, Preempted, Requeued, Timeout};
     matches!(job.state, Cancelled | Timeout | Preempted | Requeued | NodeFail | Deadline)
-}
-
-fn has_failed_step(job: &Run) -> bool {
-    job.accounting().is_some_and(|rows| rows.failure().is_some())
-        || job.sampled_nodes().any(|(_, usage)| usage.task_failed)
 }
 
 pub fn stop(facts: &Facts<'_>) -> Option<Stop> {

@@ -2,8 +2,10 @@
 
 use super::{Enough, NOISE, Proof, heap};
 use crate::advice::facts::Facts;
+use crate::advice::margin::Room;
 use crate::advice::outcome::Doubt;
-use crate::advice::threshold::memory::{GROWTH, HEADROOM, UNCERTAIN_HEADROOM};
+use crate::advice::policy::Policy;
+use crate::advice::threshold::memory::{GROWTH, HEADROOM};
 use crate::advice::{gpu_catalog, symptoms};
 use crate::model::{
     Accounting, Bytes, Certainty, GpuMemoryKind, MemoryRequest, MemoryTotal, MemoryUsage, NodeUsage, RuleId,
@@ -19,27 +21,62 @@ const DEFAULT_POLL_INTERVAL: Seconds = Seconds(30.0);
 /// Slurm's figure says nothing if more than this share of the work was done between its polls.
 const UNPOLLED_SHARE: f64 = 0.1;
 
-/// A run that `was_stopped` had not shown its final peak, and so gets the larger headroom.
-pub fn proof(facts: &Facts<'_>, was_stopped: bool) -> Proof<Bytes> {
+/// What a run's memory was made of, on the node that needed most.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryUse {
+    /// The processes and their mapped files, which get headroom.
+    growing: Bytes,
+    /// The room for other files.
+    fixed: Bytes,
+    /// The site enforces only a part of what is asked for, so this many times as much must be asked.
+    scale: f32,
+    is_exact: bool,
+    /// It came close to its limit, and was neither killed nor short of cache.
+    pub was_only_tight: bool,
+}
+
+impl MemoryUse {
+    /// A run that `was_stopped` had not shown its final peak, and so gets the larger headroom.
+    pub fn of(facts: &Facts<'_>, was_stopped: bool) -> Option<Self> {
+        let total = facts.memory.filter(|total| total.complete)?;
+        let files = || facts.job.sampled_nodes().filter_map(|(_, usage)| files_on(usage));
+        let mapped = files().map(|files| files.mapped).max().unwrap_or_default();
+        Some(Self {
+            growing: most_held(facts, total).max(for_narrow_steps(facts, total)) + mapped,
+            fixed: files().map(|files| files.other).max().unwrap_or_default(),
+            scale: site_scale(facts) as f32,
+            is_exact: !was_stopped
+                && (total.certainty == Certainty::Exact || facts.policy.takes_figures_as_exact),
+            was_only_tight: symptoms::tight_share(facts).is_some()
+                && !symptoms::ran_out_of_memory(facts)
+                && symptoms::thrashed(facts).is_none(),
+        })
+    }
+
+    fn need(self, room: Room) -> Bytes {
+        let headroom = if self.is_exact { room.exact } else { room.uncertain };
+        (self.growing * headroom + self.fixed + room.extra) * f64::from(self.scale)
+    }
+
+    pub fn enough(self, room: Room, policy: &Policy) -> Enough<Bytes> {
+        let need = self.need(room);
+        Enough { amount: need.max(policy.min_memory), with_noise: (need * NOISE).max(policy.min_memory) }
+    }
+}
+
+pub fn proof(facts: &Facts<'_>, used: Option<MemoryUse>) -> Proof<Bytes> {
     let had = facts.memory_allocated();
     let instead = had.and_then(|had| instead(facts, had));
     let Some(total) = facts.memory else { return Proof { had, instead, ..Proof::default() } };
-    let seen = facts.job.node_memories().map(held).fold(total.peak, Ord::max);
-    if !total.complete {
-        return Proof { had, seen: Some(seen), instead, ..Proof::default() };
-    }
+    let seen = most_held(facts, total);
+    let Some(used) = used else { return Proof { had, seen: Some(seen), instead, ..Proof::default() } };
 
-    let is_exact = total.certainty == Certainty::Exact && !was_stopped;
-    let headroom = facts.get(if is_exact { &HEADROOM } else { &UNCERTAIN_HEADROOM });
-    let for_processes = seen.max(for_narrow_steps(facts, total)) * headroom;
-    let on_each_node =
-        facts.job.sampled_nodes().filter_map(|(_, usage)| need_on(usage, for_processes, headroom));
-    let need = on_each_node.fold(for_processes, Ord::max) * site_scale(facts);
-    let at_least = facts.policy.min_memory;
+    let room = Room::of_one_run(facts.policy);
+    let need = used.need(room);
     Proof {
         had,
         seen: Some(seen),
-        enough: Some(Enough { amount: need.max(at_least), with_noise: (need * NOISE).max(at_least) }),
+        enough: Some(used.enough(room, facts.policy)),
         must_keep: had.and_then(|had| {
             let for_heaps =
                 heap::need(facts, need).map(|(amount, doubt)| ((amount * site_scale(facts)).min(had), doubt));
@@ -49,21 +86,29 @@ pub fn proof(facts: &Facts<'_>, was_stopped: bool) -> Proof<Bytes> {
     }
 }
 
-/// Returns the memory that the kernel could not have taken back from the job.
-fn held(memory: &MemoryUsage) -> Bytes {
-    memory.peak + memory.kernel.unwrap_or_default()
+/// Returns the most memory on a node that the kernel could not have taken back from the job.
+fn most_held(facts: &Facts<'_>, total: MemoryTotal) -> Bytes {
+    let held = |memory: &MemoryUsage| memory.peak + memory.kernel.unwrap_or_default();
+    facts.job.node_memories().map(held).fold(total.peak, Ord::max)
 }
 
-/// Adds to what the processes need the room that one node's files do.
-fn need_on(usage: &NodeUsage, for_processes: Bytes, headroom: f64) -> Option<Bytes> {
+/// The room that one node's files need.
+struct Files {
+    mapped: Bytes,
+    other: Bytes,
+}
+
+fn files_on(usage: &NodeUsage) -> Option<Files> {
     let memory = usage.memory.value()?;
     let cache = memory.cache_peak.unwrap_or_default();
     // Where files were not looked into, any of the cache may have been mapped.
-    let Some(files) = memory.files else { return Some(for_processes + cache.max(memory.reread_cache)) };
+    let Some(files) = memory.files else {
+        return Some(Files { mapped: Bytes::ZERO, other: cache.max(memory.reread_cache) });
+    };
     let reread = files.reread.max(memory.reread_cache - files.mapped);
     // How much of what was written stayed in the cache depends on the node's other jobs, so it is no guide.
     let write_back = usage.io.map_or(cache, |io| io.written).min(WRITE_BACK);
-    Some(for_processes + files.mapped * headroom + (reread * CACHE_HEADROOM).max(write_back))
+    Some(Files { mapped: files.mapped, other: (reread * CACHE_HEADROOM).max(write_back) })
 }
 
 /// `AllowedRAMSpace` lets a site enforce only a part of what is asked for, so that much more must be asked.
@@ -112,7 +157,10 @@ fn must_keep(facts: &Facts<'_>, total: MemoryTotal, had: Bytes, need: Bytes) -> 
     if job.node_memories().any(MemoryUsage::has_huge_pages) {
         return Some((had, Doubt::HugePages));
     }
-    if total.source == Source::Accounting && job.accounting().is_some_and(|rows| is_unpolled(facts, rows)) {
+    if total.source == Source::Accounting
+        && !facts.policy.takes_figures_as_exact
+        && job.accounting().is_some_and(|rows| is_unpolled(facts, rows))
+    {
         return Some((had, Doubt::Unpolled));
     }
     // Whatever was read at least twice is no larger than half of all that was read. Reads up to the size of the
@@ -155,7 +203,7 @@ fn instead(facts: &Facts<'_>, had: Bytes) -> Option<Bytes> {
     if facts.is_too_short {
         return None;
     }
-    let for_processes = facts.memory?.peak * facts.get(&HEADROOM);
+    let for_processes = facts.memory?.peak * facts.policy.headroom(&HEADROOM);
     if symptoms::thrashed(facts).is_some() && is_on(RuleId::MemoryThrashing) {
         let files = facts
             .job

@@ -4,13 +4,15 @@ pub mod cores;
 mod ending;
 mod gpus;
 pub mod heap;
-mod memory;
+pub mod memory;
 pub mod time;
 
 pub use ending::Stop;
+use memory::MemoryUse;
 
 use super::facts::Facts;
 use super::outcome::{Basis, Doubt};
+use super::sizes::Sizes;
 use crate::model::{Bytes, Seconds};
 
 /// A run may be this much larger next time for no reason.
@@ -28,6 +30,8 @@ pub struct Evidence {
     pub cores: Proof<u32>,
     /// Memory on a node.
     pub memory: Proof<Bytes>,
+    /// What the memory's `enough` is made of, so that it can be given other room.
+    pub memory_use: Option<MemoryUse>,
     pub time: Proof<Seconds>,
     /// Whether its programs were seen, and the smallest share of the memory that one of them takes for its heap.
     pub has_programs: bool,
@@ -63,16 +67,22 @@ impl<T: Copy> Enough<T> {
 }
 
 impl Evidence {
+    pub fn had(&self) -> Sizes {
+        Sizes { gpus: self.gpus.had, cores: self.cores.had, memory: self.memory.had, time: self.time.had }
+    }
+
     pub fn of(facts: &Facts<'_>) -> Self {
         let doubt = ending::doubt(facts);
         let stop = ending::stop(facts);
+        let memory_use = MemoryUse::of(facts, stop.is_some());
         Self {
             doubt,
             basis: ending::basis(facts, doubt),
             stop,
             gpus: gpus::proof(facts),
             cores: cores::proof(facts),
-            memory: memory::proof(facts, stop.is_some()),
+            memory: memory::proof(facts, memory_use),
+            memory_use,
             time: time::proof(facts),
             has_programs: facts.job.has_programs(),
             heap_share: facts

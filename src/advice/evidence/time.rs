@@ -2,6 +2,7 @@
 
 use super::{Enough, NOISE, Proof};
 use crate::advice::facts::Facts;
+use crate::advice::policy::Policy;
 use crate::advice::symptoms;
 use crate::advice::threshold::time::{GROWTH, HEADROOM, MIN_LIMIT};
 use crate::model::{JobState, RuleId, Seconds};
@@ -23,10 +24,14 @@ pub fn proof(facts: &Facts<'_>) -> Proof<Seconds> {
     }
 }
 
-/// Returns the limit that would do for work of this length.
+/// Returns the limit that would do for one run of this length.
 pub fn enough(facts: &Facts<'_>, length: Seconds) -> Enough<Seconds> {
-    let shortest = Seconds(facts.get(&MIN_LIMIT)).max(Seconds(1.0));
-    let limit_for = |length: Seconds| round_up((length * facts.get(&HEADROOM)).max(shortest));
+    with_headroom(length, facts.policy.headroom(&HEADROOM), facts.policy)
+}
+
+pub fn with_headroom(length: Seconds, headroom: f64, policy: &Policy) -> Enough<Seconds> {
+    let shortest = Seconds(policy.get(&MIN_LIMIT)).max(Seconds(1.0));
+    let limit_for = |length: Seconds| round_up((length * headroom).max(shortest));
     Enough { amount: limit_for(length), with_noise: limit_for(length * NOISE) }
 }
 

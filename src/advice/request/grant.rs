@@ -39,9 +39,7 @@ pub fn granted(facts: &Facts<'_>, options: &[NewOption]) -> Grant {
         _ => now.cores,
     };
 
-    let names_memory = options.iter().any(|option| {
-        matches!(option, NewOption::Mem(_) | NewOption::MemPerCpu(_) | NewOption::MemPerGpu(_))
-    });
+    let names_memory = options.iter().any(NewOption::is_memory);
     let memory = if names_memory || cpus_change || gpus_change {
         memory_per_node(facts, &request, new_cpus, gpus)
     } else {

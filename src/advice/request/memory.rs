@@ -5,10 +5,13 @@ use crate::advice::facts::Facts;
 use crate::advice::option::NewOption;
 use crate::model::{Bytes, MemoryRequest, Resource, TieKind};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Rounding {
     /// To a figure that a person would choose.
+    #[default]
     Round,
+    /// In steps of a few percent, so that rounding does not undo a tight margin.
+    Fine,
     /// To the next MiB, for an amount that is only to be kept.
     Exact,
 }
@@ -27,7 +30,11 @@ pub fn option(
         u32::try_from(granted(facts, &with_one_byte).sizes.memory?.0).ok().filter(|&units| units > 0)?;
 
     let each = amount.max(facts.limits.min_memory_per_node).split(units);
-    let each = if rounding == Rounding::Round { round_up(each) } else { each.round_up_to(Bytes::mib(1)) };
+    let each = match rounding {
+        Rounding::Round => round_up(each),
+        Rounding::Fine => round_up_finely(each),
+        Rounding::Exact => each.round_up_to(Bytes::mib(1)),
+    };
     let ceiling = facts.most_memory().map(|most| Bytes::mib((most.0 >> 20) / u64::from(units)));
     let each = ceiling.map_or(each, |ceiling| each.min(ceiling));
     Some((spelling(each), each.times(units)))
@@ -58,4 +65,14 @@ fn spelling(facts: &Facts<'_>) -> Option<fn(Bytes) -> NewOption> {
 fn round_up(memory: Bytes) -> Bytes {
     let rounded = memory.max(Bytes(1)).round_up_to(Bytes::mib(100));
     if rounded < Bytes::gib(2) { rounded } else { memory.round_up_to(Bytes::gib(1)) }
+}
+
+fn round_up_finely(memory: Bytes) -> Bytes {
+    let step = match memory.whole_mib() {
+        ..2048 => 50,
+        2048..16_384 => 100,
+        16_384..32_768 => 512,
+        _ => 1024,
+    };
+    memory.max(Bytes(1)).round_up_to(Bytes::mib(step))
 }

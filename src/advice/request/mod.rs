@@ -11,5 +11,5 @@ mod ties;
 
 pub(super) use grant::{Grant, granted};
 pub(super) use proposal::Proposal;
-pub(super) use spelling::{is_layout_loose, spell};
+pub(super) use spelling::{is_layout_loose, soft_limit, spell};
 pub(super) use ties::Bounds;

@@ -1,12 +1,16 @@
 //! Chooses the sizes that should change: those far from the need, as far as the ties let them move.
 
+use std::ops::Mul;
+
 use super::memory::{self, Rounding};
 use super::spelling::{count_in_scope, gpus_and_cores};
 use super::ties::Bounds;
 use crate::advice::evidence::time::round_up;
 use crate::advice::facts::Facts;
+use crate::advice::margin::Purpose;
 use crate::advice::need::{Need, Needs, larger};
 use crate::advice::outcome::{Doubt, HeldBack, Hold};
+use crate::advice::policy::Policy;
 use crate::advice::sizes::Sizes;
 use crate::advice::threshold;
 use crate::model::{Bytes, GpuScope, Resource, RuleId, Seconds};
@@ -14,6 +18,9 @@ use crate::slurm::options::OptionName;
 
 /// If some run used more than this share of what the job now has, the job gets what that run needed.
 const TOO_CLOSE: f64 = 0.9;
+/// Many runs make a cut of this share of the memory worth pasting, or worth making automatically.
+const MIN_PASTED_CHANGE: f64 = 0.1;
+const MIN_FORESEEN_CHANGE: f64 = 0.05;
 
 #[derive(Clone, Debug, Default)]
 pub struct Proposal {
@@ -23,7 +30,9 @@ pub struct Proposal {
     /// The changes that the ties allow too.
     pub plan: Sizes,
     pub bounds: Bounds,
+    /// What a node must not lose if its memory follows its cores or GPUs.
     pub memory_to_keep: Option<Bytes>,
+    pub rounding: Rounding,
     pub held_back: Vec<HeldBack>,
 }
 
@@ -50,7 +59,14 @@ impl Proposal {
             let tied = bounds.memory.as_ref().map_or(Bytes::ZERO, |&(amount, _)| amount);
             if facts.has_default_memory() { needs.memory.floor(now).max(tied) } else { now }
         });
-        let mut proposal = Self { now, bounds, memory_to_keep, ..Self::default() };
+        let rounding = if needs.restored(now).memory.is_some() {
+            Rounding::Exact
+        } else if needs.margins.is_memory_tight() {
+            Rounding::Fine
+        } else {
+            Rounding::Round
+        };
+        let mut proposal = Self { now, bounds, memory_to_keep, rounding, ..Self::default() };
         if facts.request().is_none() || facts.is_session {
             return proposal;
         }
@@ -59,13 +75,13 @@ impl Proposal {
         proposal.wish.gpus = gpus.wish;
         proposal.plan.gpus = gpus.plan;
 
-        let memory_alone = proposal.choose_memory(facts, &needs.memory).and_then(|choice| choice.plan);
+        let memory_alone = proposal.choose_memory(facts, needs).and_then(|choice| choice.plan);
         let cores =
             proposal.choose_cores(facts, &needs.cores, memory_alone.or(memory_to_keep)).unwrap_or_default();
         proposal.wish.cores = cores.wish;
         proposal.plan.cores = cores.plan;
 
-        let memory = proposal.choose_memory(facts, &needs.memory).unwrap_or_default();
+        let memory = proposal.choose_memory(facts, needs).unwrap_or_default();
         proposal.wish.memory = memory.wish;
         proposal.plan.memory = memory.plan;
 
@@ -94,6 +110,9 @@ impl Proposal {
     fn choose_gpus(&self, facts: &Facts<'_>, need: &Need<u32>) -> Option<Choice<u32>> {
         let asked = facts.request()?.gpus.as_ref()?;
         let now = self.now.gpus?;
+        if let Some(restored) = need.restored_at(now) {
+            return Some(Choice::of(restored));
+        }
         if facts.has_whole_nodes() || !facts.policy.is_on(RuleId::UnusedGpu) {
             return None;
         }
@@ -153,12 +172,23 @@ impl Proposal {
         Some(Choice { plan: choice.plan.map(in_whole_cores), ..choice })
     }
 
-    fn choose_memory(&self, facts: &Facts<'_>, need: &Need<Bytes>) -> Option<Choice<Bytes>> {
+    fn choose_memory(&self, facts: &Facts<'_>, needs: &Needs) -> Option<Choice<Bytes>> {
+        let choice = self.choose_memory_as_asked(facts, needs)?;
+        let is_ours_to_size = facts.job.was_cut_automatically() && choice.plan.is_some();
+        Some(if is_ours_to_size {
+            Choice { hold: Some(Hold::SizedAutomatically), ..Choice::default() }
+        } else {
+            choice
+        })
+    }
+
+    fn choose_memory_as_asked(&self, facts: &Facts<'_>, needs: &Needs) -> Option<Choice<Bytes>> {
+        let need = &needs.memory;
         let now = self.now.memory?;
         let others = gpus_and_cores(facts, self.plan);
         let spelled =
-            |amount| memory::option(facts, &others, amount, Rounding::Round).map(|(_, per_node)| per_node);
-        if let Some(more) = more(need, now, now * TOO_CLOSE) {
+            |amount| memory::option(facts, &others, amount, self.rounding).map(|(_, per_node)| per_node);
+        if let Some(more) = more(need, now, facts.policy) {
             return Some(if spelled(more)? > now {
                 Choice::of(more)
             } else {
@@ -170,21 +200,27 @@ impl Proposal {
         {
             return None;
         }
-        if need.seen? >= now * facts.get(&threshold::memory::BELOW) {
+        let is_tight = needs.margins.is_memory_tight();
+        let below = &threshold::memory::BELOW;
+        if need.seen? >= now * facts.get(below) && (!is_tight || facts.policy.has_set(below)) {
             return None;
         }
         let min_saving = Bytes::mib(facts.get(&threshold::memory::MIN_SAVING) as u64);
-        let is_worthwhile = |amount| {
-            spelled(amount).is_some_and(|next| {
-                facts.policy.is_worthwhile_cut(now.as_f64(), next.as_f64()) && now - next >= min_saving
-            })
+        let is_large_enough = |next: Bytes| match needs.margins.purpose {
+            _ if !is_tight => facts.policy.is_worthwhile_cut(now.as_f64(), next.as_f64()),
+            Purpose::Pasted => facts.policy.is_cut_of(MIN_PASTED_CHANGE, now.as_f64(), next.as_f64()),
+            Purpose::Foreseen { .. } => {
+                facts.policy.is_cut_of(MIN_FORESEEN_CHANGE, now.as_f64(), next.as_f64())
+            }
         };
+        let is_worthwhile =
+            |amount| spelled(amount).is_some_and(|next| is_large_enough(next) && now - next >= min_saving);
         cut(need, facts.policy.min_memory, self.bounds.memory.as_ref(), is_worthwhile)
     }
 
     fn choose_time(&self, facts: &Facts<'_>, need: &Need<Seconds>) -> Option<Choice<Seconds>> {
         let now = self.now.time?;
-        if let Some(more) = more(need, now, now * TOO_CLOSE) {
+        if let Some(more) = more(need, now, facts.policy) {
             let allowed = self.longest_allowed(facts).map_or(more, |longest| more.min(longest));
             return Some(if allowed > now {
                 Choice::of(allowed)
@@ -224,10 +260,13 @@ impl Proposal {
     }
 }
 
-/// Returns what to ask for if some run was short of `now`, or used more than `too_close`.
-fn more<T: Copy + PartialOrd>(need: &Need<T>, now: T, too_close: T) -> Option<T> {
-    let of_a_larger_run = if need.seen > Some(too_close) { need.had_and_needed } else { None };
-    larger(need.shortage_at(now), of_a_larger_run).filter(|&amount| amount > now)
+/// Returns what to ask for if some run was short of `now`, came too close to it, or lacks the user's own headroom.
+fn more<T: Copy + PartialOrd + Mul<f64, Output = T>>(need: &Need<T>, now: T, policy: &Policy) -> Option<T> {
+    let of_a_larger_run = if need.seen > Some(now * TOO_CLOSE) { need.had_and_needed } else { None };
+    let lacks_headroom =
+        policy.asked_headroom.is_some_and(|headroom| need.seen.map(|seen| seen * headroom) > Some(now));
+    let as_asked = need.enough.filter(|_| lacks_headroom).map(|enough| enough.amount);
+    larger(need.shortage_at(now), larger(of_a_larger_run, as_asked)).filter(|&amount| amount > now)
 }
 
 /// Goes down towards the need as far as the runs' doubts, the site's `at_least`, and the `tied` amount allow.

@@ -2,20 +2,25 @@
 
 use super::grant::granted;
 use super::memory::{self, Rounding};
+use super::proposal::Proposal;
+use crate::advice::evidence::time::round_up;
 use crate::advice::facts::Facts;
 use crate::advice::layout::Layout;
+use crate::advice::need::Needs;
 use crate::advice::option::NewOption;
+use crate::advice::outcome::Doubt;
 use crate::advice::sizes::Sizes;
-use crate::model::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request};
+use crate::advice::threshold::time::BELOW;
+use crate::model::{Bytes, GpuRequest, GpuScope, MemoryRequest, Request, Resource, RuleId, Seconds};
 
-/// `memory_to_keep` is what a node must not lose if its memory follows its cores or GPUs.
-pub fn spell(facts: &Facts<'_>, plan: Sizes, memory_to_keep: Option<Bytes>) -> Vec<NewOption> {
+/// `plan` is the proposal's, or what the gate has left of it.
+pub fn spell(facts: &Facts<'_>, plan: Sizes, proposal: &Proposal) -> Vec<NewOption> {
     let Some(request) = facts.request() else { return Vec::new() };
     let mut options = gpus_and_cores(facts, plan);
     let memory = match plan.memory {
-        Some(amount) => memory::option(facts, &options, amount, Rounding::Round),
+        Some(amount) => memory::option(facts, &options, amount, proposal.rounding),
         None if options.is_empty() => None,
-        None => memory_to_keep.and_then(|amount| kept_memory(facts, &options, amount)),
+        None => proposal.memory_to_keep.and_then(|amount| kept_memory(facts, &options, amount)),
     };
     let tasks_shrink = plan.cores.is_some() || memory.is_some();
     options.extend(memory.map(|(option, _)| option));
@@ -117,4 +122,16 @@ pub fn is_layout_loose(facts: &Facts<'_>, request: &Request) -> bool {
     let has_one_task_a_node = request.has_fixed_nodes && request.cpus == Some(job.node_count());
     let is_fixed = request.tasks_per_node.is_some() || has_one_task_a_node || request.exclusive;
     !is_fixed && !matches!(request.memory, Some(MemoryRequest::PerCpu(_)))
+}
+
+/// Returns a `--time-min` for a job that will have `next`, where the scheduler only plans with it.
+pub fn soft_limit(facts: &Facts<'_>, needs: &Needs, next: &Request) -> Option<NewOption> {
+    let is_shown = matches!(needs.time.objection(), None | Some(Doubt::VariedTimes));
+    let is_wanted = facts.inventory.site.has_soft_limits && facts.policy.is_on(RuleId::ExcessTime);
+    if !is_wanted || !is_shown || facts.is_session || facts.ties().any(|tie| tie.resource == Resource::Time) {
+        return None;
+    }
+    let usual = round_up(needs.usual_time?.max(Seconds(1.0)));
+    let planned_with = next.time_min.or(next.time_limit)?;
+    (usual < planned_with * facts.get(&BELOW)).then_some(NewOption::TimeMin(usual))
 }

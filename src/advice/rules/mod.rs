@@ -1,5 +1,6 @@
 //! The rules, a file each. None imports another: what two of them share is in `symptoms`.
 
+mod cut_did_harm;
 mod excess_cpus;
 mod excess_memory;
 mod excess_time;
@@ -39,7 +40,8 @@ mod prelude {
 }
 
 /// The rules run in this order, so a rule can yield only to one before it.
-pub static RULES: [&prelude::Rule; 25] = [
+pub static RULES: [&prelude::Rule; 26] = [
+    &cut_did_harm::RULE,
     &gpu_unhealthy::RULE,
     &idle_session::RULE,
     &unused_nodes::RULE,

@@ -42,7 +42,11 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         _ if symptoms::had_room(case) => {
             verdict("The job as a whole had room, so look for a smaller --mem on an srun line.")
         }
+        _ if case.job.was_cut_automatically() => {
+            verdict("It had less than it asked for, by --rightsize-auto.")
+        }
         None => verdict("Ask for more."),
+        Some(allocated) if case.harm.is_some() => verdict(&format!("It needs more than {allocated}.")),
         Some(allocated) if case.most_memory().is_some_and(|most| most <= allocated) => verdict(&format!(
             "{allocated} is the most that a node here can give: try another partition, or more nodes."
         )),

@@ -9,7 +9,7 @@ use super::evidence::{Enough, time};
 use super::facts::Facts;
 use super::need::{Need, Needs};
 use super::outcome::{Doubt, Freed, JobPart, StageSplit};
-use super::threshold::memory::{HEADROOM, MIN_SAVING};
+use super::threshold::memory::MIN_SAVING;
 use super::{CORES_PER_GIB, CORES_PER_GPU, culprits};
 use crate::model::{Bytes, GpuScope, MemoryRequest, Seconds};
 use demand::Demand;
@@ -94,7 +94,8 @@ fn memory_need(facts: &Facts<'_>, whole: &Decision, part: &Demand<'_>) -> Need<B
     if let (Some(seen), Some(enough)) = (need.seen, need.enough)
         && facts.policy.is_worthwhile_cut(peak.as_f64(), part.memory.as_f64())
     {
-        let less = |amount: Bytes| (amount - spared * facts.get(&HEADROOM)).max(facts.policy.min_memory);
+        let headroom = whole.needs.margins.memory_room(facts.policy).exact;
+        let less = |amount: Bytes| (amount - spared * headroom).max(facts.policy.min_memory);
         need.narrow_to(seen - spared, Enough::exactly(less(enough.amount)));
     }
     need

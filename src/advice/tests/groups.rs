@@ -1,5 +1,5 @@
-use super::rules;
-use crate::advice::{GroupAdvice, Member, Policy, Unstarted, advise_group, typed};
+use super::{advise_group, rules};
+use crate::advice::{GroupAdvice, Unstarted, typed};
 use crate::model::fixtures::{HOUR, Spec, inventory};
 use crate::model::{Bytes, JobId, JobState, MemoryRequest, Run, Seconds};
 use crate::words::index_ranges;
@@ -9,12 +9,7 @@ fn group(specs: &[Spec], is_array: bool) -> GroupAdvice {
         id: JobId { raw, array: is_array.then_some((500, raw)), het: None },
         ..spec.run()
     };
-    advise_group(
-        (1..u32::MAX).zip(specs).map(run).map(|run| Member { run, stands: true }),
-        Unstarted::None,
-        &inventory(),
-        &Policy::default(),
-    )
+    advise_group(&(1..).zip(specs).map(run).collect::<Vec<_>>(), Unstarted::None, &inventory())
 }
 
 fn using(mib: u64) -> Spec {
@@ -42,12 +37,12 @@ fn a_few_large_tasks_are_named_and_split_off() {
     specs[4] = using(19_000);
     specs[9] = using(21_000);
     let advice = group(&specs, true);
-    assert_eq!(advice.advice.options(), ["--mem=31G"]);
+    assert_eq!(advice.advice.options(), ["--mem=34G"]);
     let parts = advice
         .split
         .unwrap()
         .map(|part| format!("{} {}", index_ranges(&part.indices), typed(&part.next_request).join(" ")));
-    assert_eq!(parts, ["1-3,6-9,11-12 --mem=1500M", "4-5,10 --mem=31G"]);
+    assert_eq!(parts, ["1-3,6-9,11-12 --mem=1300M", "4-5,10 --mem=31G"]);
 }
 
 #[test]
@@ -76,5 +71,5 @@ fn an_earlier_run_that_merely_asked_for_more_raises_nothing() {
 fn many_short_runs_are_evidence_and_a_few_are_not() {
     let short = Spec { work: vec![(Seconds(20.0), 3.5)], ..using(1000) };
     assert_eq!(group(&vec![short.clone(); 3], true).advice.next_request.len(), 0);
-    assert_eq!(group(&vec![short; 10], true).advice.options(), ["--mem=1500M", "--time=00:10:00"]);
+    assert_eq!(group(&vec![short; 10], true).advice.options(), ["--mem=1300M", "--time=00:10:00"]);
 }

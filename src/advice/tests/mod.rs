@@ -1,6 +1,8 @@
 mod gpus;
 mod groups;
 mod guards;
+mod harm;
+mod margins;
 mod measurement;
 mod programs;
 mod proof;
@@ -9,9 +11,9 @@ mod safety;
 mod ties;
 mod wording;
 
-use super::{Advice, GroupAdvice, HeldBack, Hold, Member, Policy, Unstarted};
+use super::{Advice, GroupAdvice, HeldBack, Hold, Member, Members, Policy, Unstarted};
 use crate::model::fixtures::{HOUR, Spec, inventory};
-use crate::model::{Bytes, Inventory, JobId, Resource, Run};
+use crate::model::{Bytes, Inventory, JobId, Resource, Run, UnixTime};
 
 fn advise(job: &Run) -> Advice {
     advise_on(job, |_| ())
@@ -25,10 +27,22 @@ fn advise_on(job: &Run, change: impl FnOnce(&mut Inventory)) -> Advice {
 
 /// Advises on runs that were submitted one after another.
 fn advise_all(runs: impl IntoIterator<Item = Run>) -> GroupAdvice {
-    let numbered =
-        |(raw, run): (u32, Run)| Member { run: Run { id: JobId::plain(raw), ..run }, stands: true };
-    let members: Vec<_> = (1..).zip(runs).map(numbered).collect();
-    super::advise_group(members.into_iter(), Unstarted::None, &inventory(), &Policy::default())
+    advise_group(&numbered(runs), Unstarted::None, &inventory())
+}
+
+/// Gives each run the next id, and a start after the last one's.
+fn numbered(runs: impl IntoIterator<Item = Run>) -> Vec<Run> {
+    let number = |(raw, run): (u32, Run)| Run {
+        id: JobId::plain(raw),
+        started_at: UnixTime(run.started_at.0 + f64::from(raw)),
+        ..run
+    };
+    (1..).zip(runs).map(number).collect()
+}
+
+fn advise_group(runs: &[Run], unstarted: Unstarted, inventory: &Inventory) -> GroupAdvice {
+    let members = Members { count: runs.len(), at: &|position| Member::of(&runs[position]) };
+    super::advise_group(&members, unstarted, inventory, &Policy::default())
 }
 
 fn request(job: &Run) -> String {

@@ -1,7 +1,7 @@
 //! What a run proves, and what it only sets a floor for.
 
 use super::{advise, advise_all, advise_on, hold, request, request_on, rules, wasteful};
-use crate::advice::{Doubt, Hold, Member, Policy, Unstarted, advise_after, advise_group};
+use crate::advice::{Doubt, Hold, Member, Policy, Unstarted, advise_with};
 use crate::model::fixtures::{HOUR, Spec, inventory, known, series};
 use crate::model::{
     Association, Bytes, Caps, Exit, Inventory, JobId, JobState, Measured, MemoryRequest, Qos, Resource, Run,
@@ -66,13 +66,10 @@ fn running_and_unstarted_tasks_bar_an_arrays_cuts_but_not_its_raises() {
             } else {
                 Spec { state, ..wasteful() }.run()
             };
-            Member {
-                run: Run { id: JobId { raw: 9 + index, array: Some((9, index)), het: None }, ..run },
-                stands: true,
-            }
+            Run { id: JobId { raw: 9 + index, array: Some((9, index)), het: None }, ..run }
         };
         let tasks: Vec<_> = (0..).zip(states).map(task).collect();
-        advise_group(tasks.into_iter(), unstarted, &inventory(), &Policy::default()).advice
+        super::advise_group(&tasks, unstarted, &inventory()).advice
     };
     for held in [
         advice(&[JobState::Completed, JobState::Running], Unstarted::None),
@@ -126,12 +123,16 @@ fn a_last_leg_keeps_the_earlier_legs_memory_and_the_time_limit() {
         .run()
     };
     let last = leg(0.3, 2, JobState::Completed);
-    let resumed =
-        advise_after(&[leg(20.0, 50, JobState::Preempted)], &last, &inventory(), &Policy::default());
+    let resumed = advise_with(
+        &[Member::of(leg(20.0, 50, JobState::Preempted))],
+        &last,
+        &inventory(),
+        &Policy::default(),
+    );
     assert_eq!(resumed.options(), ["--mem=100G"]);
     assert_eq!(hold(&resumed, Resource::Time), Some(Hold::Doubt(Doubt::Resumed)));
     let after_brief_leg =
-        advise_after(&[leg(0.5, 2, JobState::Requeued)], &last, &inventory(), &Policy::default());
+        advise_with(&[Member::of(leg(0.5, 2, JobState::Requeued))], &last, &inventory(), &Policy::default());
     assert_eq!(hold(&after_brief_leg, Resource::Time), Some(Hold::Doubt(Doubt::Resumed)));
 
     let chain =

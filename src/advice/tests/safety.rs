@@ -5,7 +5,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::advice::{Member, Policy, Unstarted, advise_group, latest_of, script, typed};
+use crate::advice::{Member, Policy, Unstarted, advise_with, script, typed};
 use crate::model::fixtures::{Spec, inventory, known};
 use crate::model::{
     Accounting, Association, Bytes, Caps, Inventory, JobId, JobState, Measured, MemoryRequest, NodeReport,
@@ -318,27 +318,23 @@ fn requests(
     site: &Site,
     is_array: bool,
 ) -> Vec<(Vec<String>, Vec<usize>)> {
-    let member = |(index, usage): (u32, &Usage)| Member {
-        run: script
-            .run(JobId { raw: 100 + index, array: is_array.then_some((100, index)), het: None }, usage),
-        stands: true,
+    let run = |(index, usage): (u32, &Usage)| {
+        script.run(JobId { raw: 100 + index, array: is_array.then_some((100, index)), het: None }, usage)
     };
-    let members: Vec<_> = (0..).zip(usages).map(member).collect();
+    let runs: Vec<_> = (0..).zip(usages).map(run).collect();
     let inventory = site.inventory(&script.spec);
-    let group = advise_group(
-        members.iter().map(|member| Member { run: &member.run, stands: true }),
-        Unstarted::None,
-        &inventory,
-        &Policy::default(),
-    );
+    let group = super::advise_group(&runs, Unstarted::None, &inventory);
     let mut requests = vec![(group.advice.options(), (0..usages.len()).collect())];
     for part in group.split.iter().flatten() {
         requests
             .push((typed(&part.next_request), part.indices.iter().map(|&index| index as usize).collect()));
     }
-    if let Some((index, last)) = latest_of(&members.into_iter()) {
-        requests
-            .push((crate::advice::advise(&last.run, &inventory, &Policy::default()).options(), vec![index]));
+    if let Some(last) = runs.iter().rposition(|run| run.state.has_ended()) {
+        let others: Vec<_> = runs[..last].iter().cloned().map(Member::of).collect();
+        for others in [&[][..], &others] {
+            let summary = advise_with(others, &runs[last], &inventory, &Policy::default());
+            requests.push((summary.options(), vec![last]));
+        }
     }
     requests
 }

@@ -1,6 +1,6 @@
 //! A run for each rule that brings out that finding alone, and a snapshot of what it says.
 
-use crate::advice::{Member, Policy, RULES, Unstarted, advise, advise_group};
+use crate::advice::{Policy, RULES, Unstarted, advise};
 use crate::model::fixtures::{HOUR, Spec, inventory, known, series};
 use crate::model::{Bytes, Framework, GpuUsage, JobState, NodeReport, NodeShape, Partition, Run, Seconds};
 
@@ -16,6 +16,7 @@ fn holding(memory: Bytes) -> impl FnOnce(&mut GpuUsage) {
 fn example(rule: &str) -> Run {
     let base = Spec::new();
     match rule {
+        "cut-did-harm" => base.run(),
         "excess-memory" => Spec { peak: Bytes::mib(1300), ..base }.run(),
         "out-of-memory" => {
             Spec { peak: Bytes::gib(8), ..base }.run_with(|usage| known(&mut usage.memory).oom_kills = 1)
@@ -95,13 +96,10 @@ fn each_rule_has_its_wording() {
         let advice = if rule.id.name() == "short-tasks" {
             let task =
                 |index| Run { id: crate::model::JobId { array: Some((9, index)), ..job.id }, ..job.clone() };
-            advise_group(
-                (0..200).map(task).map(|run| Member { run, stands: true }),
-                Unstarted::None,
-                &inventory,
-                &Policy::default(),
-            )
-            .advice
+            super::advise_group(&(0..200).map(task).collect::<Vec<_>>(), Unstarted::None, &inventory).advice
+        } else if rule.id.name() == "cut-did-harm" {
+            let slow = Spec { cpus_per_task: 2, work: vec![(HOUR * 1.7, 2.0)], ..Spec::new() };
+            super::harm::summary_after(&[Spec::new().run(), slow.run()])
         } else {
             advise(&job, &inventory, &Policy::default())
         };

@@ -6,7 +6,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 
 use super::LONGEST_WAIT;
-use crate::history::store::Store;
+use crate::history::store::{Row, Store};
 use crate::model::Seconds;
 use crate::render::Check;
 use crate::settings::Settings;
@@ -16,6 +16,8 @@ use crate::sys::identity::Account;
 
 const POLL: Duration = Duration::from_secs(1);
 /// NFS can hide a new file for a minute.
+/// A record that is older is that of an earlier job with the same id.
+const LATELY: Seconds = Seconds(3600.0);
 const RECORD_WAIT: Duration = Duration::from_secs(65);
 const OPTIONS: [&str; 5] = [
     "--parsable",
@@ -93,9 +95,14 @@ fn is_stored(job: &str, settings: &Settings) -> bool {
         return true;
     };
     let deadline = Deadline::after(RECORD_WAIT);
-    let mut is_found = false;
+    let is_of_job =
+        |row: &Row| job.parse() == Ok(row.id().raw) && clock::now().since(row.ended_at()) < LATELY;
     loop {
-        store.scan(clock::now(), |key| job.parse() == Ok(key.job), |_| is_found = true, drop);
+        let is_found =
+            store.with_index(u64::MAX, |index| index.rows(is_of_job)).is_ok_and(|(index, rows)| {
+                index.save_if_due();
+                !rows.is_empty()
+            });
         if is_found || deadline.has_passed() {
             return is_found;
         }

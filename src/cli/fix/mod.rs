@@ -2,8 +2,10 @@
 
 mod edit;
 mod standing;
+mod undo;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,11 +16,13 @@ use super::arguments::Fix;
 use super::output::{Output, warn};
 use super::progress::{Terminal, saved_runs};
 use crate::advice::{Member, Policy};
-use crate::history::catalog::{Catalog, Entry};
+use crate::history::catalog::Catalog;
+use crate::history::entry::Entry;
 use crate::history::script::{self, READING_TIME, Script};
 use crate::history::selection::{ensure_known, select};
+use crate::history::sources::ScriptRuns;
 use crate::history::{Group, GroupKind, sources};
-use crate::model::{Run, Seconds, UnixTime};
+use crate::model::{Run, UnixTime};
 use crate::render;
 use crate::settings::Settings;
 use crate::slurm::directives::Directives;
@@ -26,19 +30,52 @@ use crate::slurm::options::OptionName;
 use crate::sys::clock::Deadline;
 use crate::words::count;
 use standing::Yardstick;
-
-const SEARCH: Seconds = Seconds(30.0 * 86_400.0);
+use undo::Edit;
 
 pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
-    let name = options.script.display();
+    match &options.script {
+        Some(script) if !options.undo => fix(script, options, settings, out),
+        script => take_back(script.as_deref(), out),
+    }
+}
+
+fn take_back(script: Option<&Path>, out: &mut Output) -> Result<()> {
+    let path = script
+        .map(|script| script.canonicalize().with_context(|| script.display().to_string()))
+        .transpose()?;
+    let Some(edit) = Edit::last(path.as_deref())? else {
+        let of = script.map(|script| format!(" to {}", script.display())).unwrap_or_default();
+        bail!("there is no change{of} to take back")
+    };
+    let path = edit.script();
+    let name = script.unwrap_or(&path).display().to_string();
+    let (now, _) = read(&path, &name)?;
+    let Some(restored) = edit.taken_back_from(&now) else {
+        let before = String::from_utf8_lossy(edit.before()).lines().collect::<Vec<_>>().join(" | ");
+        bail!(
+            "those lines of {name} have been edited since, so it was not changed; before the fix they were: {before}"
+        )
+    };
+    out.styled(&diff(&render::clean(&name), &now, &restored))?;
+    replace(&path, &restored).with_context(|| format!("{name} was not changed"))?;
+    edit.forget()?;
+    warn(format_args!("the last change to {name} has been taken back"));
+    Ok(())
+}
+
+fn fix(script: &Path, options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
+    let name = script.display();
     let selectors = crate::cli::job_names::parse_all(&options.jobs)?;
-    let path = options.script.canonicalize().with_context(|| name.to_string())?;
+    let path = script.canonicalize().with_context(|| name.to_string())?;
     let (old, modified_at) = read(&path, &name.to_string())?;
 
-    let mut catalog = match &options.sacct {
-        Some(file) => saved_runs(file)?,
-        None if selectors.is_empty() => sources::recent(SEARCH, true, settings, &Terminal)?,
-        None => sources::named(&selectors, true, settings, &Terminal)?,
+    let whole = |catalog| ScriptRuns { catalog, other_tasks: Vec::new() };
+    let ScriptRuns { mut catalog, other_tasks } = match &options.sacct {
+        Some(file) => whole(saved_runs(file)?),
+        None if selectors.is_empty() => {
+            sources::of_script(&path, |ran| leads_to(ran, &path), settings, &Terminal)?
+        }
+        None => whole(sources::named(&selectors, true, settings, &Terminal)?),
     };
     // Each run is compared with the script as its own record has it.
     catalog.own_scripts = None;
@@ -60,11 +97,21 @@ pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
     let ran_in = last.submission().work_dir.as_ref().map(PathBuf::from).filter(|folder| folder.is_dir());
     let script =
         Script::of(&old, ran_in.or_else(|| path.parent().map(Path::to_owned)), Deadline::after(READING_TIME));
-    let yardstick = Yardstick::of(&script, options.sacct.is_none().then_some(modified_at), &runs);
-    let standing = finished.iter().filter(|&&entry| yardstick.stands(&catalog.job(entry))).count();
+    let of_this_body = other_tasks.iter().filter(|(_, work)| !work.has_other_body_than(&script.facts));
+    let other_tasks: HashSet<u32> = of_this_body.map(|&(index, _)| index).collect();
+    let yardstick =
+        Yardstick::of(&script, options.sacct.is_none().then_some(modified_at), &runs, &other_tasks);
+    let all_runs: u32 = finished.iter().map(|entry| entry.runs()).sum();
+    let standing: u32 = finished
+        .iter()
+        .filter(|&&entry| yardstick.stands(&catalog.job(entry)))
+        .map(|entry| entry.runs())
+        .sum();
     // If no run stands they are all taken, to see whether there would be anything to change.
     let takes_all = are_named || standing == 0;
-    let groups = advise(&catalog, &runs, &script, &settings.policy, |job| takes_all || yardstick.stands(job));
+    let groups = advise(&catalog, &runs, &other_tasks, &script, &settings.policy, |job| {
+        takes_all || yardstick.stands(job)
+    });
 
     let changes: Vec<_> = script
         .components
@@ -73,8 +120,8 @@ pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
         .map(|(component, group)| (component, group.advice.advice.next_request.as_slice()))
         .collect();
     let new = edit::apply(&old, &changes);
-    let grounds = match finished.len() - standing {
-        others if takes_all || others == 0 => count(finished.len(), "run"),
+    let grounds = match all_runs - standing {
+        others if takes_all || others == 0 => count(all_runs, "run"),
         others => format!(
             "{}, and no lower than {} of other versions or sizes",
             count(standing, "run"),
@@ -109,9 +156,13 @@ pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
     out.styled(&diff(&render::clean(&name), &old, &new))?;
     if options.write {
         replace(&path, &new).with_context(|| format!("{name} was not changed"))?;
+        if let Err(error) = Edit::between(&path, &old, &new).remember() {
+            warn(format_args!("--undo will not be able to take this back: {error}"));
+        }
     }
+    let risk = groups.first().map(|group| render::risk_words(group.advice.advice.risk)).unwrap_or_default();
     warn(format_args!(
-        "going by {grounds}; {}",
+        "going by {grounds}{risk}; {}",
         if options.write { "the script has been changed" } else { "--write applies this" }
     ));
     Ok(())
@@ -135,6 +186,7 @@ fn read(path: &Path, name: &str) -> Result<(Vec<u8>, UnixTime)> {
 fn advise<'a>(
     catalog: &Catalog,
     runs: &[Entry<'a>],
+    other_tasks: &HashSet<u32>,
     script: &Script,
     policy: &Policy,
     stands: impl Fn(&Run) -> bool,
@@ -147,7 +199,7 @@ fn advise<'a>(
         script.lend_ties_to(run.to_mut());
         // Whether a pilot may stand for the script's whole array has been settled by now.
         run.to_mut().script.get_or_insert_default().array = None;
-        Member { run, stands }
+        Member { stands, ..Member::of(run) }
     };
     let of_component = |offset: u32| {
         let own: Vec<_> = runs
@@ -155,15 +207,19 @@ fn advise<'a>(
             .copied()
             .filter(|entry| entry.id().het.map_or(0, |(_, part)| part) == offset)
             .collect();
-        catalog.group_with(GroupKind::Script, String::new(), &own, policy, member)
+        catalog.group_with(GroupKind::Script, String::new(), &own, other_tasks, policy, member)
     };
     (0..script.components.len() as u32).map(of_component).collect()
+}
+
+fn leads_to(ran: &str, script: &Path) -> bool {
+    Path::new(ran).canonicalize().is_ok_and(|ran| ran == script)
 }
 
 fn is_run_of(entry: Entry<'_>, script: &Path, directives: &Directives) -> bool {
     let submission = entry.submission();
     if let Some(ran) = submission.script_path() {
-        return Path::new(&ran).canonicalize().is_ok_and(|ran| ran == script);
+        return leads_to(&ran, script);
     }
     // Only its name is known: the script's own, or the one that the script gives.
     let name = directives.value(OptionName::JobName).or_else(|| script.file_name()?.to_str());

@@ -1,8 +1,10 @@
 //! Whether a run stands for a script as it is now, so that the script's request may be cut on its evidence.
 
+use std::collections::HashSet;
 use std::fmt;
 
-use crate::history::catalog::{Entry, lacks_a_task_of};
+use crate::history::catalog::lacks_a_task_of;
+use crate::history::entry::Entry;
 use crate::history::script::Script;
 use crate::model::{MemoryRequest, Run, UnixTime};
 use crate::slurm::directives::Directives;
@@ -51,14 +53,21 @@ pub struct Yardstick<'a> {
 }
 
 impl<'a> Yardstick<'a> {
-    pub fn of(script: &'a Script, modified_at: Option<UnixTime>, runs: &[Entry<'_>]) -> Self {
+    /// `other_tasks` are the indices of tasks that ran this body and are not among `runs`.
+    pub fn of(
+        script: &'a Script,
+        modified_at: Option<UnixTime>,
+        runs: &[Entry<'_>],
+        other_tasks: &HashSet<u32>,
+    ) -> Self {
         // Tasks that wait in the queue were submitted, and the advice allows for them by itself.
         let some_wait = runs.iter().any(|entry| !entry.has_started() && !entry.state().has_ended());
-        let is_edited =
-            |entry: &Entry<'_>| entry.script().is_some_and(|ran| ran.has_other_body_than(&script.facts));
-        let of_this_body = runs.iter().copied().filter(|entry| !is_edited(entry));
-        let lacks_a_task =
-            script.facts.array.as_deref().is_some_and(|array| lacks_a_task_of(array, of_this_body));
+        let of_this_body = runs.iter().copied().filter(|entry| !entry.has_other_body_than(&script.facts));
+        let lacks_a_task = script
+            .facts
+            .array
+            .as_deref()
+            .is_some_and(|array| lacks_a_task_of(array, of_this_body, other_tasks));
         Self { script, modified_at, has_untried_tasks: lacks_a_task && !some_wait }
     }
 
@@ -101,6 +110,7 @@ fn other_sizes(script: &Directives, job: &Run) -> Vec<Difference> {
 
     let memory_on_a_node = job.allocation.memory.map(|memory| memory.split(job.node_count()).whole_mib());
     let memory_differs = match (script.memory(), request.memory) {
+        (asked, _) if job.auto.is_some() => differ(asked, job.auto.map(|auto| auto.request(auto.asked))),
         (Some(MemoryRequest::PerNode(asked)), Some(MemoryRequest::PerNode(_)) | None) => {
             differ(Some(asked.whole_mib()), memory_on_a_node)
         }

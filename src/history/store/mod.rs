@@ -3,8 +3,13 @@
 //! A file is named `MONTH.CLUSTER.NODE.jsonl` and has one writing host, so appends are safe on NFS.
 #![forbid(unsafe_code)]
 
+mod claims;
+mod index;
+mod lock;
 mod mailbox;
 mod prune;
+
+pub use index::{Index, Row, thinned};
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -13,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::format::record_v1::{self, BadLine};
-use crate::model::{Record, RecordKey, Seconds, UnixTime};
+use crate::model::{Record, Seconds, UnixTime};
 use crate::settings::{StoreSettings, directory_of};
 use crate::sys::identity::Account;
 
@@ -22,6 +27,7 @@ const MAX_LINE_BYTES: u64 = 256 << 20;
 /// How far the clocks of the controller, the file server and this host may differ. No id comes round again so soon.
 const CLOCK_SKEW: Seconds = Seconds(3600.0);
 
+#[derive(Clone)]
 pub struct Store {
     directory: PathBuf,
     settings: StoreSettings,
@@ -34,6 +40,7 @@ pub struct Added {
 
 struct StoredFile {
     path: PathBuf,
+    inode: u64,
     modified: SystemTime,
     size: u64,
 }
@@ -115,46 +122,28 @@ impl Store {
             .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "jsonl"))
             .filter_map(|entry| {
                 let status = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-                Some(StoredFile { path: entry.path(), modified: status.modified().ok()?, size: status.len() })
+                Some(StoredFile {
+                    path: entry.path(),
+                    inode: status.ino(),
+                    modified: status.modified().ok()?,
+                    size: status.len(),
+                })
             })
             .collect();
         files.sort_by(|a, b| (a.modified, &a.path).cmp(&(b.modified, &b.path)));
         Ok(files)
     }
 
-    /// Returns when a file was last written to, which is soon after the latest stored job's end.
-    pub fn last_written(&self) -> Option<UnixTime> {
-        self.files().ok()?.last().map(StoredFile::modified_at)
-    }
-
-    /// Passes on each record whose key is wanted, from the files that have been written to since `from`. What cannot
-    /// be read is reported to `warn` and skipped.
-    pub fn scan(
-        &self,
-        from: UnixTime,
-        wanted: impl Fn(&RecordKey) -> bool,
-        mut found: impl FnMut(Record),
-        mut warn: impl FnMut(String),
-    ) {
-        let files = self.files().unwrap_or_else(|error| {
-            warn(format!("{}: {error}", self.directory.display()));
-            Vec::new()
-        });
-        for StoredFile { path, .. } in
-            files.into_iter().filter(|file| from.since(file.modified_at()) <= CLOCK_SKEW)
-        {
-            let outcome = File::open(&path).and_then(|file| {
-                lines(file, |number, line| match record_v1::read(line, &wanted) {
-                    Ok(record) => record.into_iter().for_each(&mut found),
-                    Err(problem) => {
-                        warn(format!("{}:{number}: skipped: {}", path.display(), describe(problem)))
-                    }
-                })
-            });
-            if let Err(error) = outcome {
-                warn(format!("{}: {error}", path.display()));
-            }
-        }
+    /// Opens a file that may have been set aside under another name since it was listed.
+    fn open_wherever(&self, stored: &StoredFile) -> io::Result<File> {
+        let is_it = |file: &File| file.metadata().is_ok_and(|status| status.ino() == stored.inode);
+        File::open(&stored.path).ok().filter(is_it).map_or_else(
+            || {
+                let now = self.files()?.into_iter().find(|file| file.inode == stored.inode);
+                File::open(now.ok_or(io::ErrorKind::NotFound)?.path)
+            },
+            Ok,
+        )
     }
 }
 
@@ -205,17 +194,13 @@ fn describe(problem: BadLine) -> String {
     }
 }
 
-fn lines(file: File, mut each: impl FnMut(usize, &[u8])) -> io::Result<()> {
+/// Passes on each line from the file's present offset on, with its line break.
+fn lines(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(1 << 16, file);
     let mut line = Vec::new();
-    for number in 1.. {
+    while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+        each(&line);
         line.clear();
-        if reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
-            break;
-        }
-        if !line.trim_ascii().is_empty() {
-            each(number, &line);
-        }
     }
     Ok(())
 }

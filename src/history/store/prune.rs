@@ -6,8 +6,8 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
+use super::lock::Lock;
 use super::{Store, StoredFile, lines};
 use crate::format::record_v1;
 use crate::model::UnixTime;
@@ -18,8 +18,6 @@ const PIECES: u64 = 16;
 /// On average, the store is looked at this often while it grows by one piece.
 const CHECKS_PER_PIECE: u64 = 16;
 const LOCK_NAME: &str = "pruning";
-/// A lock that is older was left by a process that was killed.
-const LOCK_LIFE: Duration = Duration::from_secs(300);
 
 impl Store {
     fn piece(&self) -> u64 {
@@ -49,7 +47,7 @@ impl Store {
         if !is_too_large && !files.iter().any(is_expired) {
             return Ok(());
         }
-        let Some(_lock) = Lock::take(&self.directory)? else { return Ok(()) };
+        let Some(lock) = Lock::take(&self.directory.join(LOCK_NAME))? else { return Ok(()) };
 
         for expired in files.extract_if(.., |file| is_expired(file)) {
             remove_before(&expired, UnixTime(f64::INFINITY), None)?;
@@ -59,7 +57,7 @@ impl Store {
             let cutoff = cutoff(records.concat(), self.settings.max_size.0.saturating_sub(self.piece() * 2));
             for (file, records) in files.iter().zip(records) {
                 if records.iter().any(|record| record.ended_at < cutoff) {
-                    remove_before(file, cutoff, Some(&self.directory.join(LOCK_NAME)))?;
+                    remove_before(file, cutoff, Some(lock.folder()))?;
                 }
             }
         }
@@ -81,7 +79,7 @@ fn time_of(line: &[u8], file: &StoredFile) -> UnixTime {
 fn index(file: &StoredFile) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let read = File::open(&file.path).and_then(|opened| {
-        lines(opened, |_, line| {
+        filled_lines(&opened, |line| {
             entries.push(Entry { ended_at: time_of(line, file), size: line.len() as u64 })
         })
     });
@@ -116,7 +114,7 @@ fn remove_before(file: &StoredFile, cutoff: UnixTime, drafts: Option<&Path>) -> 
     let mut draft = BufWriter::new(tempfile::NamedTempFile::new_in(drafts)?);
     let mut written = Ok(());
     let mut keeps_any = false;
-    lines(File::open(&path)?, |_, line| {
+    filled_lines(&File::open(&path)?, |line| {
         if written.is_ok() && time_of(line, file) >= cutoff {
             keeps_any = true;
             written = draft.write_all(line);
@@ -134,6 +132,14 @@ fn remove_before(file: &StoredFile, cutoff: UnixTime, drafts: Option<&Path>) -> 
     } else {
         fs::remove_file(&path)
     }
+}
+
+fn filled_lines(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+    lines(file, |line| {
+        if !line.trim_ascii().is_empty() {
+            each(line);
+        }
+    })
 }
 
 /// Gives a file a name that no node appends to, unless it has one already, and returns that.
@@ -154,29 +160,6 @@ fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),
-    }
-}
-
-/// A folder, since making one is atomic on every file system, while many shared ones have no locks. It also holds
-/// the drafts, so that those go with it.
-struct Lock(PathBuf);
-
-impl Lock {
-    fn take(store: &Path) -> io::Result<Option<Self>> {
-        let path = store.join(LOCK_NAME);
-        if crate::sys::files::age(&path) > Some(LOCK_LIFE) {
-            let _ = fs::remove_dir_all(&path);
-        }
-        match fs::create_dir(&path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
-            made => made.map(|()| Some(Self(path))),
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
     }
 }
 

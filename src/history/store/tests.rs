@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::advice::{Assessment, Policy};
+use crate::history::recall;
 use crate::model::fixtures::{Spec, inventory};
 use crate::model::{Bytes, JobId, RecordPart, Run};
 use crate::settings::Settings;
@@ -20,15 +21,8 @@ fn record(job: u32) -> Record {
 }
 
 fn read(store: &Store) -> (Vec<u32>, Vec<String>) {
-    let mut jobs = Vec::new();
-    let mut warnings = Vec::new();
-    store.scan(
-        UnixTime::default(),
-        |_| true,
-        |record| jobs.push(record.key.job),
-        |warning| warnings.push(warning),
-    );
-    (jobs, warnings)
+    let (index, rows) = store.with_index(u64::MAX, |index| index.rows(|_| true)).unwrap();
+    (rows.iter().map(|row| index.load(row).unwrap().id.raw).collect(), index.warnings())
 }
 
 #[test]
@@ -134,4 +128,88 @@ let parts: Vec<_> = record.parts.into_iter().map(|part| Assessment::of(part.run,
             prop_assert!(crate::render::report(&parts).bytes().all(|byte| byte == b'\n' || (b' '..=b'~').contains(&byte)));
         }
     }
+}
+
+fn snapshots(store: &Store) -> Vec<PathBuf> {
+    fs::read_dir(store.directory.join(".index")).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn the_index_follows_whatever_is_done_to_the_records_or_to_itself() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = store_in(directory.path());
+    let is_all_indexed = || store.with_index(0, |_| Ok(())).is_ok();
+    for job in 1..=90 {
+        store.add(&record(job), ["n1", "n2", "n3"][job as usize % 3]).unwrap();
+    }
+    assert!(!is_all_indexed());
+    store.renew_index().unwrap();
+    assert!(is_all_indexed());
+    let mut expected: Vec<u32> = (1..=90).collect();
+    assert_eq!(read(&store), (expected.clone(), vec![]));
+
+    let file_of = |node| store.current_file(record(1).key.cluster.as_deref(), node);
+    prune::set_aside(&file_of("n1")).unwrap();
+    assert!(is_all_indexed());
+    store.add(&record(91), "n1").unwrap();
+    store.add(&record(92), "n2").unwrap();
+    expected.extend([91, 92]);
+    assert_eq!(read(&store), (expected.clone(), vec![]));
+
+    let text = fs::read_to_string(file_of("n3")).unwrap();
+    fs::write(file_of("n3"), text.split_once('\n').unwrap().1).unwrap();
+    fs::remove_file(file_of("n2")).unwrap();
+    expected.retain(|job| (*job != 2 && job % 3 != 1 && *job != 92) || *job == 91);
+    assert_eq!(read(&store), (expected.clone(), vec![]));
+
+    store.renew_index().unwrap();
+    let [snapshot] = snapshots(&store).try_into().unwrap();
+    let sound = fs::read(&snapshot).unwrap();
+    for at in (0..sound.len()).step_by(211) {
+        let mut flipped = sound.clone();
+        flipped[at] ^= 0x55;
+        for damaged in [&flipped, &sound[..at]] {
+            fs::write(&snapshot, damaged).unwrap();
+            let (_, rows) = store.with_index(u64::MAX, |index| index.rows(|_| true)).unwrap();
+            assert_eq!(rows.iter().map(|row| row.id().raw).collect::<Vec<_>>(), expected);
+        }
+    }
+}
+
+#[test]
+fn many_writers_that_all_renew_the_index_lose_no_record() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = store_in(directory.path());
+    thread::scope(|scope| {
+        for node in 0..6 {
+            let store = &store;
+            scope.spawn(move || {
+                for job in 1..=40 {
+                    store.add(&record(node * 40 + job), &format!("n{node}")).unwrap();
+                    store.renew_index().unwrap();
+                }
+            });
+        }
+    });
+    assert_eq!(read(&store), ((1..=240).collect(), vec![]));
+    assert_eq!(snapshots(&store).len(), 1);
+}
+
+#[test]
+fn a_digest_of_thousands_of_runs_keeps_their_number_and_the_largest() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = store_in(directory.path());
+    let run = |job: u32| Run {
+        id: JobId::plain(job),
+        started_at: UnixTime(clock::now().0 - 86_400.0 + f64::from(job)),
+        ..Spec { peak: Bytes::mib(if job == 77 { 3000 } else { 100 }), ..Spec::new() }.run()
+    };
+    for job in 1..=2500 {
+        store.add(&Record::new(vec![RecordPart { run: run(job), receipt: None }]), "n1").unwrap();
+    }
+    store.renew_index().unwrap();
+    let (_, others) =
+        store.with_index(0, |index| recall::others_like(&run(2501), index, &Policy::default())).unwrap();
+    assert!(others.len() < 30 && others.iter().any(|other| other.run.id.raw == 77));
+    assert_eq!(others.iter().map(|other| other.runs).sum::<u32>(), 2500);
 }

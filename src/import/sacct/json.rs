@@ -109,6 +109,7 @@ fn tres(list: &Value, is_usage: bool) -> Option<String> {
 fn add_row(fields: &[(Column, Option<String>)], time: &Value, runs: &mut Runs) -> Result<(), String> {
     let moment = |name: &str| digits(&time[name]).filter(|digits| digits != "0");
     let times = [
+        (Column::Submit, moment("submission")),
         (Column::Start, moment("start")),
         (Column::End, moment("end")),
         (Column::ElapsedRaw, digits(&time["elapsed"])),

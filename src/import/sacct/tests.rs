@@ -1,9 +1,12 @@
 use proptest::prelude::*;
 
-use super::read;
 use crate::advice::{Assessment, Policy};
 use crate::model::{Bytes, Inventory, Seconds, UnixTime};
-use crate::slurm::sacct::this_run;
+use crate::slurm::sacct::{Runs, this_run};
+
+fn read(text: &[u8]) -> std::io::Result<Runs> {
+    super::read(text, Runs::default())
+}
 
 #[test]
 fn the_epilogue_takes_only_its_own_run() {

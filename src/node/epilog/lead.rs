@@ -129,7 +129,9 @@ impl<'a> Lead<'a> {
             self.ask_accounting(self.schedule.gather);
         }
         let (slurm, node, deadline) = (self.slurm, self.ending.node.clone(), self.schedule.gather);
-        let inventory = own.filter(|_| is_worth_advice).map(JobRecord::submission);
+        let has_siblings_to_resize =
+            in_array && local.origin.as_ref().is_some_and(|origin| origin.auto.is_some());
+        let inventory = own.filter(|_| is_worth_advice || has_siblings_to_resize).map(JobRecord::submission);
         let inventory =
             inventory.map(|job| Started::new(move || limits::for_job(slurm, &node, &job, deadline)));
 

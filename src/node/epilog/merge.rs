@@ -61,6 +61,7 @@ impl Sources<'_> {
             restarts: record.and_then(JobRecord::restarts),
             resized: record.is_some_and(JobRecord::was_resized),
             script: None,
+            auto: self.origin.and_then(|origin| origin.auto),
             shows_crash: false,
             state: state(record.and_then(JobRecord::state), run.and_then(|run| run.state)),
             exit: record.filter(|record| record.state() == Some(JobState::Failed)).and_then(JobRecord::exit),
@@ -90,6 +91,7 @@ impl Sources<'_> {
             Directives::of_command_line(line).describe_ties(request);
         }
         job.spread_cpus_evenly();
+        keep_memory_as_given(&mut job);
         doubt_idle_nodes(&mut job);
         // `srun` always runs a step, so an allocation without one was `salloc`'s. Unlike a node that went unused,
         // it may have had a login at work in it.
@@ -124,6 +126,17 @@ fn state(controllers: Option<JobState>, accounted: Option<JobState>) -> JobState
         // Only accounting remembers why it was requeued.
         Some(JobState::Pending) => accounted.unwrap_or(JobState::Requeued),
         _ => accounted.unwrap_or(JobState::Ended),
+    }
+}
+
+/// By the end of a run that was rescued, the controller has the next run's memory.
+fn keep_memory_as_given(job: &mut Run) {
+    let Some(auto) = job.auto.filter(|auto| auto.is_cut()) else { return };
+    let units = if auto.is_per_cpu { job.allocation.cpus } else { Some(job.node_count()) };
+    if let Measured::Value(request) = &mut job.request
+        && request.memory.replace(auto.request(auto.given)) != request.memory
+    {
+        job.allocation.memory = units.map(|units| auto.given.times(units));
     }
 }
 

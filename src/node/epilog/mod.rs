@@ -20,6 +20,7 @@ mod limits;
 mod local;
 mod merge;
 mod outgoing;
+mod resize;
 mod role;
 mod schedule;
 mod script;

@@ -152,6 +152,32 @@ impl Candidate {
     }
 }
 
+/// Empties one of the job's streams, if it is a regular file.
+pub fn empty(stream: BorrowedFd<'_>) -> io::Result<()> {
+    let file = File::from(stream.try_clone_to_owned()?);
+    if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) }
+}
+
+/// If one of the job's streams is a file that holds data, this moves what it holds to a file beside it.
+pub fn set_aside_if_data(stream: BorrowedFd<'_>, job: u32, job_name: &str) -> io::Result<()> {
+    let file = File::from(stream.try_clone_to_owned()?);
+    let status = file.metadata()?;
+    let mut path = fs::read_link(own_link(&file))?;
+    if !status.is_file()
+        || status.len() == 0
+        || !read_ends(&file)?.0.are_data(Naming::of(&path, job, job_name))
+    {
+        return Ok(());
+    }
+    path.as_mut_os_string().push(format!(".before-requeue-{job}"));
+    let mut options = File::options();
+    options.write(true).create(true).truncate(true).mode(status.mode()).custom_flags(libc::O_NOFOLLOW);
+    let kept = options.open(path).and_then(|mut copy| io::copy(&mut reopen_to_read(&file)?, &mut copy));
+    // Without our option Slurm would have emptied it, and a result with a part twice over is worse than a part lost.
+    file.set_len(0)?;
+    kept.map(drop)
+}
+
 fn own_link(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }

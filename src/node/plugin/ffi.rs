@@ -191,7 +191,7 @@ impl Spank {
             name: option.name.as_ptr().cast_mut(),
             arginfo: option.value.as_ptr().cast_mut(),
             usage: option.help.as_ptr().cast_mut(),
-            has_arg: if option.value_is_optional { 2 } else { 1 },
+            has_arg: option.takes as c_int,
             val: index,
             cb: callback,
         };
@@ -242,6 +242,11 @@ pub fn export(name: &str, value: &str) {
     unsafe { std::env::set_var(name, value) };
 }
 
+pub fn withdraw(name: &str) {
+    // SAFETY: called while the client reads its options, before it starts a thread.
+    unsafe { std::env::remove_var(name) };
+}
+
 /// Until it executes its program, a task also holds the writing end of its own standard input.
 pub fn let_stdin_end() {
     let target = |fd: c_int| std::fs::read_link(format!("/proc/self/fd/{fd}")).ok();
@@ -263,6 +268,16 @@ pub fn epilog_runs_in_job() -> bool {
 pub fn steps_may_have_own_pids() -> bool {
     // SAFETY: only reads slurmstepd's configuration.
     unsafe { raw::rightsize_steps_may_have_own_pids() }
+}
+
+pub fn requeues_by_default() -> bool {
+    // SAFETY: only reads the client's configuration.
+    unsafe { raw::rightsize_requeues_by_default() }
+}
+
+pub fn appends_by_default() -> bool {
+    // SAFETY: only reads the client's configuration.
+    unsafe { raw::rightsize_appends_by_default() }
 }
 
 pub fn cluster_name() -> Option<String> {

@@ -11,6 +11,7 @@ use super::ffi;
 use crate::format::encode;
 use crate::measure::host::cgroup::Membership;
 use crate::model::messages::SamplerSetup;
+use crate::node::rescue::{self, Rescue};
 use crate::node::{self, EPILOG, JobDirectory, log};
 use crate::sys::clock::Deadline;
 use crate::sys::detach::Helper;
@@ -66,6 +67,30 @@ pub fn ensure_sampler(directory: &JobDirectory, setup: &SamplerSetup) -> io::Res
         // It is only slow, and its messages wait for it.
         Err(error) if error.kind() == io::ErrorKind::TimedOut => Ok(()),
         outcome => outcome,
+    }
+}
+
+/// Runs a rescue outside the job's cgroups, where the requeue cannot kill it, and waits for it.
+pub fn run_rescue(job: &Rescue) -> io::Result<()> {
+    const MAX_SAID_BYTES: usize = 4096;
+    let (said, stderr) = io::pipe()?;
+    let helper = Helper {
+        program: &locate(SAMPLER)?,
+        arguments: vec![rescue::ROLE.into(), serde_json::to_string(job)?],
+        environment: Vec::new(),
+        stdin: None,
+        stderr: Some(stderr.as_fd()),
+        cgroups: Membership::of("self").cgroups_outside_job(),
+    };
+    let deadline = Deadline::after(rescue::LIFE);
+    helper.start(deadline)?;
+    drop(stderr);
+    let mut words = Vec::new();
+    deadline.read_to_end(said, MAX_SAID_BYTES, &mut words)?;
+    match String::from_utf8_lossy(&words).trim() {
+        rescue::DONE => Ok(()),
+        "" => Err(io::Error::other("its helper was killed")),
+        cause => Err(io::Error::other(cause)),
     }
 }
 

@@ -13,7 +13,7 @@ use super::ffi::{self, Context, Spank, raw};
 use super::options::{DECLARATIONS, Options};
 use super::step::Step;
 use super::watch::Watch;
-use super::{helpers, origin};
+use super::{helpers, origin, submit};
 
 #[unsafe(no_mangle)]
 pub static plugin_name: [u8; 10] = *b"rightsize\0";
@@ -103,6 +103,7 @@ impl Plugin {
             Context::Allocator => {
                 ffi::export(Options::JOB_VARIABLE, self.options.gpu_sample_text());
                 origin::export_command_line();
+                submit::before_submission(spank, &self.options);
             }
             Context::Step => {
                 STEPS_JOB.store(spank.job_id().unwrap_or(0), Ordering::Relaxed);
@@ -135,7 +136,7 @@ impl Plugin {
         if let Some(step) = self.step.as_ref()
             && spank.task_index() == Some(0)
         {
-            step.files.send(spank);
+            step.in_first_task(spank);
         }
         if let Some(watch) = self.watch.as_ref()
             && spank.task_index() == Some(0)

@@ -6,35 +6,50 @@ use std::ffi::{CStr, c_int};
 use super::ffi::Spank;
 use crate::settings::{Destination, GpuSample, LogPattern};
 
+/// The numbers are those of `spank_option`.
+#[derive(Clone, Copy)]
+pub enum Takes {
+    NoValue = 0,
+    Value = 1,
+    OptionalValue = 2,
+}
+
 pub struct Declaration {
     pub name: &'static CStr,
     pub value: &'static CStr,
-    pub value_is_optional: bool,
+    pub takes: Takes,
     pub help: &'static CStr,
     examples: &'static str,
 }
 
-pub const DECLARATIONS: [Declaration; 3] = [
+pub const DECLARATIONS: [Declaration; 4] = [
     Declaration {
         name: c"gpu-sample",
         value: c"INTERVAL|off",
-        value_is_optional: true,
+        takes: Takes::OptionalValue,
         help: c"Sample the job's GPUs this often (such as 2, 500ms or 1m), or not at all",
         examples: "--gpu-sample, --gpu-sample=2, --gpu-sample=500ms or --gpu-sample=off",
     },
     Declaration {
         name: c"gpu-sample-log",
         value: c"FILE",
-        value_is_optional: false,
+        takes: Takes::Value,
         help: c"Also append every GPU sample to FILE as CSV; %j is the job and %N the node",
         examples: "--gpu-sample-log=gpu-%j.csv",
     },
     Declaration {
         name: c"rightsize",
         value: c"stdout|stderr|off",
-        value_is_optional: false,
+        takes: Takes::Value,
         help: c"Where the summary of what the job used goes",
         examples: "--rightsize=stdout, --rightsize=stderr or --rightsize=off",
+    },
+    Declaration {
+        name: c"rightsize-auto",
+        value: c"",
+        takes: Takes::NoValue,
+        help: c"Size this batch job's memory from its history, and requeue it if that was too little",
+        examples: "--rightsize-auto",
     },
 ];
 
@@ -43,6 +58,7 @@ pub struct Options {
     gpu_sample: Option<(GpuSample, String)>,
     pub log: Option<LogPattern>,
     pub destination: Option<Destination>,
+    pub is_auto: bool,
 }
 
 impl Options {
@@ -53,7 +69,11 @@ impl Options {
         let outcome = match index {
             0 => text.parse().map(|value| self.gpu_sample = Some((value, text.into()))),
             1 => text.parse().map(|value| self.log = Some(value)),
-            _ => text.parse().map(|value| self.destination = Some(value)),
+            2 => text.parse().map(|value| self.destination = Some(value)),
+            _ => {
+                self.is_auto = true;
+                Ok(())
+            }
         };
         outcome.map_err(|problem| {
             let option = &DECLARATIONS[index.clamp(0, 2) as usize];
@@ -72,6 +92,12 @@ impl Options {
                 let _ = self.set(index, &text);
             }
         }
+    }
+
+    /// Slurm hands a job's options down to the jobs that it submits, but only their owner can say that those can be run twice.
+    pub fn keep_auto_from_jobs_within(spank: &Spank) {
+        spank.unset_job_variable("_SLURM_SPANK_OPTION_rightsize_rightsize_auto");
+        spank.unset_job_variable("SLURM_SPANK__SLURM_SPANK_OPTION_rightsize_rightsize_auto");
     }
 
     /// Asking for a log is asking for samples.

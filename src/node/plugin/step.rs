@@ -8,6 +8,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 use std::{env, io, thread};
 
+use super::auto::Auto;
 use super::ffi::{self, Spank};
 use super::options::Options;
 use super::task::{OutputChoice, TaskFiles};
@@ -34,13 +35,14 @@ pub struct Step {
     stepd: u32,
     directory: JobDirectory,
     origin: Origin,
+    auto: Option<Auto>,
     gpu_interval: Option<Duration>,
     own_interval: bool,
     tasks_left: u32,
     task_failed: bool,
     /// Known from the first task's fork on.
     cgroups: Option<StepCgroups>,
-    pub files: TaskFiles,
+    files: TaskFiles,
 }
 
 impl Step {
@@ -48,7 +50,12 @@ impl Step {
     pub fn prepare(spank: &Spank, options: &Options) -> Option<Self> {
         let job = spank.job_id()?;
         let id = StepId(spank.step_id()?);
-        let origin = origin::of_step(spank, job, id)?;
+        let auto = Auto::of_step(spank, job, id);
+        let origin = Origin {
+            auto: auto.as_ref().map(|auto| auto.memory),
+            id: auto.as_ref().map(|auto| auto.job),
+            ..origin::of_step(spank, job, id)?
+        };
         let (settings, problems) = site_settings::load(&spank.arguments);
         let directory = JobDirectory::of(job);
         // The partition is the user's word, which only saves work here: the epilogue checks the real one.
@@ -86,6 +93,7 @@ impl Step {
         let log = options.log.as_ref().map(|pattern| pattern.expand(job, &node, several_nodes));
         Some(Self {
             origin,
+            auto,
             gpu_interval: settings.gpu_interval(options.gpu_sample()),
             own_interval: jobs_option.is_some_and(|text| text.parse().ok() != options.gpu_sample()),
             tasks_left: spank.local_tasks().unwrap_or(1),
@@ -147,6 +155,14 @@ impl Step {
         self.tell(&Message::StepStarted(Box::new(start)), &self.files.receivers());
     }
 
+    /// It runs in the step's first task, which is the user's by now.
+    pub fn in_first_task(&self, spank: &Spank) {
+        if let Some(auto) = &self.auto {
+            auto.prepare_output(self.origin.name.as_deref().unwrap_or_default());
+        }
+        self.files.send(spank);
+    }
+
     /// Reads the counters here, since Slurm may remove the cgroups as soon as this returns.
     pub fn task_ended(&mut self, spank: &Spank) {
         // The script's own failure is the job's, which the controller reports.
@@ -163,7 +179,11 @@ impl Step {
                 oom_kills: cgroups.oom_kills(),
                 task_failed: self.task_failed,
             };
+            let has_kill = end.oom_kills > 0;
             self.tell(&Message::TasksEnded(end), &[]);
+            if let Some(auto) = self.auto.as_ref().filter(|_| has_kill) {
+                auto.rescue(&self.origin.owner);
+            }
         }
     }
 

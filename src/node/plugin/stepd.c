@@ -1,4 +1,4 @@
-/* Reads slurmstepd's own configuration. The layout is safe to rely on: Slurm loads only a plugin
+/* Reads the configuration of slurmstepd, or of sbatch. The layout is safe to rely on: Slurm loads only a plugin
  * that was built for its release. */
 #include <string.h>
 
@@ -24,6 +24,16 @@ bool rightsize_steps_may_have_own_pids(void)
 #else
 	return false;
 #endif
+}
+
+bool rightsize_requeues_by_default(void)
+{
+	return &slurm_conf != NULL && slurm_conf.job_requeue;
+}
+
+bool rightsize_appends_by_default(void)
+{
+	return &slurm_conf != NULL && slurm_conf.job_file_append;
 }
 
 const char *rightsize_cluster_name(void)

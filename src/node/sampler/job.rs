@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use super::affinity;
 use super::idle::{self, Warner, Warning};
 use super::metrics::Metrics;
+use super::rescuer::Rescuer;
 use super::sample_log::Logs;
 use super::slurm_contact::SlurmContact;
 use super::steps::Steps;
@@ -51,6 +52,7 @@ struct Sampler {
     switch: Switch,
     watchers: Watchers,
     warner: Warner,
+    rescuer: Rescuer,
     metrics: Metrics,
     reports: Reports,
     origin: Option<Origin>,
@@ -85,6 +87,7 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
         switch: Switch::new(setup.plugstack.clone()),
         watchers: Watchers::new(setup.node.clone()),
         warner: Warner::default(),
+        rescuer: Rescuer::default(),
         metrics: Metrics::default(),
         placement: Placement::default(),
         reports: Reports::default(),
@@ -308,7 +311,10 @@ impl Sampler {
         if start.origin.batch {
             self.script = fds.next();
         }
+        let tells_of_auto =
+            start.origin.auto.is_some() && self.origin.as_ref().is_some_and(|origin| origin.auto.is_none());
         if start.origin.batch
+            || tells_of_auto
             || self.origin.as_ref().is_none_or(|origin| origin.first_node.is_none() && !origin.batch)
         {
             self.origin = Some(start.origin.clone());
@@ -366,6 +372,9 @@ impl Sampler {
         self.warn_if_idle(&live);
         if let Some(origin) = &self.origin {
             self.metrics.write(&self.setup, origin.owner.uid, &live);
+            let has_kill =
+                || !self.steps.is_empty() && (self.host.memory.oom_kills > 0 || self.steps.have_oom_kill());
+            self.rescuer.update(self.setup.job, origin, has_kill);
         }
         if self.slurm_contact.run(live.usage, self.steps.is_empty()) {
             return ControlFlow::Continue(());

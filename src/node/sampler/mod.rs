@@ -3,12 +3,14 @@
 //! - `job` reads the cgroup, keeps every total, and answers the plugin and the epilogue;
 //! - `gpu` alone talks to the GPU driver, so that a hang or a crash there costs only the GPU figures;
 //! - `log` writes `--gpu-sample-log` as the user;
-//! - `warn` writes an `idle_warning` as the user.
+//! - `warn` writes an `idle_warning` as the user;
+//! - `rescue` requeues, as the user, a job that `--rightsize-auto` left too little memory.
 
 mod affinity;
 mod idle;
 mod job;
 mod metrics;
+mod rescuer;
 mod sample_log;
 mod slurm_contact;
 mod steps;
@@ -24,6 +26,7 @@ use crate::format::decode;
 use crate::measure::gpu::{access, fence, probe};
 use crate::model::messages::SamplerSetup;
 use crate::node::log;
+use crate::node::rescue::{self, Rescue};
 use crate::sys::capabilities::{self, Capabilities};
 use crate::sys::own_program::SAMPLER;
 
@@ -61,6 +64,11 @@ fn run(arguments: &[&str]) -> Result<ExitCode> {
         ["warn", warning] => {
             take_role(c"rightsize-warn", AS_USER)?;
             return idle::write(&serde_json::from_str(warning)?);
+        }
+        [rescue::ROLE, job] => {
+            take_role(c"rightsize-save", AS_USER)?;
+            serde_json::from_str::<Rescue>(job)?.run()?;
+            eprint!("{}", rescue::DONE);
         }
         _ => bail!("{SAMPLER}: the SPANK plugin starts this program; it is not run by hand"),
     }

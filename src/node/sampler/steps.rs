@@ -45,6 +45,10 @@ impl Steps {
         self.running.is_empty()
     }
 
+    pub fn have_oom_kill(&self) -> bool {
+        self.running.values().any(|start| start.cgroups.oom_kills() > 0)
+    }
+
     /// Steps whose slurmstepd died without a word.
     pub fn lost(&self) -> Vec<StepId> {
         self.running

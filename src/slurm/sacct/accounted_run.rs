@@ -26,6 +26,7 @@ pub struct AccountedRun {
     pub waiting_tasks: u32,
     pub uid: Option<u32>,
     pub state: Option<JobState>,
+    pub submitted_at: Option<UnixTime>,
     pub started_at: Option<UnixTime>,
     pub ended_at: Option<UnixTime>,
     pub allocation: Allocation,

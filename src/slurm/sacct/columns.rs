@@ -13,7 +13,7 @@ macro_rules! columns {
 }
 
 columns! {
-    JobID, JobIDRaw, UID, State, ExitCode, Start, End, Elapsed, ElapsedRaw, Timelimit, TimelimitRaw,
+    JobID, JobIDRaw, UID, State, ExitCode, Submit, Start, End, Elapsed, ElapsedRaw, Timelimit, TimelimitRaw,
     AllocCPUS = "NCPUS", ReqCPUS, NNodes = "AllocNodes", ReqNodes, NTasks, ReqMem, ReqTRES, AllocTRES,
     TotalCPU, UserCPU, SystemCPU, MaxRSS, TRESUsageInTot, TRESUsageInMax,
     JobName, User, Account, Partition, QOS, Cluster, NodeList, WorkDir, SubmitLine, Comment, AdminComment, Constraints,

@@ -41,6 +41,10 @@ impl AccountedRun {
             .is_some_and(|(of_steps, of_job)| of_steps + ROUNDING < of_job * STEPS_SHARE)
     }
 
+    pub fn has_length(&self) -> bool {
+        self.elapsed.is_some()
+    }
+
     pub fn has_run(&self) -> bool {
         let had_no_nodes = self.texts.get(Column::NodeList).is_some_and(|list| list.starts_with("None"));
         !had_no_nodes && self.waiting_tasks == 0 && self.state != Some(JobState::Pending)

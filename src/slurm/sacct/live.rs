@@ -14,13 +14,12 @@ use super::runs::Runs;
 /// Slurm's own limits keep a job's command line, comments and node list far below this.
 const MAX_ROW_BYTES: u64 = 16 << 20;
 
-/// Reads the headings and every row. Any row that is not in the expected form is an error.
-pub fn read(output: impl Read, separator: &str) -> io::Result<Runs> {
+/// Reads the headings and every row into `runs`. Any row that is not in the expected form is an error.
+pub fn read(output: impl Read, separator: &str, mut runs: Runs) -> io::Result<Runs> {
     let mut output = BufReader::with_capacity(1 << 16, output);
     let headings = next_row(&mut output, separator, 1)?.ok_or_else(|| malformed("sacct printed nothing"))?;
     let columns: Vec<Option<Column>> = headings.split_terminator(separator).map(Column::named).collect();
 
-    let mut runs = Runs::default();
     while let Some(row) = next_row(&mut output, separator, columns.len())? {
         if row.matches(separator).count() != columns.len() {
             return Err(malformed("sacct printed a row with more cells than headings"));
@@ -64,7 +63,7 @@ mod tests {
     #[test]
     fn a_name_stays_one_cell_whatever_it_holds() {
         let printed = "JobID~~JobName~~State~~\n7~~a|b\n8|x|FAILED\n\"~~COMPLETED~~\n";
-        let runs = read(printed.as_bytes(), "~~").unwrap().runs;
+        let runs = read(printed.as_bytes(), "~~", Runs::default()).unwrap().runs;
         assert_eq!(runs.len(), 1);
         assert_eq!(runs[0].submission().name.unwrap(), "a|b\n8|x|FAILED\n\"");
     }
@@ -72,7 +71,10 @@ mod tests {
     #[test]
     fn anything_but_whole_rows_is_refused() {
         for rows in ["7~~00:01:00", "7~~00:01:00~~x~~\n", "a banner\n7~~00:01:00~~\n", "7~~01:00,5~~\n"] {
-            assert!(read(format!("JobID~~Elapsed~~\n{rows}").as_bytes(), "~~").is_err(), "{rows:?}");
+            assert!(
+                read(format!("JobID~~Elapsed~~\n{rows}").as_bytes(), "~~", Runs::default()).is_err(),
+                "{rows:?}"
+            );
         }
     }
 }

@@ -31,18 +31,41 @@ const DESCRIPTION: &str = "User,Account,Partition,QOS,Cluster,NodeList,WorkDir,C
 pub fn figures_of(raw_id: u32, with_tres: bool, deadline: Deadline) -> io::Result<Vec<AccountedRun>> {
     let selector = raw_id.to_string();
     let format = if with_tres { format!("{FIGURES},{TRES}") } else { FIGURES.into() };
-    Ok(ask(&["--local", "--jobs", &selector], &format, WaitLimit::Until(deadline), |_| ())?.runs)
+    Ok(ask(&["--local", "--jobs", &selector], &format, WaitLimit::Until(deadline), |_| (), Runs::default())?
+        .runs)
 }
 
 /// Everything about the jobs that `selection`, a list of sacct's options, picks. `watch` is told of each read.
 pub fn query(selection: &[String], wait_limit: Duration, watch: impl FnMut(usize)) -> io::Result<Runs> {
-    ask(selection, &format!("{FIGURES},{TRES},{DESCRIPTION}"), WaitLimit::Between(wait_limit), watch)
+    ask(
+        selection,
+        &format!("{FIGURES},{TRES},{DESCRIPTION}"),
+        WaitLimit::Between(wait_limit),
+        watch,
+        Runs::default(),
+    )
+}
+
+/// Does the same with each job's time of submission, and puts the rows into `runs`.
+pub fn query_into(
+    runs: Runs,
+    selection: &[String],
+    wait_limit: Duration,
+    watch: impl FnMut(usize),
+) -> io::Result<Runs> {
+    ask(
+        selection,
+        &format!("{FIGURES},{TRES},{DESCRIPTION},Submit"),
+        WaitLimit::Between(wait_limit),
+        watch,
+        runs,
+    )
 }
 
 /// Fetches only what accounting adds to a stored record, which takes one round trip in place of three.
 pub fn supplement(job: JobId, deadline: Deadline) -> io::Result<Runs> {
     let format = format!("{FIGURES},Comment,Timelimit");
-    ask(&["--jobs", &job.to_string()], &format, WaitLimit::Until(deadline), |_| ())
+    ask(&["--jobs", &job.to_string()], &format, WaitLimit::Until(deadline), |_| (), Runs::default())
 }
 
 fn ask(
@@ -50,13 +73,14 @@ fn ask(
     format: &str,
     wait_limit: WaitLimit,
     watch: impl FnMut(usize),
+    runs: Runs,
 ) -> io::Result<Runs> {
     let mut sacct = command::command("sacct")?;
     let separator = command::separator(b"!#$%&*<>?@^~|;:/");
     sacct
         .args(["--duplicates", "--parsable", "--noconvert", "--format", format])
         .arg(format!("--delimiter={separator}"));
-    let read = |output: &mut dyn Read| live::read(Watched(output, watch), &separator);
+    let read = |output: &mut dyn Read| live::read(Watched(output, watch), &separator, runs);
     child::stream(sacct.args(selection), wait_limit, read).map_err(classify)
 }
 

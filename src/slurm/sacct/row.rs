@@ -75,6 +75,7 @@ impl<'a> Row<'a> {
             waiting_tasks,
             uid: parser.cell(Column::UID).and_then(|uid| uid.parse().ok()),
             state: figures.state,
+            submitted_at: if is_step { None } else { parser.moment(Column::Submit) },
             started_at,
             ended_at,
             allocation,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::sync::mpsc::SyncSender;
 
 use super::accounted_run::AccountedRun;
 use super::columns::Column;
@@ -9,6 +10,8 @@ use super::row::Row;
 use crate::model::{Allocation, JobId, Seconds, StepId, UnixTime};
 
 const MAX_WARNINGS: usize = 20;
+/// Where runs are passed on, each is kept for at least this many later ones, in case more of its rows follow.
+const BATCH: usize = 8192;
 /// The controller's clock and a node's may differ by this much, and a prolog may take this long.
 const CLOCK_SKEW: Seconds = Seconds(2.0);
 const LONGEST_PROLOG: Seconds = Seconds::minutes(60.0);
@@ -25,9 +28,25 @@ pub struct Runs {
     /// Steps whose job's row has not come, with what a job can borrow from them if it never does.
     orphans: HashMap<JobId, AccountedRun>,
     warned: Vec<Column>,
+    receiver: Option<SyncSender<Vec<AccountedRun>>>,
+    has_passed_on: bool,
 }
 
 impl Runs {
+    /// Returns runs that are not kept, but sent to `receiver` in batches.
+    pub fn passing_on_to(receiver: SyncSender<Vec<AccountedRun>>) -> Self {
+        Self { receiver: Some(receiver), ..Self::default() }
+    }
+
+    fn pass_on_oldest(&mut self) {
+        if let Some(receiver) = self.receiver.as_ref().filter(|_| self.runs.len() >= 2 * BATCH) {
+            let _ = receiver.send(self.runs.drain(..BATCH).collect());
+            self.latest.clear();
+            self.indexed = 0;
+            self.has_passed_on = true;
+        }
+    }
+
     pub fn warn(&mut self, warning: String) {
         match self.warnings.len() {
             ..MAX_WARNINGS => self.warnings.push(warning),
@@ -100,12 +119,19 @@ impl Runs {
             None => {
                 self.highest = self.highest.max(run.id);
                 self.runs.push(run);
+                self.pass_on_oldest();
             }
         }
         Ok(())
     }
 
     pub fn finish(&mut self) {
+        if self.has_passed_on && !self.orphans.is_empty() {
+            self.orphans.clear();
+            self.warn(
+                "some steps are far from their job's row, and were left out; keep sacct's own order".into(),
+            );
+        }
         let mut orphans: Vec<AccountedRun> = std::mem::take(&mut self.orphans).into_values().collect();
         orphans.sort_by_key(|run| run.id);
         for mut run in orphans {
@@ -119,6 +145,9 @@ impl Runs {
             self.runs.push(run);
         }
         self.latest = HashMap::new();
+        if let Some(receiver) = self.receiver.take() {
+            let _ = receiver.send(std::mem::take(&mut self.runs));
+        }
     }
 }
 

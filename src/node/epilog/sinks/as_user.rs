@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 
-use super::{Context, Sink, Stage, Writer, assess, log_loss, write_one};
+use super::history::Recalled;
+use super::{Context, Sink, Stage, Writer, log_loss, write_one};
 use crate::model::{Identity, Run};
 use crate::node::epilog::hold::NodeHold;
 use crate::node::epilog::script;
@@ -82,7 +83,7 @@ fn try_in_one_child(
     hold.release();
     if child.result(1, Deadline::after(TIDY_TIME)).is_err() {
         child.kill();
-        eprintln!("the store was not pruned in time");
+        eprintln!("the store's upkeep was not done in time");
     }
     Ok(())
 }
@@ -109,10 +110,15 @@ fn in_child(
         script::attach(waiting, &mut jobs, deadline.max(Deadline::after(script::LEAST_TIME)));
     }
     jobs.iter_mut().for_each(Run::check_coverage);
-    let parts = assess(jobs, context);
+    let recalled = Recalled::of(&jobs, context);
+    let parts = recalled.assess(jobs, context);
     for sink in sinks {
         write_one(*sink, context, &parts);
         progress.write_all(&[0])?;
     }
-    sinks.iter().try_for_each(|sink| sink.tidy())
+    let tidied = sinks.iter().try_for_each(|sink| sink.tidy());
+    if sinks.iter().any(|sink| sink.stage() == Stage::WhenComplete) {
+        recalled.tidy(&parts, context)?;
+    }
+    tidied
 }

@@ -3,6 +3,7 @@
 mod as_user;
 mod client;
 mod comment;
+mod history;
 mod job_file;
 mod store;
 

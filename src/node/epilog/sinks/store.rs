@@ -57,7 +57,10 @@ impl Sink for UserStore {
 
     fn tidy(&self) -> Result<()> {
         let Some(store) = self.to_prune.get() else { return Ok(()) };
-        store.prune().with_context(|| format!("the store was not pruned: {}", store.directory().display()))
+        store
+            .prune()
+            .with_context(|| format!("the store was not pruned: {}", store.directory().display()))?;
+        store.renew_index().context("the store's index was not renewed")
     }
 }
 

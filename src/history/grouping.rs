@@ -1,0 +1,73 @@
+//! Sorts a catalog's runs into workloads.
+
+use std::collections::BTreeMap;
+
+use super::Group;
+use super::catalog::Catalog;
+use super::entry::{Entry, Supplement, stored_run};
+use super::workload::Workload;
+use crate::advice::Policy;
+
+/// Sorts `entries` into workloads, each with one request. The one that ran last comes last.
+pub fn groups(catalog: &Catalog, entries: &[Entry<'_>], policy: &Policy) -> Vec<Group> {
+    let mut members = BTreeMap::<_, Vec<Entry<'_>>>::new();
+    // Stored runs with one key are of one workload, unless accounting's comment says otherwise.
+    let mut by_key = BTreeMap::<u64, Vec<Entry<'_>>>::new();
+    let mut others = Vec::new();
+    for &entry in entries {
+        match entry {
+            Entry::Stored(row, supplement, _) if !supplement.is_some_and(Supplement::has_comment) => {
+                by_key.entry(row.workload).or_default().push(entry);
+            }
+            _ => others.push(entry),
+        }
+    }
+    for alike in by_key.values().map(Vec::as_slice).chain(others.chunks(1)) {
+        let component = alike[0].id().het.map(|(_, offset)| offset);
+        members.entry((workload_of(alike[0]), component)).or_default().extend(alike);
+    }
+    join_unknown_programs(&mut members);
+    let group = |((workload, component), entries): ((Workload, Option<u32>), Vec<Entry<'_>>)| {
+        let mut name = workload.shown_name();
+        name.extend(component.map(|offset| format!("+{offset}")));
+        Group {
+            folder: workload.folder,
+            program: workload.program,
+            ..catalog.group(workload.kind, name, &entries, policy)
+        }
+    };
+    let mut groups: Vec<Group> = members.into_iter().map(group).collect();
+    groups.sort_by_key(|group| group.latest.as_ref().map(|job| job.started_at.0 as i64));
+    groups
+}
+
+/// Only a stored run knows the program of a generated script. A run that has not ended, or is known from
+/// accounting alone, belongs with the runs of its name if those all ran one program.
+fn join_unknown_programs(members: &mut BTreeMap<(Workload, Option<u32>), Vec<Entry<'_>>>) {
+    let mut programs = BTreeMap::<_, Vec<String>>::new();
+    for (workload, component) in members.keys() {
+        let unknown = (workload.clone().with_program(None), *component);
+        programs.entry(unknown).or_default().extend(workload.program.clone());
+    }
+    for (unknown, programs) in programs {
+        if let [program] = programs.as_slice()
+            && let Some(entries) = members.remove(&unknown)
+        {
+            let (workload, component) = unknown;
+            members
+                .entry((workload.with_program(Some(program.clone())), component))
+                .or_default()
+                .extend(entries);
+        }
+    }
+}
+
+fn workload_of(entry: Entry<'_>) -> Workload {
+    match entry {
+        Entry::Stored(row, supplement, index) => {
+            let run = stored_run(row, supplement, index);
+            Workload::of(&run.submission, run.script.as_ref())
+        }
+        _ => Workload::of(&entry.submission(), None),
+    }
+}
