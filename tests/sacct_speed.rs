@@ -10,7 +10,6 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use harness::Cluster;
-use serde_json::json;
 
 const RIGHTSIZE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/ci/stage-22.05/usr/local/bin/rightsize");
 /// The columns that reportseff asks sacct for, in its order.
@@ -119,40 +118,7 @@ fn one_job() {
     }
 }
 
-/// Fills alice's store with copies of one real record: 100,000 runs of 50 job names, over the last 20 hours.
-fn many_records() {
-    const RECORDS: u32 = 100_000;
-    let cluster = Cluster::with_site("");
-    let mut record = cluster.sbatch("", "sleep 2").records(1).remove(0);
-    let ended_at = record["key"]["ended_at"].as_f64().unwrap();
-    let started_at = record["parts"][0]["job"]["started_at"].as_f64().unwrap();
-    let mut lines = Vec::new();
-    for index in 0..RECORDS {
-        let (id, earlier) = (1_000_000 + index, f64::from(RECORDS - index) * 0.72);
-        record["key"]["job"] = json!(id);
-        record["key"]["submitted"] = json!(id);
-        record["key"]["ended_at"] = json!(ended_at - earlier);
-        let run = &mut record["parts"][0]["job"];
-        run["id"]["raw"] = json!(id);
-        run["started_at"] = json!(started_at - earlier);
-        run["submission"]["name"] = json!(format!("job-{}", index % 50));
-        writeln!(lines, r#"{{"format":1,"key":{},"parts":{}}}"#, record["key"], record["parts"]).unwrap();
-    }
-    println!("{RECORDS} records take {} MB", lines.len() / 1_000_000);
-    cluster.put("/home/alice/.local/state/rightsize/2020-01.n1.jsonl", lines);
-    cluster.put("/usr/local/bin/time", fs::read("/usr/bin/time").unwrap());
-    cluster.root("chmod 755 /usr/local/bin/time");
-    for call in ["rightsize", "rightsize history", "rightsize checkup"] {
-        let runs = cluster.alice(&format!(
-            "for run in 1 2 3 4 5; do /usr/local/bin/time -f '%e %M' -ao times {call} >/dev/null; done; sort -n times; rm times"
-        ));
-        let (seconds, kib) = runs.lines().nth(2).unwrap().split_once(' ').unwrap();
-        println!("{call}, {RECORDS} records: {seconds} s, {} MiB", kib.parse::<u32>().unwrap() / 1024);
-    }
-}
-
 fn main() {
     one_job();
-    many_records();
     many_jobs();
 }

@@ -28,7 +28,7 @@ const LEAST_HEADROOM: f64 = 1.04;
 const FOR_FEW_RUNS: f64 = 0.7;
 const FOR_SPREAD: f64 = 0.1;
 const FOR_SPREAD_OF_FEW: f64 = 0.5;
-const FOR_RUNS_IN_PROGRESS: f64 = 0.11;
+const FOR_RUNS_IN_PROGRESS: f64 = 0.12;
 const MOST_HEADROOM: f64 = 3.0;
 /// A few runs get more room than one only if it is this much more.
 const NOTICEABLY_MORE: f64 = 0.1;
@@ -36,7 +36,7 @@ const NOTICEABLY_MORE: f64 = 0.1;
 const LEAST_PASTED_HEADROOM: f64 = 1.15;
 const EXTRA_MEMORY: Bytes = Bytes::mib(64);
 /// What the owner asked for is evidence too: this share of it is added, divided by the number of runs.
-const FOR_OWN_REQUEST: f64 = 0.15;
+const FOR_OWN_REQUEST: f64 = 0.1;
 /// Divided by the number of runs, this is added to the headroom of a time limit.
 const TIME_FOR_FEW_RUNS: f64 = 3.0;
 /// No smaller risk is stated, since the traces could not show it.
@@ -184,7 +184,7 @@ impl Margins {
     /// Returns the chance that the next run needs more than `given`. One run gives no estimate.
     pub fn memory_risk(&self, given: Bytes) -> Option<f64> {
         /// A record usually beats the last by this much, as a logarithm: the least, and for spread and few runs.
-        const STEP: [f64; 3] = [0.05, 0.2, 0.3];
+        const STEP: [f64; 3] = [0.05, 0.25, 0.35];
         let sample = Some(&self.memory).filter(|sample| sample.runs > 1)?;
         let step = STEP[0] + STEP[1] * sample.spread(SLIGHT_MEMORY.as_f64()) + STEP[2] / sample.count();
         let room = (given.as_f64() / sample.largest[0].max(1.0)).ln().max(0.0);

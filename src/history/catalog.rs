@@ -48,8 +48,9 @@ pub struct Catalog {
 /// Whether accounting's `run` is the one that is stored as `row`.
 pub fn is_same_run(row: &Row, run: &AccountedRun) -> bool {
     let Some(start) = run.started_at.filter(|_| run.id.raw == row.id().raw) else { return false };
-    let is_within =
-        run.ended_at.map_or(row.started_at().since(start) <= CLOCK_SKEW, |end| row.started_at() <= end);
+    let is_within = run
+        .ended_at
+        .map_or(row.started_at().since(start) <= CLOCK_SKEW, |end| row.started_at().0.floor() <= end.0);
     start.since(row.started_at()) <= CLOCK_SKEW && is_within
 }
 

@@ -54,10 +54,12 @@ pub fn auto_note(job: &Run) -> Option<String> {
     let auto = job.auto?;
     let asked = size(auto, auto.asked);
     if !auto.is_cut() {
-        let again = if job.restarts > Some(0) { "This run, after a requeue, had" } else { "This run had" };
-        return Some(format!(
-            "{again} the {asked} of memory that was asked for: --rightsize-auto took none away."
-        ));
+        if job.restarts > Some(0) && job.state != JobState::Requeued {
+            return Some(format!(
+                "The job was requeued, and --rightsize-auto gave this run the full {asked} of memory."
+            ));
+        }
+        return Some(format!("--rightsize-auto left the memory at {asked}."));
     }
     let outcome = match (job.ran_out_of_memory(), job.state) {
         (true, JobState::Requeued) => format!(" That was too little, so the job was requeued with {asked}."),

@@ -75,9 +75,17 @@ pub fn tasks_of(array: u32, deadline: Deadline) -> io::Result<Vec<Task>> {
     Ok(command::run("squeue", &arguments, deadline)?.lines().filter_map(task).collect())
 }
 
-/// Changes the tasks with these `indices`, which rise, in one call. It fails if some have started meanwhile, but the
-/// others are changed all the same.
+/// Changes the tasks with these `indices`, which rise, in one call. Those that have started meanwhile stay as they are.
 pub fn set_memory(array: u32, indices: &[u32], memory: MemoryRequest, deadline: Deadline) -> io::Result<()> {
     let tasks = format!("JobId={array}_[{}]", index_ranges(indices));
-    command::run("scontrol", &["update", &tasks, &memory_setting(memory)?], deadline).map(drop)
+    // For such tasks scontrol fails, with a line for them and one for the others, in either order.
+    let is_partial = |error: &io::Error| {
+        ["no longer pending", "No error", "already finished"]
+            .iter()
+            .any(|words| error.to_string().contains(words))
+    };
+    match command::run("scontrol", &["update", &tasks, &memory_setting(memory)?], deadline) {
+        Err(error) if !is_partial(&error) => Err(error),
+        _ => Ok(()),
+    }
 }

@@ -5,6 +5,7 @@ mod accuracy;
 mod admin_comment;
 mod advice;
 mod amd;
+mod auto;
 mod checkup;
 mod command;
 mod data_output;
@@ -20,6 +21,7 @@ mod hangs;
 mod hardware;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod history;
 mod idle_warning;
 mod interactive;
 mod job_kinds;

@@ -16,17 +16,22 @@ fn rows(submit_line: &str) -> String {
 }
 
 #[test]
-fn it_shows_a_diff_and_writes_only_when_told() {
+fn it_shows_a_diff_writes_only_when_told_and_takes_that_back() {
     let directory = tempfile::tempdir().unwrap();
     let script = directory.path().join("real.sh");
     fs::write(&script, SCRIPT).unwrap();
     fs::set_permissions(&script, fs::Permissions::from_mode(0o750)).unwrap();
     symlink("real.sh", directory.path().join("job.sh")).unwrap();
-    let fix = |more: &[&str], submit_line: &str| {
-        let mut command = rightsize(&[&["fix", "job.sh", "--sacct", "-"], more].concat());
-        command.current_dir(&directory);
-        feed(command, rows(submit_line))
+    let home = tempfile::tempdir().unwrap();
+    let call = |arguments: &[&str], input: String| {
+        let mut command = rightsize(arguments);
+        command.current_dir(&directory).env("HOME", home.path());
+        feed(command, input)
     };
+    let fix = |more: &[&str], submit_line: &str| {
+        call(&[&["fix", "job.sh", "--sacct", "-"], more].concat(), rows(submit_line))
+    };
+    let undo = || call(&["fix", "--undo", "job.sh"], String::new());
 
     let shown = fix(&[], "sbatch -t 8:00:00 job.sh");
     assert!(
@@ -45,4 +50,12 @@ fn it_shows_a_diff_and_writes_only_when_told() {
     );
     assert_eq!(script.metadata().unwrap().permissions().mode() & 0o777, 0o750);
     assert!(directory.path().join("job.sh").is_symlink() && fs::read_dir(&directory).unwrap().count() == 2);
+
+    let fixed = fs::read(&script).unwrap();
+    fs::write(&script, String::from_utf8_lossy(&fixed).replace("1100M", "1200M")).unwrap();
+    undo().refuses("have been edited since");
+    fs::write(&script, fixed).unwrap();
+    assert!(undo().ok().contains("+#SBATCH --mem-per-cpu 8G"));
+    assert_eq!(fs::read(&script).unwrap(), SCRIPT);
+    undo().refuses("there is no change to job.sh to take back");
 }

@@ -6,6 +6,7 @@ mod fix;
 mod gpu_findings;
 mod gpu_logs;
 mod history;
+mod replay;
 mod run;
 mod saved_forms;
 
@@ -58,6 +59,7 @@ fn rightsize(arguments: &[&str]) -> Command {
         .args(arguments)
         .env_clear()
         .env("TZ", "UTC")
+        .env("HOME", env!("CARGO_TARGET_TMPDIR"))
         .env("PATH", "/usr/bin:/bin")
         .env("SLURM_CONF", "/dev/null");
     command

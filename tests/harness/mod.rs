@@ -3,6 +3,7 @@
 //! A test has a cluster to itself. When it is done, the cluster must be idle with nothing of ours left on it.
 #![allow(dead_code, unused_imports, reason = "each test program uses a part")]
 
+mod array;
 mod browser;
 mod job;
 mod load;
@@ -19,6 +20,7 @@ use std::{env, fs, thread};
 
 use machine::Machine;
 
+pub use array::ArrayRun;
 pub use browser::Page;
 pub use job::Job;
 pub use load::{LOG_MESSAGES, Load, more_nodes};

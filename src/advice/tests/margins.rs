@@ -14,7 +14,8 @@ fn using(mib: u64) -> Run {
 }
 
 fn lasting(hours: f64) -> Run {
-    Spec { work: vec![(HOUR * hours, 3.5)], time_limit: HOUR * 40.0, peak: Bytes::gib(6), ..Spec::new() }.run()
+    Spec { work: vec![(HOUR * hours, 3.5)], time_limit: HOUR * 40.0, peak: Bytes::gib(6), ..Spec::new() }
+        .run()
 }
 
 fn summary_on(runs: impl IntoIterator<Item = Run>, inventory: &Inventory, policy: &Policy) -> Advice {
@@ -72,15 +73,15 @@ fn a_site_and_a_user_get_at_least_the_room_that_they_ask_for() {
 #[test]
 fn a_time_limit_is_cut_from_varied_runs_only_when_they_are_many() {
     let varied = |runs: u32| (0..runs).map(|run| lasting(if run == 0 { 2.0 } else { 1.0 }));
-    let few = summary(varied(9));
+    let few = summary(varied(7));
     assert_eq!((few.options(), hold(&few, Resource::Time)), (vec![], Some(Hold::Doubt(Doubt::VariedTimes))));
-    assert_eq!(advise_all(varied(9)).advice.options(), [""; 0]);
+    assert_eq!(advise_all(varied(7)).advice.options(), [""; 0]);
     assert_eq!(summary(varied(10)).options(), ["--time=03:45:00"]);
     assert_eq!(summary([lasting(2.0), lasting(1.9)]).options(), ["--time=03:00:00"]);
 
     let mut soft = inventory();
     soft.site.has_soft_limits = true;
-    assert_eq!(summary_on(varied(9), &soft, &Policy::default()).options(), ["--time-min=01:00:00"]);
+    assert_eq!(summary_on(varied(7), &soft, &Policy::default()).options(), ["--time-min=01:00:00"]);
     assert_eq!(summary_on([lasting(2.0)], &soft, &Policy::default()).options(), ["--time=03:00:00"]);
 }
 

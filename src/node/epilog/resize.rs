@@ -52,12 +52,7 @@ pub fn waiting_siblings(task: &Run, store: &Store, inventory: &Inventory, policy
     if indices.is_empty() {
         return Ok(());
     }
-    match change::set_memory(array, &indices, auto.request(size), deadline) {
-        Err(error) if !error.to_string().contains("no longer pending") => {
-            Err(error).context("the change was refused")
-        }
-        _ => Ok(()),
-    }
+    change::set_memory(array, &indices, auto.request(size), deadline).context("the change was refused")
 }
 
 /// Returns the indices of the waiting tasks that have too little, or much too much. One that its owner has since given

@@ -15,6 +15,8 @@ use crate::node::rescue::Rescue;
 const CEILING_VARIABLE: &str = "SLURM_RIGHTSIZE_CEILING";
 /// The batch step tells the job's other steps of its memory in this, along with the job's id.
 const MEMORY_VARIABLE: &str = "SLURM_RIGHTSIZE_AUTO";
+/// Slurm sets this only in the task itself, and SPANK's own item for it is always zero.
+const RESTARTS_VARIABLE: &str = "SLURM_RESTART_COUNT";
 /// Whichever helper dies, the next is started.
 const RESCUE_TRIES: u32 = 3;
 
@@ -32,7 +34,6 @@ pub struct Auto {
     pub memory: AutoMemory,
     pub job: JobId,
     empties_output: bool,
-    is_restart: bool,
 }
 
 fn numbers<const N: usize>(spank: &Spank, variable: &str) -> Option<[u32; N]> {
@@ -49,6 +50,7 @@ impl Ceiling {
     pub fn export(self) {
         let numbers = [self.asked.whole_mib(), self.is_per_cpu.into(), self.empties_output.into()];
         ffi::export(CEILING_VARIABLE, &text_of(&numbers));
+        ffi::withdraw(RESTARTS_VARIABLE);
     }
 
     /// A job that is submitted from within another must not inherit what that one asked for.
@@ -67,6 +69,10 @@ impl Auto {
             let [asked, per_cpu, empties] = numbers(spank, CEILING_VARIABLE)?;
             spank.unset_job_variable(CEILING_VARIABLE);
             empties_output = empties == 1;
+            if empties_output {
+                // Later releases hand the job's mode down to its steps' own files.
+                spank.unset_job_variable("SLURM_OPEN_MODE");
+            }
             let [given] =
                 numbers(spank, if per_cpu == 1 { "SLURM_MEM_PER_CPU" } else { "SLURM_MEM_PER_NODE" })
                     .unwrap_or([asked]);
@@ -79,22 +85,18 @@ impl Auto {
         };
         let number = |variable| numbers(spank, variable).map(|[number]| number);
         let array = number("SLURM_ARRAY_JOB_ID").zip(number("SLURM_ARRAY_TASK_ID"));
-        Some(Self {
-            memory,
-            job: JobId { array, ..JobId::plain(job) },
-            empties_output,
-            is_restart: number("SLURM_RESTART_COUNT") > Some(0),
-        })
+        Some(Self { memory, job: JobId { array, ..JobId::plain(job) }, empties_output })
     }
 
     /// Call it in the batch step's task, as the user. A later run goes on below the first one's log, but data must not
     /// be there twice.
-    pub fn prepare_output(&self, job_name: &str) {
+    pub fn prepare_output(&self, spank: &Spank, job_name: &str) {
         if !self.empties_output {
             return;
         }
+        let is_restart = spank.job_variable(RESTARTS_VARIABLE).is_some();
         for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
-            let outcome = if self.is_restart {
+            let outcome = if is_restart {
                 output::set_aside_if_data(stream, self.job.raw, job_name)
             } else {
                 output::empty(stream)

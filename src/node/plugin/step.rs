@@ -158,7 +158,7 @@ impl Step {
     /// It runs in the step's first task, which is the user's by now.
     pub fn in_first_task(&self, spank: &Spank) {
         if let Some(auto) = &self.auto {
-            auto.prepare_output(self.origin.name.as_deref().unwrap_or_default());
+            auto.prepare_output(spank, self.origin.name.as_deref().unwrap_or_default());
         }
         self.files.send(spank);
     }

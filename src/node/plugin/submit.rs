@@ -105,7 +105,7 @@ fn as_asked(sbatch: &SbatchOptions, submitted: &Submitted) -> Result<AutoMemory,
         None => ffi::requeues_by_default(),
     };
     if !may_requeue {
-        return Err("it cannot be requeued, as it would be with --requeue");
+        return Err("it cannot be requeued; --requeue allows that");
     }
     if sbatch.get("clusters").is_some() || submitted.is_heterogeneous {
         return Err("it is heterogeneous, or for another cluster");
