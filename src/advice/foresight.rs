@@ -8,9 +8,12 @@ use super::option::NewOption;
 use super::outcome::Risk;
 use super::policy::Policy;
 use super::shortlist::{ALL_UP_TO, shortlist};
-use super::sketch::Work;
+use super::sketch::{StandIn, Work};
 use super::witness::{Company, Witness};
 use crate::model::{Bytes, Inventory, Run, Seconds};
+
+/// Each witness costs time in every forecast, and so does thinning them out.
+const BETWEEN_THINNINGS: usize = 8;
 
 /// What the runs of a workload have shown so far. It stays small however many there are.
 #[derive(Default)]
@@ -32,17 +35,15 @@ pub struct Forecast {
 }
 
 impl Track {
-    /// Takes in a run that has ended, and that stands for `runs` runs.
-    pub fn add(&mut self, run: &Run, runs: u32, inventory: &Inventory, policy: &Policy) {
+    /// Takes in a run that has ended.
+    pub fn add(&mut self, run: &Run, stand_in: StandIn, inventory: &Inventory, policy: &Policy) {
         let mut facts = Facts::of(run, inventory, policy);
         facts.is_too_short = false;
-        let mut witness = Witness::of(&facts);
-        witness.sketch.runs = runs;
-        self.witnesses.push(witness);
-        if self.witnesses.len() > self.shortlisted + ALL_UP_TO {
+        self.witnesses.push(Witness::of(&facts).standing_for(stand_in));
+        if self.witnesses.len() > (self.shortlisted + BETWEEN_THINNINGS).max(ALL_UP_TO) {
             let listed = shortlist(&self.witnesses, self.witnesses.len() - 1, policy);
             self.witnesses =
-                listed.iter().map(|kept| self.witnesses[kept.position].standing_for(kept.runs)).collect();
+                listed.iter().map(|kept| self.witnesses[kept.position].standing_for(kept.stand_in)).collect();
             self.shortlisted = self.witnesses.len();
         }
     }

@@ -13,7 +13,7 @@ use super::option::NewOption;
 use super::outcome::{Advice, Basis, Doubt, Finding};
 use super::policy::Policy;
 use super::shortlist::shortlist;
-use super::sketch::Sketch;
+use super::sketch::{Sketch, StandIn};
 use super::witness::{Company, Witness};
 use crate::model::{Inventory, JobId, JobState, Resource, Run, Seconds, Spread};
 
@@ -28,13 +28,12 @@ pub struct Member<R> {
     pub run: R,
     /// The run stands for the script that the request is for. One that does not is only a floor.
     pub stands: bool,
-    /// How many runs it stands for. That is more than one only on a [`shortlist`](super::shortlist).
-    pub runs: u32,
+    pub stand_in: StandIn,
 }
 
 impl<R> Member<R> {
     pub fn of(run: R) -> Self {
-        Self { run, stands: true, runs: 1 }
+        Self { run, stands: true, stand_in: StandIn::ITSELF }
     }
 }
 
@@ -113,10 +112,10 @@ pub fn advise_group<R: Borrow<Run>>(
 ) -> GroupAdvice {
     let Some((latest_position, latest)) = members.latest() else { return GroupAdvice::default() };
     let are_many = members.count >= MANY as usize
-        || (0..members.count).map(|position| (members.at)(position).runs).sum::<u32>() >= MANY;
+        || (0..members.count).map(|position| (members.at)(position).stand_in.runs).sum::<u32>() >= MANY;
     let witness_of = |member: &Member<R>, facts: &Facts<'_>| Witness {
         stands: member.stands,
-        ..Witness::of(facts).standing_for(member.runs)
+        ..Witness::of(facts).standing_for(member.stand_in)
     };
     let mut survey = Survey::default();
     for member in (0..members.count).map(members.at) {
@@ -157,7 +156,7 @@ fn witnesses_among(
     let among: Vec<&Sketch> = positions.iter().map(|&position| &sketches[position]).collect();
     let reference = positions.binary_search(&latest).unwrap_or(positions.len() - 1);
     let listed = shortlist(&among, reference, policy);
-    listed.iter().map(|kept| witness_at(positions[kept.position]).standing_for(kept.runs)).collect()
+    listed.iter().map(|kept| witness_at(positions[kept.position]).standing_for(kept.stand_in)).collect()
 }
 
 pub(super) fn facts_of<'a>(
@@ -189,8 +188,10 @@ impl Survey {
         let run = facts.job;
         let position = self.sketches.len();
         if run.state.has_ended() {
-            let findings =
-                findings::of_run_alone(facts, &Witness { stands: true, ..witness.standing_for(1) });
+            let findings = findings::of_run_alone(
+                facts,
+                &Witness { stands: true, ..witness.standing_for(StandIn::ITSELF) },
+            );
             if witness.evidence.doubt.is_some() && !findings.is_empty() {
                 self.of_doubtful_runs.push((position, findings));
             } else {

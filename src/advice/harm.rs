@@ -72,13 +72,12 @@ fn in_same_work(runs: &[(usize, &Sketch)], slower: f32) -> Vec<Harm> {
     let mut longest = 0.0_f32;
     for &(position, run) in runs {
         let is_slow = run.elapsed > longest * slower && run.elapsed > longest + NOISE_SECONDS;
-        let harm = worked.and_then(|(worked, before)| {
+        let harm = worked.filter(|_| !run.stand_in().is_unharmed).and_then(|(worked, before)| {
             let blamed = blamed(before, run, is_slow);
             let harm = Harm { harmed: position, worked, ending: run.ending(), blamed, is_explained: false };
             blamed.contains(&true).then_some(harm)
         });
         if let Some(harm) = harm {
-            harms.retain(|(earlier, _)| earlier.blamed != harm.blamed);
             harms.push((harm, run));
         } else if run.ending() == Ending::Worked {
             harms.retain(|(harm, harmed)| {

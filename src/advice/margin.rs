@@ -2,7 +2,7 @@
 //!
 //! Of `n` runs and the next, each is as likely as any other to be the largest. The next thus sets a record once in
 //! `n + 1` times, and the gaps between the largest runs tell by how much. The constants were fitted to public traces,
-//! as `docs/advice.md` describes.
+//! as `docs/history.md` describes.
 
 use super::outcome::Doubt;
 use super::policy::Policy;
@@ -39,8 +39,6 @@ const EXTRA_MEMORY: Bytes = Bytes::mib(64);
 const FOR_OWN_REQUEST: f64 = 0.1;
 /// Divided by the number of runs, this is added to the headroom of a time limit.
 const TIME_FOR_FEW_RUNS: f64 = 3.0;
-/// No smaller risk is stated, since the traces could not show it.
-const LEAST_RISK: f64 = 1e-4;
 
 /// What a request is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -88,9 +86,11 @@ impl Sample {
     /// `runs` counts the run itself, and the smaller ones that it stands for.
     pub fn add(&mut self, figure: f64, runs: u32) {
         self.runs = self.runs.saturating_add(runs);
-        if let Some(place) = self.largest.iter().position(|&known| figure > known) {
-            self.largest[place..].rotate_right(1);
-            self.largest[place] = figure;
+        let mut to_place = figure;
+        for known in &mut self.largest {
+            if to_place > *known {
+                std::mem::swap(known, &mut to_place);
+            }
         }
     }
 
@@ -188,7 +188,7 @@ impl Margins {
         let sample = Some(&self.memory).filter(|sample| sample.runs > 1)?;
         let step = STEP[0] + STEP[1] * sample.spread(SLIGHT_MEMORY.as_f64()) + STEP[2] / sample.count();
         let room = (given.as_f64() / sample.largest[0].max(1.0)).ln().max(0.0);
-        Some((sample.chance_of_record() / (1.0 + room / step).powi(2)).max(LEAST_RISK))
+        Some(sample.chance_of_record() / (1.0 + room / step).powi(2))
     }
 
     /// Returns the chance that the next run outlasts the limit `given`. A record in time tends to be a far one, so
@@ -199,6 +199,6 @@ impl Margins {
         let sample = Some(&self.time).filter(|sample| sample.runs > 1)?;
         let beyond_twice = (BEYOND[0] + BEYOND[1] * sample.spread(SLIGHT_TIME.0)).min(BEYOND[2]);
         let beyond = (beyond_twice * 2.0 * sample.largest[0] / given.0).min(1.0);
-        Some((sample.chance_of_record() * beyond).max(LEAST_RISK))
+        Some(sample.chance_of_record() * beyond)
     }
 }

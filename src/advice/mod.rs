@@ -65,7 +65,7 @@ pub use preview::{Warning, preview};
 pub use rule::Rule;
 pub use rules::RULES;
 pub use shortlist::{Listed, shortlist};
-pub use sketch::{Sketch, Work, hash};
+pub use sketch::{Sketch, StandIn, Work, hash};
 pub use threshold::Amount;
 
 use crate::model::{Inventory, JobState, RuleId, Run};

@@ -223,8 +223,11 @@ fn margins_applied<'a>(margins: &'a Margins, policy: &'a Policy) -> impl Fn(&Wit
             }
         }
         if evidence.time.enough.is_some() {
-            let enough = time::with_headroom(witness.elapsed, time_headroom, policy);
-            evidence.time.enough = Some(if is_pasted { enough } else { Enough::exactly(enough.amount) });
+            evidence.time.enough = Some(if is_pasted {
+                time::with_headroom(witness.elapsed, time_headroom, policy)
+            } else {
+                Enough::exactly(time::limit_for(witness.elapsed, time_headroom, policy))
+            });
         }
         evidence
     }

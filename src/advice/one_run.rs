@@ -18,12 +18,12 @@ use crate::model::{Resource, Run, Seconds};
 pub fn advise(facts: &Facts<'_>, others: &[Member<Run>]) -> Advice {
     let Facts { job, inventory, policy, .. } = *facts;
     let witness = Witness::of(facts);
-    let runs = 1 + others.iter().map(|other| other.runs).sum::<u32>();
+    let runs = 1 + others.iter().map(|other| other.stand_in.runs).sum::<u32>();
     let earlier = others.partition_point(|other| other.run.started_at <= job.started_at);
     let of_other = |(position, other): (usize, &Member<Run>)| {
         let is_leg = other.run.id == job.id && position < earlier;
         let other_facts = facts_of(&other.run, runs >= MANY, inventory, policy);
-        Witness { may_raise: is_leg, ..Witness::of(&other_facts).standing_for(other.runs) }
+        Witness { may_raise: is_leg, ..Witness::of(&other_facts).standing_for(other.stand_in) }
     };
     let mut all: Vec<Witness> = others.iter().enumerate().map(of_other).collect();
     all.insert(earlier, witness);

@@ -38,9 +38,9 @@ pub enum Warning {
 
 /// `job` has only its request and its allocation, and `others` are in the order that they started.
 pub fn preview(others: &[Member<Run>], job: &Run, inventory: &Inventory, policy: &Policy) -> Option<Warning> {
-    let runs: u32 = others.iter().map(|other| other.runs).sum();
+    let runs: u32 = others.iter().map(|other| other.stand_in.runs).sum();
     let witness = |other: &Member<Run>| {
-        Witness::of(&facts_of(&other.run, runs >= MANY, inventory, policy)).standing_for(other.runs)
+        Witness::of(&facts_of(&other.run, runs >= MANY, inventory, policy)).standing_for(other.stand_in)
     };
     let witnesses: Vec<Witness> = others.iter().map(witness).collect();
     let facts = Facts::of(job, inventory, policy);
@@ -49,8 +49,8 @@ pub fn preview(others: &[Member<Run>], job: &Run, inventory: &Inventory, policy:
     let is_wasted = |resource| resource != Resource::Memory || job.auto.is_none();
 
     let kills = [(Resource::Memory, RuleId::OutOfMemory), (Resource::Time, RuleId::Timeout)];
-    let kill = kills.into_iter().filter(|&(_, rule)| policy.is_on(rule));
-    kill.filter_map(|(resource, _)| likely_kill(&witnesses, work, now, resource)).next().or_else(|| {
+    let mut kills = kills.into_iter().filter(|&(_, rule)| policy.is_on(rule));
+    kills.find_map(|(resource, _)| likely_kill(&witnesses, work, now, resource)).or_else(|| {
         let needs = Needs::of(&witnesses, &Company::of(&witnesses, work, policy));
         let next = Decision::of(&facts, &needs).passed.grant().sizes;
         Resource::ALL.into_iter().filter(|&resource| is_wasted(resource)).find_map(|resource| {

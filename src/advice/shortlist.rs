@@ -7,28 +7,35 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::harm;
 use super::margin::LARGEST;
 use super::policy::Policy;
-use super::sketch::Sketch;
-use super::witness::quit_early;
+use super::sketch::{Ending, Sketch, StandIn};
+use super::witness::{USUAL_STOPS, USUAL_TIMEOUTS, quit_early};
 use crate::model::{Resource, Seconds};
 
 /// Up to this many runs are all kept.
 pub const ALL_UP_TO: usize = 24;
-/// This many of the latest runs are kept, and as many of the latest that were troubled or harmed.
+/// This many of the latest runs are kept, and as many of the latest that were troubled.
 const LATEST: usize = 3;
+const LATEST_HARMS: usize = 8;
+/// Each of these kinds of troubled run can rule out a cut below what it had, or call for more.
+const HOLD_ON_TO_THEIR_SIZE: [fn(&Sketch) -> bool; 4] = [
+    Sketch::keeps_all,
+    Sketch::was_stopped_steady,
+    |run| run.ending() == Ending::OutOfMemory,
+    |run| run.ending() == Ending::TimedOut,
+];
 
 /// A run that is kept.
 #[derive(Clone, Copy, Debug)]
 pub struct Listed {
     pub position: usize,
-    /// How many runs it now stands for.
-    pub runs: u32,
+    pub stand_in: StandIn,
 }
 
 /// `runs` are in the order that they started, and the request is for a job like the one at `reference`.
 pub fn shortlist<T: AsRef<Sketch>>(runs: &[T], reference: usize, policy: &Policy) -> Vec<Listed> {
     let all = || runs.iter().map(AsRef::as_ref).enumerate();
     if runs.len() <= ALL_UP_TO {
-        return all().map(|(position, run)| Listed { position, runs: run.runs }).collect();
+        return all().map(|(position, run)| Listed { position, stand_in: run.stand_in() }).collect();
     }
     let longest = Seconds(all().map(|(_, run)| run.elapsed).fold(0.0, f32::max).into());
     let work = runs[reference].as_ref().work;
@@ -51,16 +58,32 @@ pub fn shortlist<T: AsRef<Sketch>>(runs: &[T], reference: usize, policy: &Policy
     let open = open_troubles(runs);
     let troubled = || open.iter().map(|&position| (position, runs[position].as_ref()));
     kept.extend(open.iter().rev().take(LATEST));
+    // A few stops, even settled ones, show that being stopped is the workload's usual end.
+    let stopped = || all().rev().filter(|(_, run)| run.was_stopped_steady());
+    let timed_out = stopped().filter(|(_, run)| run.ending() == Ending::TimedOut);
+    kept.extend(
+        stopped().take(USUAL_STOPS).chain(timed_out.take(USUAL_TIMEOUTS)).map(|(position, _)| position),
+    );
     for resource in Resource::ALL {
-        let plain = all().filter(|(_, run)| !is_troubled(run));
-        kept.extend(largest(plain, 1, |run| run.floor(resource)));
-        kept.extend(largest(troubled(), 2, |run| run.floor(resource)));
+        kept.extend(largest(all(), 2, |run| run.floor(resource)));
+        kept.extend(largest(all().filter(|(_, run)| !is_troubled(run)), 1, |run| run.floor(resource)));
+        for holds_on in HOLD_ON_TO_THEIR_SIZE {
+            kept.extend(largest(troubled().filter(|(_, run)| holds_on(run)), 1, |run| {
+                run.had(resource).max(0.0)
+            }));
+        }
     }
     let harms = harm::find(runs, policy);
     let of_reference = harms.iter().filter(|harm| harm.harmed == reference);
     kept.extend(
-        harms.iter().rev().take(LATEST).chain(of_reference).flat_map(|harm| [harm.harmed, harm.worked]),
+        harms.iter().rev().take(LATEST_HARMS).chain(of_reference).flat_map(|harm| [harm.harmed, harm.worked]),
     );
+    // The reference is judged anew, by the last run of the same work that went well and by the longest.
+    let went_well = || {
+        all().take(reference).filter(|(_, run)| run.ending() == Ending::Worked && run.work.is_same_as(work))
+    };
+    kept.extend(went_well().next_back().map(|(position, _)| position));
+    kept.extend(largest(went_well(), 1, |run| run.elapsed));
     add_partners(runs, &mut kept);
 
     // The runs that are left out are counted with one that is kept, in the sample if they are and outside it if not.
@@ -73,7 +96,9 @@ pub fn shortlist<T: AsRef<Sketch>>(runs: &[T], reference: usize, policy: &Policy
     }
     let listed = |position: usize| {
         let others = &mut left_out[usize::from(is_in_sample(runs[position].as_ref()))];
-        Listed { position, runs: if position == reference { 1 } else { 1 + std::mem::take(others) } }
+        let runs = if position == reference { 1 } else { 1 + std::mem::take(others) };
+        let is_unharmed = harms.binary_search_by_key(&position, |harm| harm.harmed).is_err();
+        Listed { position, stand_in: StandIn { runs, is_unharmed } }
     };
     kept.into_iter().map(listed).collect()
 }
@@ -99,22 +124,27 @@ fn largest<'a>(
     top.into_iter().map(|(_, position)| position)
 }
 
-/// Returns the positions of the troubled runs whose work has not completed since.
+/// Returns the positions of the troubled runs that the last completion of the same work has not settled.
 fn open_troubles<T: AsRef<Sketch>>(runs: &[T]) -> Vec<usize> {
-    let mut by_input = HashMap::<u64, Vec<usize>>::new();
-    for (position, run) in runs.iter().map(AsRef::as_ref).enumerate() {
-        if run.has_no_doubt()
-            && let Some(earlier) = by_input.get_mut(&run.work.input)
-        {
-            earlier.retain(|&earlier| !runs[earlier].as_ref().work.is_same_as(run.work));
-        }
-        if is_troubled(run) {
-            by_input.entry(run.work.input).or_default().push(position);
+    let all = || runs.iter().map(AsRef::as_ref).enumerate();
+    let mut completions: HashMap<u64, Option<usize>> =
+        all().filter(|(_, run)| is_troubled(run)).map(|(_, run)| (run.work.input, None)).collect();
+    for (position, run) in all().filter(|(_, run)| run.has_no_doubt()) {
+        if let Some(last) = completions.get_mut(&run.work.input) {
+            *last = Some(position);
         }
     }
-    let mut open: Vec<usize> = by_input.into_values().flatten().collect();
-    open.sort_unstable();
-    open
+    let is_settled = |position: usize, run: &Sketch| {
+        completions[&run.work.input].filter(|&last| last > position).is_some_and(|last| {
+            let completed = runs[last].as_ref();
+            let may_have_resumed = run.ending() == Ending::TimedOut && completed.elapsed < run.elapsed;
+            run.was_cut_short() && completed.work.is_same_as(run.work) && !may_have_resumed
+        })
+    };
+    all()
+        .filter(|&(position, run)| is_troubled(run) && !is_settled(position, run))
+        .map(|(position, _)| position)
+        .collect()
 }
 
 /// A troubled run is judged by the later run that settled it, and a restart by the leg before it.

@@ -33,14 +33,27 @@ pub struct Sketch {
     pub work: Work,
     /// These two are in the order of [`Resource::ALL`]. An unknown size is not a number.
     had: [f32; 4],
-    /// The least that the run, taken alone, lets a request have.
+    /// The least that the run lets a request have, even once a later run has settled what it lacked.
     floors: [f32; 4],
     pub(super) peak: f32,
     pub(super) elapsed: f32,
-    /// How many runs it stands for: itself, and smaller ones like it that were left out.
+    /// See [`StandIn::runs`].
     pub runs: u32,
     ending: u16,
     traits: u16,
+}
+
+/// What a run on a shortlist keeps of the runs that were left out.
+#[derive(Clone, Copy, Debug)]
+pub struct StandIn {
+    /// How many runs it stands for: itself, and smaller ones like it.
+    pub runs: u32,
+    /// All the runs together showed that no cut did it harm, whatever the few that are left suggest.
+    pub is_unharmed: bool,
+}
+
+impl StandIn {
+    pub const ITSELF: Self = Self { runs: 1, is_unharmed: false };
 }
 
 /// How a run went, as far as that can be the fault of its request.
@@ -59,6 +72,9 @@ const ENDINGS: [Ending; 5] =
 const HAS_NO_DOUBT: u16 = 1;
 const IS_RESTART: u16 = 2;
 const WAS_CUT_SHORT: u16 = 4;
+const IS_UNHARMED: u16 = 8;
+const KEEPS_ALL: u16 = 16;
+const WAS_STOPPED_STEADY: u16 = 32;
 
 pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -135,17 +151,24 @@ impl Sketch {
     pub(super) fn of(facts: &Facts<'_>, evidence: &Evidence) -> Self {
         let job = facts.job;
         let is_restart = job.restarts > Some(0);
-        let may_keep_all = is_restart
-            || matches!(
-                evidence.doubt,
-                Some(Doubt::OutOfMemory | Doubt::PartlyWatched | Doubt::RowsMissing | Doubt::Resized)
-            )
-            || evidence.stop.is_some();
+        let was_cut_short = matches!(evidence.doubt, Some(Doubt::OutOfMemory | Doubt::Stopped));
+        let has_gaps =
+            matches!(evidence.doubt, Some(Doubt::PartlyWatched | Doubt::RowsMissing | Doubt::Resized));
         let floors = [
-            floor(evidence.gpus, may_keep_all, f64::from),
-            floor(evidence.cores, may_keep_all, f64::from),
-            floor(evidence.memory, may_keep_all, Bytes::as_f64),
-            floor(evidence.time, may_keep_all, |time| time.0),
+            floor(evidence.gpus, was_cut_short, f64::from),
+            floor(evidence.cores, was_cut_short, f64::from),
+            floor(evidence.memory, was_cut_short, Bytes::as_f64),
+            floor(evidence.time, was_cut_short, |time| time.0),
+        ];
+        let traits = [
+            (evidence.doubt.is_none(), HAS_NO_DOUBT),
+            (is_restart, IS_RESTART),
+            (was_cut_short, WAS_CUT_SHORT),
+            (has_gaps || is_restart || evidence.doubt == Some(Doubt::OutOfMemory), KEEPS_ALL),
+            (
+                evidence.stop.is_some_and(|stop| stop.counts_if_repeated || stop.counts_alone),
+                WAS_STOPPED_STEADY,
+            ),
         ];
         let had = Sizes::of(facts);
         Self {
@@ -156,15 +179,20 @@ impl Sketch {
             elapsed: job.elapsed.0 as f32,
             runs: 1,
             ending: Ending::of(facts) as u16,
-            traits: u16::from(evidence.doubt.is_none()) * HAS_NO_DOUBT
-                + u16::from(is_restart) * IS_RESTART
-                + u16::from(matches!(evidence.doubt, Some(Doubt::OutOfMemory | Doubt::Stopped)))
-                    * WAS_CUT_SHORT,
+            traits: traits.into_iter().map(|(has, bit)| u16::from(has) * bit).sum(),
         }
     }
 
-    pub fn standing_for(self, runs: u32) -> Self {
-        Self { runs, ..self }
+    pub fn standing_for(self, others: StandIn) -> Self {
+        Self {
+            runs: others.runs,
+            traits: self.traits | (u16::from(others.is_unharmed) * IS_UNHARMED),
+            ..self
+        }
+    }
+
+    pub fn stand_in(&self) -> StandIn {
+        StandIn { runs: self.runs, is_unharmed: self.traits & IS_UNHARMED != 0 }
     }
 
     pub(super) fn had(&self, resource: Resource) -> f32 {
@@ -188,6 +216,16 @@ impl Sketch {
         self.traits & WAS_CUT_SHORT != 0
     }
 
+    /// Whether the work may need all that the run had, unless another run shows otherwise.
+    pub(super) fn keeps_all(&self) -> bool {
+        self.traits & KEEPS_ALL != 0
+    }
+
+    /// Whether it was stopped after so long that it may show what its work needs.
+    pub(super) fn was_stopped_steady(&self) -> bool {
+        self.traits & WAS_STOPPED_STEADY != 0
+    }
+
     pub(super) fn is_restart(&self) -> bool {
         self.traits & IS_RESTART != 0
     }
@@ -199,10 +237,10 @@ impl AsRef<Self> for Sketch {
     }
 }
 
-fn floor<T: Copy>(proof: Proof<T>, may_keep_all: bool, number: fn(T) -> f64) -> f32 {
-    let had = proof.had.filter(|_| may_keep_all || proof.enough.is_none());
-    let enough = proof.enough.map(|enough| enough.amount);
-    let floors = [proof.seen, enough, proof.must_keep.map(|(kept, _)| kept), proof.instead, had];
+fn floor<T: Copy>(proof: Proof<T>, was_cut_short: bool, number: fn(T) -> f64) -> f32 {
+    let enough = proof.enough.map(|enough| enough.amount).or(proof.had);
+    let floors =
+        [proof.seen, enough, proof.must_keep.map(|(kept, _)| kept), proof.instead.filter(|_| !was_cut_short)];
     floors.into_iter().flatten().map(number).fold(0.0, f64::max) as f32
 }
 

@@ -7,15 +7,15 @@ use super::facts::Facts;
 use super::margin::{InProgress, Purpose};
 use super::outcome::Doubt;
 use super::policy::Policy;
-use super::sketch::{Sketch, Work};
+use super::sketch::{Sketch, StandIn, Work};
 use super::symptoms;
 use crate::model::{JobId, Resource, Seconds};
 
 /// Among many runs a short one counts, unless it took less than this share of the longest and so probably quit.
 const QUIT_EARLY: f64 = 0.1;
 /// Being stopped is a job's usual end once it has timed out, or has been cancelled, this often.
-const USUAL_TIMEOUTS: usize = 2;
-const USUAL_STOPS: usize = 3;
+pub const USUAL_TIMEOUTS: usize = 2;
+pub const USUAL_STOPS: usize = 3;
 /// Leaving its GPUs unused is a job's usual way once it has been submitted this often.
 const USUAL_SUBMISSIONS: usize = 3;
 /// A run that lasted this share of its limit did not crash as it started.
@@ -59,8 +59,8 @@ impl Witness {
         Self { id: job.id, evidence, elapsed: job.elapsed, stands: true, may_raise: true, sketch }
     }
 
-    pub fn standing_for(self, runs: u32) -> Self {
-        Self { sketch: self.sketch.standing_for(runs), ..self }
+    pub fn standing_for(self, others: StandIn) -> Self {
+        Self { sketch: self.sketch.standing_for(others), ..self }
     }
 }
 

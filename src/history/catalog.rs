@@ -226,7 +226,7 @@ impl Catalog {
         started.sort_by_key(|entry| entry.started_at().0 as i64);
         let at = |position: usize| {
             let entry = started[position];
-            Member { runs: entry.runs(), ..member(entry, self.job(entry)) }
+            Member { stand_in: entry.stand_in(), ..member(entry, self.job(entry)) }
         };
         let members = Members { count: started.len(), at: &at };
         let latest = members.latest().map(|(_, member)| member.run.into_owned());

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::store::{Index, Row};
+use crate::advice::StandIn;
 use crate::model::{
     Accounting, JobId, JobNode, JobState, Measured, NodeReport, Run, ScriptFacts, Seconds, Submission,
     UnixTime,
@@ -136,9 +137,9 @@ impl<'a> Entry<'a> {
         if let Self::Accounted(run) = self { run.waiting_tasks.max(1) } else { 1 }
     }
 
-    /// How many runs it stands for, which is more than one only where a history has been thinned out.
-    pub fn runs(self) -> u32 {
-        if let Self::Stored(row, ..) = self { row.sketch.runs } else { 1 }
+    /// It stands for more than itself only where a history has been thinned out.
+    pub fn stand_in(self) -> StandIn {
+        if let Self::Stored(row, ..) = self { row.sketch.stand_in() } else { StandIn::ITSELF }
     }
 
     pub fn submission(self) -> Cow<'a, Submission> {

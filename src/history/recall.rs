@@ -30,10 +30,10 @@ pub fn others_like(job: &Run, index: &Index, policy: &Policy) -> io::Result<Vec<
     let mut sketches: Vec<Sketch> = rows.iter().map(|row| row.sketch).collect();
     sketches.insert(own, Sketch::of_run(job, &Policy::default()));
 
-    let load = |Listed { position, runs }| {
+    let load = |Listed { position, stand_in }| {
         let mut run = index.load(&rows[position - usize::from(position > own)])?;
         run.check_coverage();
-        Ok(Member { run, stands: true, runs })
+        Ok(Member { run, stands: true, stand_in })
     };
     shortlist(&sketches, own, policy).into_iter().filter(|kept| kept.position != own).map(load).collect()
 }

@@ -67,7 +67,7 @@ impl Upcoming {
     pub fn memory(&self, in_progress: InProgress, inventory: &Inventory, policy: &Policy) -> Option<Bytes> {
         let mut track = Track::default();
         for other in &self.others {
-            track.add(&other.run, other.runs, inventory, policy);
+            track.add(&other.run, other.stand_in, inventory, policy);
         }
         let job = Run { auto: None, ..self.job.clone() };
         let Forecast { memory, needs_pinned_tasks, .. } = track.foresee(&job, in_progress, inventory, policy);

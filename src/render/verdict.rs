@@ -178,18 +178,22 @@ pub fn unread_history(advice: &Advice) -> Option<String> {
 /// Returns a clause such as "; about 1 in 200 may need more memory", or nothing if no risk is known.
 pub fn risk_words(risk: Risk) -> String {
     match (risk.memory.map(one_in), risk.time.map(one_in)) {
-        (Some(memory), Some(time)) => format!("; about {memory} may need more memory, and {time} more time"),
-        (Some(memory), None) => format!("; about {memory} may need more memory"),
-        (None, Some(time)) => format!("; about {time} may need more time"),
+        (Some(memory), Some(time)) => format!("; {memory} may need more memory, and {time} more time"),
+        (Some(memory), None) => format!("; {memory} may need more memory"),
+        (None, Some(time)) => format!("; {time} may need more time"),
         (None, None) => String::new(),
     }
 }
 
-/// An estimate is worth one digit.
+/// An estimate is worth one digit, and no trace is long enough to bear out a very small one.
 fn one_in(chance: f64) -> String {
+    const MOST_RUNS: f64 = 10_000.0;
     let runs = 1.0 / chance;
+    if runs > MOST_RUNS {
+        return format!("under 1 in {MOST_RUNS}");
+    }
     let step = 10_f64.powf(runs.log10().floor());
-    format!("1 in {:.0}", (runs / step).round() * step)
+    format!("about 1 in {:.0}", (runs / step).round() * step)
 }
 
 /// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.

@@ -18,13 +18,23 @@ static HELPERS: Lazy<usize> = Lazy::new(|| thread::available_parallelism().map_o
 pub fn in_order<'a, T: Sync, R: Send, E>(
     items: &'a [T],
     work: impl Fn(&'a T) -> R + Sync,
+    take: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    in_order_by(CHUNK, items, work, take)
+}
+
+/// Does the same for items that are so much work that a thread should take only `chunk` at a time.
+pub fn in_order_by<'a, T: Sync, R: Send, E>(
+    chunk: usize,
+    items: &'a [T],
+    work: impl Fn(&'a T) -> R + Sync,
     mut take: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
-    let chunks = items.len().div_ceil(CHUNK);
+    let chunks = items.len().div_ceil(chunk);
     let claimed = AtomicUsize::new(0);
     let work_on_next = || {
         let index = claimed.fetch_add(1, Ordering::Relaxed);
-        Some((index, items.chunks(CHUNK).nth(index)?.iter().map(&work).collect::<Vec<R>>()))
+        Some((index, items.chunks(chunk).nth(index)?.iter().map(&work).collect::<Vec<R>>()))
     };
     thread::scope(|scope| {
         let (sender, finished) = mpsc::sync_channel(MAX_WAITING);

@@ -12,7 +12,9 @@ fn save_script(cluster: &Cluster, options: &str, body: &str) {
 fn run_all<'a>(cluster: &'a Cluster, words: &[&str]) -> Vec<Job<'a>> {
     let submit = |words| cluster.job("alice", &cluster.alice(&format!("sbatch --parsable {words}")));
     let jobs: Vec<Job<'_>> = words.iter().map(submit).collect();
-    jobs.iter().for_each(|job| drop(job.records(1)));
+    for job in &jobs {
+        job.records(1);
+    }
     jobs
 }
 

@@ -64,6 +64,9 @@ fn oldest_every_command_in_the_manual_runs() {
         .collect();
     assert!(commands.len() > 25, "{commands:?}");
     for command in commands {
+        if command.contains("--undo") {
+            cluster.alice("cp job.sh other.sh; rightsize fix other.sh 1 --write");
+        }
         let filled = stand_ins.iter().fold(command.clone(), |line, (word, value)| line.replace(word, value));
         let run = cluster.user("alice", &filled.replace(['[', ']'], "").replace("...", ""));
         assert_eq!(run.status, 0, "{command}");

@@ -40,7 +40,7 @@ fn workflows_are_grouped_by_rule_or_process() {
         history("snakemake", &jobs).ok(),
         "set-threads:\n  \"align\": 2\nset-resources:\n  \"align\":\n    mem_mb: 6144\n    runtime: 90\n"
     );
-    let process = "process {\n    withName: 'RNA[_:]FASTQC' {\n        cpus = 2\n        memory = '4096 MB'\n        time = '90m'\n    }\n}\n";
+    let process = "process {\n    withName: 'RNA[_:]FASTQC' {\n        cpus = 2\n        memory = '5120 MB'\n        time = '90m'\n    }\n}\n";
     assert_eq!(history("nextflow", &jobs).ok(), process);
     history("nextflow", &jobs[..2]).refuses("none of these jobs is a finished Nextflow process");
 }

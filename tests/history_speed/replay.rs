@@ -11,7 +11,7 @@ pub fn of_a_million() {
     let directory = tempfile::tempdir().unwrap();
     let (rows, cost) = (directory.path().join("rows"), directory.path().join("cost"));
     println!();
-    for workloads in [1, 5000, JOBS] {
+    for workloads in [1, 100, 5000, JOBS] {
         let mut file = BufWriter::new(File::create(&rows).unwrap());
         writeln!(
             file,

@@ -10,7 +10,13 @@ use crate::harness::{Cluster, MIB};
 const RECORDS: u32 = 100_000;
 const NODES: usize = 500;
 const STORE: &str = "/home/alice/.local/state/rightsize";
-const CALLS: [&str; 4] = ["rightsize", "rightsize fix job-0.sh", "rightsize history", "rightsize checkup"];
+/// Without Slurm's commands on the PATH, only the store is read.
+const CALLS: [&str; 4] = [
+    "env PATH=/usr/local/bin rightsize",
+    "env PATH=/usr/local/bin rightsize fix job-0.sh",
+    "rightsize history",
+    "rightsize checkup",
+];
 
 /// Returns the median milliseconds of a call, and its most MiB.
 fn measure(cluster: &Cluster, call: &str, runs: usize) -> (f64, f64) {

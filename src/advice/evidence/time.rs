@@ -30,9 +30,14 @@ pub fn enough(facts: &Facts<'_>, length: Seconds) -> Enough<Seconds> {
 }
 
 pub fn with_headroom(length: Seconds, headroom: f64, policy: &Policy) -> Enough<Seconds> {
-    let shortest = Seconds(policy.get(&MIN_LIMIT)).max(Seconds(1.0));
-    let limit_for = |length: Seconds| round_up((length * headroom).max(shortest));
-    Enough { amount: limit_for(length), with_noise: limit_for(length * NOISE) }
+    Enough {
+        amount: limit_for(length, headroom, policy),
+        with_noise: limit_for(length * NOISE, headroom, policy),
+    }
+}
+
+pub fn limit_for(length: Seconds, headroom: f64, policy: &Policy) -> Seconds {
+    round_up((length * headroom).max(Seconds(policy.get(&MIN_LIMIT))).max(Seconds(1.0)))
 }
 
 /// Rounds up to 5 minutes, and from an hour on to 15.

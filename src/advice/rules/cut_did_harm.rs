@@ -10,7 +10,7 @@ pub static RULE: Rule = Rule {
         time, thrashed or was much slower. The same work is the same script's body with the same arguments.",
     why: "A program can depend on its request in ways that no figure shows, and a change to its input files \
         cannot be seen either.",
-    remedy: "Use the next request, which is the one that worked. `rightsize fix SCRIPT --undo` takes back the \
+    remedy: "Use the next request, which is the one that worked. `rightsize fix --undo` takes back the \
         last change to a script. That cut is not proposed again, unless the same work later goes well with it.",
     thresholds: &[SLOWER],
     yields_to: &[],

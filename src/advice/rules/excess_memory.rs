@@ -12,7 +12,7 @@ pub static RULE: Rule = Rule {
     why: "Memory that a job holds is closed to every other job, and a larger request waits longer for a \
         node.",
     remedy: "Use the next request. It allows 1.5 times the fullest node's peak, or twice if the peak is \
-        uncertain, and leaves room for files that the job mapped or read more than once.",
+        uncertain, and leaves room for files that the job mapped or read more than once. Many runs earn less room.",
     thresholds: &[BELOW, WASTE_BELOW, HEADROOM, UNCERTAIN_HEADROOM, MIN_SAVING],
     yields_to: &[RuleId::OutOfMemory, RuleId::MemoryThrashing, RuleId::MemoryTight],
     check: Check::Both(check, check_group),

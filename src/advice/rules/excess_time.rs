@@ -6,7 +6,8 @@ pub static RULE: Rule = Rule {
     detects: "The job finished in a small part of its time limit.",
     why: "Unused time is not charged, but a shorter job fits into gaps in the schedule and so starts \
         sooner.",
-    remedy: "Use the next request, which allows 1.5 times this run's length.",
+    remedy: "Use the next request, which allows 1.5 times the longest run. Runs that vary get more, and \
+        no cut until there are eight.",
     thresholds: &[BELOW, HEADROOM, MIN_LIMIT],
     yields_to: &[],
     check: Check::Both(check, check_group),

@@ -4,7 +4,8 @@ use proptest::prelude::*;
 
 use super::{advise_all, hold, numbered};
 use crate::advice::{
-    Advice, Doubt, Hold, InProgress, Member, Policy, Sketch, Track, advise_with, shortlist, threshold,
+    Advice, Doubt, Hold, InProgress, Member, Policy, Sketch, StandIn, Track, advise_with, shortlist,
+    threshold,
 };
 use crate::model::fixtures::{HOUR, Spec, inventory};
 use crate::model::{Bytes, Inventory, JobState, MemoryRequest, Resource, Run, ScriptFacts, Seconds};
@@ -90,13 +91,13 @@ fn an_unknown_input_is_sized_only_from_several_runs_and_with_more_room_while_oth
     let foreseen = |ended: usize, running: u32| {
         let mut track = Track::default();
         for run in vec![using(4000); ended] {
-            track.add(&run, 1, &inventory(), &Policy::default());
+            track.add(&run, StandIn::ITSELF, &inventory(), &Policy::default());
         }
         let in_progress = InProgress { runs: running, longest: Seconds(1.0) };
         let forecast = track.foresee(&using(0), in_progress, &inventory(), &Policy::default());
         forecast.memory.map(|(_, memory)| memory.whole_mib())
     };
-    assert_eq!([foreseen(1, 0), foreseen(2, 0), foreseen(200, 0)], [None, Some(10_600), Some(4300)]);
+    assert_eq!([foreseen(1, 0), foreseen(2, 0), foreseen(200, 0)], [None, Some(9000), Some(4300)]);
     assert!(foreseen(20, 40) > foreseen(20, 0));
 }
 
@@ -117,7 +118,7 @@ fn any_run() -> impl Strategy<Value = Run> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, ..crate::testing::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 200, ..crate::testing::seeded() })]
 
     #[test]
     fn a_shortlist_gives_the_request_of_the_whole_history(runs in prop::collection::vec(any_run(), 30..120)) {
@@ -126,7 +127,7 @@ proptest! {
         let sketches: Vec<Sketch> = runs.iter().map(|run| Sketch::of_run(run, &policy)).collect();
         let listed = shortlist(&sketches, last, &policy);
         let others = listed.iter().filter(|kept| kept.position != last);
-        let others: Vec<_> = others.map(|kept| Member { runs: kept.runs, ..Member::of(runs[kept.position].clone()) }).collect();
+        let others: Vec<_> = others.map(|kept| Member { stand_in: kept.stand_in, ..Member::of(runs[kept.position].clone()) }).collect();
         let (short, whole) = (advise_with(&others, &runs[last], &inventory(), &policy), summary(runs));
         prop_assert_eq!((short.options(), short.based_on_runs), (whole.options(), whole.based_on_runs));
     }

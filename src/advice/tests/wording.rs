@@ -73,7 +73,13 @@ fn example(rule: &str) -> Run {
         }),
         "gpu-memory-tight" => with_gpu(0.9, |gpu| *known(&mut gpu.memory_peak) = Bytes::gib(78)),
         "gpu-unhealthy" => with_gpu(0.9, |gpu| gpu.health.slowed = HOUR * 0.3),
-        "short-tasks" => Spec { work: vec![(Seconds(40.0), 3.5)], time_limit: Seconds(600.0), ..base }.run(),
+        "short-tasks" => Spec {
+            work: vec![(Seconds(40.0), 3.5)],
+            time_limit: Seconds(600.0),
+            peak: Bytes::mib(6500),
+            ..base
+        }
+        .run(),
         _ => panic!("{rule} has no example"),
     }
 }

@@ -101,11 +101,11 @@ fn fix(script: &Path, options: &Fix, settings: &Settings, out: &mut Output) -> R
     let other_tasks: HashSet<u32> = of_this_body.map(|&(index, _)| index).collect();
     let yardstick =
         Yardstick::of(&script, options.sacct.is_none().then_some(modified_at), &runs, &other_tasks);
-    let all_runs: u32 = finished.iter().map(|entry| entry.runs()).sum();
+    let all_runs: u32 = finished.iter().map(|entry| entry.stand_in().runs).sum();
     let standing: u32 = finished
         .iter()
         .filter(|&&entry| yardstick.stands(&catalog.job(entry)))
-        .map(|entry| entry.runs())
+        .map(|entry| entry.stand_in().runs)
         .sum();
     // If no run stands they are all taken, to see whether there would be anything to change.
     let takes_all = are_named || standing == 0;

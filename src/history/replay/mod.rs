@@ -9,10 +9,13 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::convert::Infallible;
 
 use super::recall::PERIOD;
-use crate::advice::{InProgress, Policy, Track};
+use crate::advice::{InProgress, Policy, StandIn, Track};
 use crate::model::{Bytes, Inventory, JobState, Seconds};
 use crate::sys::parallel;
 use past::Second;
+
+/// The workloads are shared among threads in this many parts.
+const PARTS: usize = 256;
 
 /// What a run would have been given. A size that would have been left alone is zero.
 #[derive(Clone, Copy, Default)]
@@ -95,12 +98,14 @@ impl Replay {
 
         let mut sized = vec![Sizing::default(); past.runs.len()];
         let size = |&places| (places, size_in_turn(places, &past, inventory, &policy));
-        let Ok(()) = parallel::in_order(&workloads, size, |(places, sizes): (&[u32], Vec<Sizing>)| {
-            for (&place, size) in places.iter().zip(sizes) {
-                sized[place as usize] = size;
-            }
-            Ok::<(), Infallible>(())
-        });
+        let at_a_time = workloads.len().div_ceil(PARTS).max(1);
+        let Ok(()) =
+            parallel::in_order_by(at_a_time, &workloads, size, |(places, sizes): (&[u32], Vec<Sizing>)| {
+                for (&place, size) in places.iter().zip(sizes) {
+                    sized[place as usize] = size;
+                }
+                Ok::<(), Infallible>(())
+            });
         let (memory, time) = scores(&past.runs, &sized);
         Self { workloads: past.workloads(), runs: past.runs, sized, memory, time }
     }
@@ -124,7 +129,7 @@ fn size_in_turn(places: &[u32], past: &Past, inventory: &Inventory, policy: &Pol
             ends.pop();
             let ended_run = &past.runs[ended as usize];
             running.remove(&(ended_run.started_at, ended));
-            track.add(&past.as_ended(ended_run), 1, inventory, policy);
+            track.add(&past.as_ended(ended_run), StandIn::ITSELF, inventory, policy);
             last_end = end;
         }
         if f64::from(now - last_end) > PERIOD.0 {

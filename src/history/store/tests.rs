@@ -211,5 +211,5 @@ fn a_digest_of_thousands_of_runs_keeps_their_number_and_the_largest() {
     let (_, others) =
         store.with_index(0, |index| recall::others_like(&run(2501), index, &Policy::default())).unwrap();
     assert!(others.len() < 30 && others.iter().any(|other| other.run.id.raw == 77));
-    assert_eq!(others.iter().map(|other| other.runs).sum::<u32>(), 2500);
+    assert_eq!(others.iter().map(|other| other.stand_in.runs).sum::<u32>(), 2500);
 }

@@ -138,8 +138,8 @@ pub fn put_in_order(rows: &mut Vec<Row>) {
 /// Returns those of `rows`, which are in order, that decide the request for a job like the last. Each has the number
 /// of runs that it now stands for.
 pub fn thinned(rows: &[Row], policy: &Policy) -> Vec<Row> {
-    let kept = |Listed { position, runs }| Row {
-        sketch: rows[position].sketch.standing_for(runs),
+    let kept = |Listed { position, stand_in }| Row {
+        sketch: rows[position].sketch.standing_for(stand_in),
         ..rows[position]
     };
     shortlist(rows, rows.len().saturating_sub(1), policy).into_iter().map(kept).collect()
