@@ -45,6 +45,11 @@ pub fn find<T: AsRef<Sketch>>(runs: &[T], policy: &Policy) -> Vec<Harm> {
     harms
 }
 
+/// Returns the positions of the runs that show a cut to have done harm.
+pub fn proof_of_harm<T: AsRef<Sketch>>(runs: &[T], policy: &Policy) -> HashSet<usize> {
+    find(runs, policy).iter().flat_map(|harm| [harm.harmed, harm.worked]).collect()
+}
+
 /// Returns the positions of the runs of each piece of work that ever had less than an earlier run of the workload.
 fn work_that_shrank<T: AsRef<Sketch>>(runs: &[T]) -> HashMap<(u64, u32), Vec<usize>> {
     let mut most = [0.0_f32; 4];

@@ -146,7 +146,7 @@ impl Margins {
             };
         }
         let (earned, extra) = match self.purpose {
-            Purpose::Pasted => (earned + (LEAST_PASTED_HEADROOM - LEAST_HEADROOM), EXTRA_MEMORY),
+            Purpose::Pasted => (earned + (LEAST_PASTED_HEADROOM - LEAST_HEADROOM), Bytes::ZERO),
             Purpose::Foreseen { memory } => (earned, EXTRA_MEMORY + memory * (FOR_OWN_REQUEST / runs)),
         };
         let exact = earned.max(policy.least_headroom(&memory::HEADROOM));

@@ -55,6 +55,7 @@ pub use decision::Shape;
 pub use figures::{Figure, Figures};
 pub use foresight::{Forecast, Track};
 pub use group::{GroupAdvice, Member, Members, Unstarted, advise_group};
+pub use harm::proof_of_harm;
 pub use margin::InProgress;
 pub use option::{NewOption, typed};
 pub use outcome::{

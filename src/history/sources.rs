@@ -203,11 +203,11 @@ pub fn of_script(
     settings: &Settings,
     observer: &'static dyn Observer,
 ) -> Result<ScriptRuns> {
-    let from = UnixTime(clock::now().0 - recall::PERIOD.0);
     let of_script = |index: &Index, is_here: &dyn Fn(&Row) -> bool| {
-        let is_recent = |row: &Row| row.ended_at() >= from && is_here(row);
-        let paths = paths_to(path, &is_script, index, is_recent)?;
-        index.rows(|row| is_recent(row) && paths.contains(&row.script_path))
+        let paths = paths_to(path, &is_script, index, is_here)?;
+        let mut rows = index.rows(|row| is_here(row) && paths.contains(&row.script_path))?;
+        recall::keep_recent(&mut rows, clock::now(), &settings.policy);
+        Ok(rows)
     };
     let (mut stored, inventory) = stored_here(of_script, settings, observer);
     let mut accounted =
@@ -242,16 +242,17 @@ fn paths_to(
     path: &Path,
     is_script: impl Fn(&str) -> bool,
     index: &Index,
-    is_recent: impl Fn(&Row) -> bool,
+    is_here: impl Fn(&Row) -> bool,
 ) -> io::Result<Vec<u32>> {
     const MAX_PATHS_READ: usize = 100;
+    let from = UnixTime(clock::now().0 - recall::PERIOD.0);
     let (own_path, own_name) = Row::script_hashes(path.to_str());
     let mut by_name_or_not = [HashMap::<u32, Row>::new(), HashMap::new()];
     let mut last_path = own_path;
     index.each(|row| {
         let paths = &mut by_name_or_not[usize::from(row.script_name != own_name)];
         let is_new = ![0, own_path, last_path].contains(&row.script_path);
-        if is_new && paths.len() < MAX_PATHS_READ && is_recent(row) {
+        if is_new && paths.len() < MAX_PATHS_READ && is_here(row) && row.ended_at() >= from {
             paths.insert(row.script_path, *row);
             last_path = row.script_path;
         }

@@ -32,7 +32,7 @@ impl Upcoming {
         index: &Index,
         policy: &Policy,
     ) -> io::Result<Option<Self>> {
-        let mut latest = recall::latest_like(known, index)?.take(LATEST_RUNS);
+        let mut latest = recall::latest_like(known, index, policy)?.take(LATEST_RUNS);
         let Some(model) =
             latest.find(|run| run.as_ref().is_ok_and(|run| has_size_of(run, options))).transpose()?
         else {

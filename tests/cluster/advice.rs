@@ -263,7 +263,8 @@ fn a_raise_stays_within_the_limit_that_slurm_applies_and_is_accepted() {
     for (options, raised) in
         [("-p capped", "--mem=350M"), ("-p capped --qos=big", "--mem=520M"), ("", "--mem=450M")]
     {
-        let killed = cluster.sbatch(&format!("--mem=300M -t 10 {options}"), "workload hold=320");
+        let killed =
+            cluster.sbatch(&format!("-J to{raised} --mem=300M -t 10 {options}"), "workload hold=320");
         assert_eq!(killed.summary().next_request(), [raised]);
         assert_eq!(
             cluster.sbatch(&format!("{raised} -t 10 {options}"), "workload hold=320").outcome(),

@@ -50,7 +50,7 @@ fn an_array_gets_one_request_that_every_task_completes_with() {
         "8 tasks: 1 FAILED, 7 COMPLETED",
         "FAILED: 6",
         "driving the request: 3",
-        "#SBATCH --mem=1400M",
+        "#SBATCH --mem=1500M",
         "--array=1-2,4-8 --mem=200M",
         "--array=3 --mem=1400M",
     ] {
@@ -61,7 +61,7 @@ fn an_array_gets_one_request_that_every_task_completes_with() {
             && cluster.alice(&format!("rightsize slurm-{}_3.out", job.id)).contains("_3 (sbatch)")
     );
 
-    let again = cluster.sbatch("--array=1-5 --mem=1400M --time=00:10:00", script);
+    let again = cluster.sbatch("--array=1-5 --mem=1500M --time=00:10:00", script);
     again.records(5);
     cluster.settle();
     let group = &cluster.json(&format!("rightsize --json {}", again.id))["groups"][0];
@@ -79,7 +79,7 @@ fn fix_and_history_go_by_every_run_of_a_script() {
     }
     cluster.settle();
     assert!(cluster.alice("rightsize history --format sbatch").contains(
-        "# script /home/alice/memory.sh (2 runs)\n#SBATCH --cpus-per-task=1\n#SBATCH --mem=500M\n"
+        "# script /home/alice/memory.sh (2 runs)\n#SBATCH --cpus-per-task=1\n#SBATCH --mem=600M\n"
     ));
     assert!(
         cluster
@@ -87,7 +87,7 @@ fn fix_and_history_go_by_every_run_of_a_script() {
             .stderr
             .contains("time limit: its command line overrode it")
     );
-    assert_eq!(cluster.alice("sed -n 2,3p memory.sh"), "#SBATCH -c 1 --mem 500M\n#SBATCH -t 00:10:00\n");
+    assert_eq!(cluster.alice("sed -n 2,3p memory.sh"), "#SBATCH -c 1 --mem 600M\n#SBATCH -t 00:10:00\n");
     assert_eq!(
         cluster.job("alice", &cluster.alice("sbatch --parsable memory.sh 300")).outcome(),
         "COMPLETED 0:0"

@@ -98,8 +98,10 @@ fn site(scenarios: &[Scenario]) -> String {
 fn check(scenarios: &[Scenario]) {
     let cluster = Cluster::with_site(&site(scenarios));
     let submit = |(number, scenario): (u32, &Scenario)| {
-        cluster
-            .sbatch(&format!("-w n{number} -N1 {}", scenario.options), &format!("{}\nwait", scenario.script))
+        cluster.sbatch(
+            &format!("-J n{number} -w n{number} -N1 {}", scenario.options),
+            &format!("{}\nwait", scenario.script),
+        )
     };
     let jobs: Vec<Job<'_>> = (1..).zip(scenarios).map(submit).collect();
     let mut wrong = Vec::new();

@@ -57,7 +57,9 @@ fn the_request_keeps_the_users_spelling_and_is_accepted() {
             "--gres=gpu:1 --mem-per-gpu=400M",
         ),
     ];
-    let jobs = cases.map(|(options, script, _)| cluster.sbatch(&format!("--time=10 {options}"), script));
+    // A name of its own keeps each from being another's history.
+    let jobs = cases
+        .map(|(options, script, _)| cluster.sbatch(&format!("-J '{options}' --time=10 {options}"), script));
     for (job, (_, script, expected)) in jobs.iter().zip(cases) {
         assert_eq!(job.summary().next_request().join(" "), expected);
         assert_eq!(

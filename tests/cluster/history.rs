@@ -38,7 +38,7 @@ fn hint(cluster: &Cluster, words: &str) -> String {
 
 #[test]
 fn a_summary_goes_by_all_the_workloads_runs_and_says_the_risk() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::with_site("");
     save_script(&cluster, "--mem=8G -t 10", "workload hold=$1 sleep=2");
     let alone = run(&cluster, "job.sh 600");
     alone.says("This rests on 1 run, and holds for the same input.");
@@ -59,7 +59,7 @@ END"#
     ));
     let many = run(&cluster, "job.sh 590");
     many.says("This rests on 63 runs; about 1 in").says("may need more memory");
-    assert!((700..memory_request(&alone)).contains(&memory_request(&many)));
+    assert!((680..memory_request(&alone)).contains(&memory_request(&many)));
     cluster.wait_until(&format!("ls {STORE}/.index/*"));
     assert_eq!(Summary::at_end_of(&cluster.alice("rightsize")).next_request(), many.next_request());
     assert!(
@@ -73,7 +73,8 @@ END"#
 
 #[test]
 fn a_cut_that_did_harm_is_named_undone_and_not_made_again() {
-    let cluster = Cluster::shared();
+    // `fix` also goes by accounting, which a shared cluster has other tests' runs in.
+    let cluster = Cluster::with_site("");
     // The program insists on its memory in a way that nothing in the script shows.
     cluster.alice("echo '(( $(squeue -h -o %m --noconvert -j $SLURM_JOB_ID | tr -d M) > 2000 ))' >.check");
     save_script(&cluster, "--mem=2500M -t 10", "bash -c \"$(cat .che*)\" && workload hold=100 sleep=3");

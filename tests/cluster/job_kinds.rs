@@ -81,7 +81,8 @@ fn each_run_of_a_requeued_job_is_counted_alone() {
         .says("COMPLETED after 0:00:")
         .says("2 GiB 10")
         .says("carried on from an earlier run")
-        .lacks("Next time");
+        .says("#SBATCH --mem=900M")
+        .lacks("--time");
     job.records(2);
     // With both legs at hand, the memory goes by the larger, and the time limit stays.
     let both = cluster.json(&format!("rightsize --json {}", job.id));
@@ -169,7 +170,9 @@ fn five_hundred_mixed_jobs_give_five_hundred_summaries() {
         cluster.alice("grep -hc '^==== rightsize: job' slurm-*.out | sort | uniq -c | xargs"),
         "500 1\n"
     );
-    cluster.wait_until("test $(cat /home/alice/.local/state/rightsize/* | wc -l) = 500");
+    let jobs = r#"cat /home/alice/.local/state/rightsize/*.jsonl | grep -o '^{"format":1,"key":{"job":[0-9]*'"#;
+    cluster.wait_until(&format!("test $({jobs} | wc -l) -ge 500"));
+    assert_eq!(cluster.root(&format!("{jobs} | sort | uniq -d; {jobs} | wc -l")), "500\n");
     // The machine is overloaded many times over, so a summary may have had to do without a node. No record may.
     for line in cluster.root("cat /home/alice/.local/state/rightsize/*.jsonl").lines() {
         let record: serde_json::Value = serde_json::from_str(line).unwrap();

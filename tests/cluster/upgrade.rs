@@ -81,12 +81,7 @@ fn oldest_a_running_job_and_the_store_come_through_an_upgrade() {
 
     let summary = running.summary();
     assert_eq!(
-        summary
-            .says("COMPLETED")
-            .says("This rests on 1 run")
-            .lacks("not measured")
-            .lacks("Only the first")
-            .before,
+        summary.says("COMPLETED").says("This rests on").lacks("not measured").lacks("Only the first").before,
         "halfway\nresult\n"
     );
     assert!(summary.next_request().contains(&"--gres=gpu:1"));

@@ -33,9 +33,9 @@ fn summary(runs: impl IntoIterator<Item = Run>) -> Advice {
 fn many_runs_earn_less_room_and_varied_ones_more() {
     let steady = |runs| summary(vec![using(4000); runs]);
     let requests = [1, 4, 5, 40].map(|runs| steady(runs).options().concat());
-    assert_eq!(requests, ["--mem=6G", "--mem=6G", "--mem=5300M", "--mem=4800M"]);
+    assert_eq!(requests, ["--mem=6G", "--mem=6G", "--mem=5200M", "--mem=4700M"]);
     let varied = summary((0..40).map(|run| using(if run % 10 == 0 { 4000 } else { 1000 })));
-    assert_eq!(varied.options(), ["--mem=5400M"]);
+    assert_eq!(varied.options(), ["--mem=5300M"]);
     assert_eq!(summary([using(4000), using(1000)]).options(), ["--mem=8G"]);
 
     assert_eq!(steady(1).risk.memory, None);
@@ -46,7 +46,7 @@ fn many_runs_earn_less_room_and_varied_ones_more() {
 #[test]
 fn a_tight_request_is_left_alone_once_it_is_taken() {
     let taken =
-        Spec { memory: MemoryRequest::PerNode(Bytes::mib(4800)), peak: Bytes::mib(4000), ..Spec::new() };
+        Spec { memory: MemoryRequest::PerNode(Bytes::mib(4700)), peak: Bytes::mib(4000), ..Spec::new() };
     let advice = summary([vec![using(4000); 40], vec![taken.run(); 400]].concat());
     assert_eq!((advice.findings, advice.next_request), (vec![], vec![]));
 }
@@ -66,9 +66,9 @@ fn a_site_and_a_user_get_at_least_the_room_that_they_ask_for() {
         |policy: &Policy| summary_on(vec![using(4000); 40], &inventory(), policy).options().join(" ");
     let mut site = Policy::default();
     site.values.insert((threshold::memory::HEADROOM.rule, "headroom"), 1.5);
-    assert_eq!(request(&site), "--mem=6100M");
+    assert_eq!(request(&site), "--mem=6000M");
     assert_eq!(request(&Policy { min_change: Some(0.95), ..Policy::default() }), "");
-    assert_eq!(request(&Policy { asked_headroom: Some(3.0), ..site }), "--mem=12100M --time=03:00:00");
+    assert_eq!(request(&Policy { asked_headroom: Some(3.0), ..site }), "--mem=12000M --time=03:00:00");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::*;
 use crate::advice::{Assessment, Policy};
 use crate::history::recall;
 use crate::model::fixtures::{Spec, inventory};
-use crate::model::{Bytes, JobId, RecordPart, Run};
+use crate::model::{Bytes, JobId, JobState, MemoryRequest, RecordPart, Run};
 use crate::settings::Settings;
 use crate::sys::clock;
 
@@ -212,4 +212,28 @@ fn a_digest_of_thousands_of_runs_keeps_their_number_and_the_largest() {
         store.with_index(0, |index| recall::others_like(&run(2501), index, &Policy::default())).unwrap();
     assert!(others.len() < 30 && others.iter().any(|other| other.run.id.raw == 77));
     assert_eq!(others.iter().map(|other| other.stand_in.runs).sum::<u32>(), 2500);
+}
+
+#[test]
+fn old_runs_are_forgotten_unless_they_show_harm() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = store_in(directory.path());
+    let run = |job: u32, days_ago: f64, gib: u64, state| Run {
+        id: JobId::plain(job),
+        started_at: UnixTime(clock::now().0 - days_ago * 86_400.0),
+        ..Spec { memory: MemoryRequest::PerNode(Bytes::gib(gib)), state, ..Spec::new() }.run()
+    };
+    let worked = |job, days_ago| run(job, days_ago, 64, JobState::Completed);
+    for run in [
+        worked(1, 90.0),
+        worked(2, 80.0),
+        run(3, 70.0, 8, JobState::Failed),
+        worked(4, 60.0),
+        worked(5, 20.0),
+    ] {
+        store.add(&Record::new(vec![RecordPart { run, receipt: None }]), "n1").unwrap();
+    }
+    let recall = |index: &Index| recall::others_like(&worked(6, 1.0), index, &Policy::default());
+    let (_, others) = store.with_index(u64::MAX, recall).unwrap();
+    assert_eq!(others.iter().map(|other| other.run.id.raw).collect::<Vec<_>>(), [2, 3, 5]);
 }
