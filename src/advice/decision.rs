@@ -89,6 +89,7 @@ impl Decision {
             next_request: self.passed.options().to_vec(),
             held_back: self.passed.held_back().to_vec(),
             based_on_runs: grounds.runs,
+            like_runs: self.needs.margins.time.runs.max(self.needs.margins.memory.runs),
             risk: self.risk(),
             unread_history: None,
             fits: fit::fits(facts, &self.needs, &self.proposal),

@@ -15,6 +15,8 @@ pub struct Advice {
     pub next_request: Vec<NewOption>,
     pub held_back: Vec<HeldBack>,
     pub based_on_runs: u32,
+    /// How many of those completed, and are like the job that the request is for.
+    pub like_runs: u32,
     pub risk: Risk,
     /// Why the workload's other runs were not taken into account, if they could not be read.
     pub unread_history: Option<Reason>,

@@ -45,15 +45,13 @@ pub fn preview(others: &[Member<Run>], job: &Run, inventory: &Inventory, policy:
     let witnesses: Vec<Witness> = others.iter().map(witness).collect();
     let facts = Facts::of(job, inventory, policy);
     let (work, now) = (Work::of(job), Sizes::of(&facts));
-    // A job with `--rightsize-auto` has its memory seen to.
-    let is_wasted = |resource| resource != Resource::Memory || job.auto.is_none();
 
     let kills = [(Resource::Memory, RuleId::OutOfMemory), (Resource::Time, RuleId::Timeout)];
     let mut kills = kills.into_iter().filter(|&(_, rule)| policy.is_on(rule));
     kills.find_map(|(resource, _)| likely_kill(&witnesses, work, now, resource)).or_else(|| {
         let needs = Needs::of(&witnesses, &Company::of(&witnesses, work, policy));
         let next = Decision::of(&facts, &needs).passed.grant().sizes;
-        Resource::ALL.into_iter().filter(|&resource| is_wasted(resource)).find_map(|resource| {
+        Resource::ALL.into_iter().find_map(|resource| {
             let (asked, enough) = now.number(resource).zip(next.number(resource))?;
             is_large_cut(resource, asked, enough).then_some(Warning::LargeWaste {
                 resource,

@@ -217,7 +217,10 @@ impl Catalog {
         member: impl Fn(Entry<'a>, Cow<'a, Run>) -> Member<Cow<'a, Run>>,
     ) -> Group {
         let mut states = BTreeMap::<JobState, u32>::new();
-        for entry in entries {
+        // A task that was requeued is one task, in the state of its last run.
+        let ran_again =
+            |entry: &Entry<'_>| entry.state() == JobState::Requeued && self.legs.contains_key(&entry.id());
+        for entry in entries.iter().filter(|entry| kind != GroupKind::Array || !ran_again(entry)) {
             let runs = states.entry(entry.state()).or_default();
             *runs = runs.saturating_add(entry.tasks());
         }

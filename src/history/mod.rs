@@ -9,6 +9,7 @@ pub mod grouping;
 pub mod recall;
 pub mod replay;
 pub mod script;
+pub mod script_runs;
 pub mod selection;
 pub mod sources;
 pub mod store;

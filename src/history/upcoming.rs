@@ -71,7 +71,11 @@ impl Upcoming {
         }
         let job = Run { auto: None, ..self.job.clone() };
         let Forecast { memory, needs_pinned_tasks, .. } = track.foresee(&job, in_progress, inventory, policy);
-        match (memory.filter(|_| !needs_pinned_tasks)?.0, job.request()?.memory?) {
+        // Memory for each core holds however the tasks are spread, and so does one task on each node.
+        let request = job.request()?;
+        let is_pinned = matches!(request.memory, Some(MemoryRequest::PerCpu(_)))
+            || (request.has_fixed_nodes && request.tasks == Some(job.node_count()));
+        match (memory.filter(|_| is_pinned || !needs_pinned_tasks)?.0, request.memory?) {
             (NewOption::Mem(size), MemoryRequest::PerNode(_))
             | (NewOption::MemPerCpu(size), MemoryRequest::PerCpu(_)) => Some(size),
             _ => None,

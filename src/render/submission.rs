@@ -53,6 +53,11 @@ fn size(auto: AutoMemory, amount: Bytes) -> String {
 pub fn auto_note(job: &Run) -> Option<String> {
     let auto = job.auto?;
     let asked = size(auto, auto.asked);
+    if auto.given > auto.asked {
+        return Some(format!(
+            "--rightsize-auto left the memory alone, since it was raised from {asked} by hand."
+        ));
+    }
     if !auto.is_cut() {
         if job.restarts > Some(0) && job.state != JobState::Requeued {
             return Some(format!(

@@ -156,6 +156,9 @@ pub fn grounds(job: &Run, advice: &Advice) -> Option<String> {
     }
     let mut text = match advice.based_on_runs {
         1 => "This rests on 1 run, and holds for the same input.".to_owned(),
+        runs if advice.like_runs == 1 => {
+            format!("This rests on {runs} runs. Only one is like this job, so it holds for the same input.")
+        }
         runs => format!("This rests on {}{}.", count(runs, "run"), risk_words(advice.risk)),
     };
     let names = |wanted| advice.next_request.iter().any(|option| option.name() == wanted);

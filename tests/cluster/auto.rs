@@ -2,10 +2,14 @@
 
 use crate::harness::{Cluster, Job, Summary};
 
-/// Saves a script whose `body` holds as many MiB as its argument says, and gives it two small runs.
-fn with_history(cluster: &Cluster, name: &str, options: &str, body: &str) {
+/// Saves a script whose `body` holds as many MiB as its argument says, and submits two small runs of it.
+fn start_history<'a>(cluster: &'a Cluster, name: &str, options: &str, body: &str) -> [Job<'a>; 2] {
     cluster.put(&format!("/home/alice/{name}"), format!("#!/bin/bash\n#SBATCH {options}\n{body}\n"));
-    for job in [submit(cluster, &format!("{name} 50")), submit(cluster, &format!("{name} 60"))] {
+    [50, 60].map(|mib| submit(cluster, &format!("{name} {mib}")))
+}
+
+fn with_history(cluster: &Cluster, name: &str, options: &str, body: &str) {
+    for job in start_history(cluster, name, options, body) {
         job.records(1);
     }
 }
@@ -41,7 +45,10 @@ fn core_a_job_that_is_killed_for_our_cut_runs_again_and_nobody_sees_it_end() {
         .says("--rightsize-auto cut the memory from 1 GiB to")
         .says("the job was requeued with 1 GiB")
         .lacks("#SBATCH");
-    Summary::at_end_of(second).says("gave this run the full 1 GiB").lacks("cut-did-harm");
+    Summary::at_end_of(second)
+        .says("gave this run the full 1 GiB")
+        .lacks("cut-did-harm")
+        .lacks("#SBATCH --mem");
     job.records(2);
     let next = submit(&cluster, "--hold --rightsize-auto job.sh 500");
     let mib: u32 = memory_of(&cluster, &next).trim_end_matches(['M', 'G']).parse().unwrap();
@@ -50,25 +57,31 @@ fn core_a_job_that_is_killed_for_our_cut_runs_again_and_nobody_sees_it_end() {
 }
 
 #[test]
-fn a_killed_step_a_pool_that_hangs_and_a_result_on_standard_output_are_all_rescued() {
+fn steps_and_pools_that_hang_are_rescued_too_and_results_on_standard_output_stay_whole() {
     let cluster = Cluster::shared();
     cluster.settings("checkpoint = '1s'");
     let kinds = [
         ("step.sh", "-n2 --mem-per-cpu=1G", "srun workload hold=$1 sleep=2; echo finished"),
         ("pool.sh", "--mem=1G", "workload hold=$1 sleep=2 || sleep 600; echo finished"),
         ("data.sh", "--mem=1G -o %j.csv", "echo a,b; workload hold=$1 sleep=2 2>/dev/null && echo 1,2"),
+        ("late.sh", "--mem=1G -o %j.txt -e %j.err", "workload hold=$1 sleep=2 && printf '>s1\\nACGT\\n'"),
+        ("bare.sh", "--mem=1G -o %j.txt", "seq 3; workload hold=$1 sleep=2 && seq 4 5"),
+        ("wide.sh", "--mem=1G -N2", "srun workload hold=$1 sleep=2"),
     ];
-    for (name, options, body) in kinds {
-        with_history(&cluster, name, options, body);
+    let pilots = kinds.map(|(name, options, body)| start_history(&cluster, name, options, body));
+    for job in pilots.iter().flatten() {
+        job.records(1);
     }
-    let [step, pool, data] =
-        kinds.map(|(name, ..)| submit(&cluster, &format!("--rightsize-auto {name} 700")));
-    for job in [&step, &pool, &data] {
+    let jobs = kinds.map(|(name, ..)| submit(&cluster, &format!("--rightsize-auto {name} 700")));
+    for job in &jobs {
         assert_eq!(job.outcome(), "COMPLETED 0:0");
         let states: Vec<_> =
             job.records(2).iter().map(|record| record["parts"][0]["job"]["state"].clone()).collect();
         assert!(states.contains(&"REQUEUED".into()) && states.contains(&"COMPLETED".into()), "{states:?}");
     }
+    let [step, _, data, late, bare, _] = jobs;
+    assert_eq!(late.file(&format!("{}.txt", late.id)), ">s1\nACGT\n");
+    assert_eq!(bare.file(&format!("{}.txt", bare.id)), "1\n2\n3\n4\n5\n");
     assert!(step.output().contains("1 GiB a core"));
     assert_eq!(data.file(&format!("{}.csv", data.id)), "a,b\n1,2\n");
     assert!(data.file(&format!("{0}.csv.before-requeue-{0}", data.id)).starts_with("a,b\n"));
@@ -121,6 +134,7 @@ fn a_first_ever_array_is_resized_in_a_few_calls_and_loses_no_task() {
     let run = cluster.run_uneven_array("array", 44, "--rightsize-auto", "true");
     assert!(run.cut >= 25 && run.requeued == 1, "{} cut, {} requeued", run.cut, run.requeued);
     assert!(run.updates <= 8, "{}", run.updates);
+    assert!(cluster.alice("rightsize 1").contains("44 tasks: 44 COMPLETED"));
 }
 
 #[test]

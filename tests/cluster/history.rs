@@ -40,23 +40,21 @@ fn hint(cluster: &Cluster, words: &str) -> String {
 fn a_summary_goes_by_all_the_workloads_runs_and_says_the_risk() {
     let cluster = Cluster::with_site("");
     save_script(&cluster, "--mem=8G -t 10", "workload hold=$1 sleep=2");
-    let alone = run(&cluster, "job.sh 600");
+    let first = run_all(&cluster, &["job.sh 600"]).remove(0);
+    let alone = first.summary();
     alone.says("This rests on 1 run, and holds for the same input.");
     let smaller = run(&cluster, "job.sh 100");
     assert!(memory_request(&smaller) >= memory_request(&alone));
 
     // Copies stand in for a long history, which the job's end finds without an index, and then indexes.
-    cluster.alice(&format!(
-        r#"python3 - {STORE}/*.jsonl <<'END' >{STORE}/2020-01.other.jsonl
-import fileinput, json
-first = min(map(json.loads, fileinput.input()), key=lambda record: record["key"]["job"])
-for copy in range(60):
-    run = first["parts"][0]["job"]
-    run["id"]["raw"] = first["key"]["job"] = first["key"]["submitted"] = 900000 + copy
-    run["started_at"] -= 60
-    print(json.dumps(first))
-END"#
-    ));
+    let mut record = first.records(1).remove(0);
+    let copy = |id: u32| {
+        record["parts"][0]["job"]["id"]["raw"] = id.into();
+        record["key"]["job"] = id.into();
+        record["key"]["submitted"] = id.into();
+        record.to_string() + "\n"
+    };
+    cluster.put(&format!("{STORE}/2020-01.other.jsonl"), (900_000..900_060).map(copy).collect::<String>());
     let many = run(&cluster, "job.sh 590");
     many.says("This rests on 63 runs; about 1 in").says("may need more memory");
     assert!((680..memory_request(&alone)).contains(&memory_request(&many)));

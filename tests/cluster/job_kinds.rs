@@ -170,7 +170,8 @@ fn five_hundred_mixed_jobs_give_five_hundred_summaries() {
         cluster.alice("grep -hc '^==== rightsize: job' slurm-*.out | sort | uniq -c | xargs"),
         "500 1\n"
     );
-    let jobs = r#"cat /home/alice/.local/state/rightsize/*.jsonl | grep -o '^{"format":1,"key":{"job":[0-9]*'"#;
+    let jobs =
+        r#"cat /home/alice/.local/state/rightsize/*.jsonl | grep -o '^{"format":1,"key":{"job":[0-9]*'"#;
     cluster.wait_until(&format!("test $({jobs} | wc -l) -ge 500"));
     assert_eq!(cluster.root(&format!("{jobs} | sort | uniq -d; {jobs} | wc -l")), "500\n");
     // The machine is overloaded many times over, so a summary may have had to do without a node. No record may.

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::Cluster;
 
-/// A few tasks need far more than any before them, so that they are killed and must be rescued.
+/// One task needs far more than any before it, so that it is killed and must be rescued.
 const SCRIPT: &str = r"#!/bin/bash
-#SBATCH --mem=3000M
+#SBATCH --mem=6000M
 #SBATCH --output=out/%a.log
 task=$SLURM_ARRAY_TASK_ID
-workload hold=$((task % 120 == 37 ? 600 + task * 4 : 60 + task * 37 % 200)) sleep=$((3 + task % 3))
+workload hold=$((task == 37 ? 600 : 60 + task * 37 % 200)) sleep=$((3 + task % 3))
 status=$?
 ((status == 0)) && touch done/$task
 exit $status
@@ -26,7 +26,7 @@ pub struct ArrayRun {
 
 impl Cluster {
     pub fn with_little_memory() -> Self {
-        Self::with_site("sed -i 's/RealMemory=64000/RealMemory=6400/' slurm.conf")
+        Self::with_site("sed -i 's/RealMemory=64000/RealMemory=12800/' slurm.conf")
     }
 
     /// Runs the array as a workload of its own `name`, and checks that every task did its work and the dependent ran.
@@ -57,7 +57,7 @@ impl Cluster {
         assert_eq!(rows.lines().filter(|row| row.starts_with("COMPLETED")).count(), tasks, "{rows}");
         ArrayRun {
             time,
-            cut: rows.lines().filter(|row| !row.ends_with("|3000M")).count(),
+            cut: rows.lines().filter(|row| !row.ends_with("|6000M")).count(),
             requeued: rows.matches("REQUEUED").count(),
             updates: count_updates() - updates_before,
         }

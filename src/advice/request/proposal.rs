@@ -174,7 +174,12 @@ impl Proposal {
 
     fn choose_memory(&self, facts: &Facts<'_>, needs: &Needs) -> Option<Choice<Bytes>> {
         let choice = self.choose_memory_as_asked(facts, needs)?;
-        let is_ours_to_size = facts.job.was_cut_automatically() && choice.plan.is_some();
+        // A run that had all that it asked for can still show the ceiling to be too low.
+        let is_ours_to_size = facts
+            .job
+            .auto
+            .zip(choice.plan)
+            .is_some_and(|(auto, plan)| auto.is_cut() || Some(plan) < self.now.memory);
         Some(if is_ours_to_size {
             Choice { hold: Some(Hold::SizedAutomatically), ..Choice::default() }
         } else {

@@ -19,8 +19,8 @@ use crate::advice::{Member, Policy};
 use crate::history::catalog::Catalog;
 use crate::history::entry::Entry;
 use crate::history::script::{self, READING_TIME, Script};
+use crate::history::script_runs::{self, ScriptRuns};
 use crate::history::selection::{ensure_known, select};
-use crate::history::sources::ScriptRuns;
 use crate::history::{Group, GroupKind, sources};
 use crate::model::{Run, UnixTime};
 use crate::render;
@@ -73,7 +73,7 @@ fn fix(script: &Path, options: &Fix, settings: &Settings, out: &mut Output) -> R
     let ScriptRuns { mut catalog, other_tasks } = match &options.sacct {
         Some(file) => whole(saved_runs(file)?),
         None if selectors.is_empty() => {
-            sources::of_script(&path, |ran| leads_to(ran, &path), settings, &Terminal)?
+            script_runs::of_script(&path, |ran| leads_to(ran, &path), settings, &Terminal)?
         }
         None => whole(sources::named(&selectors, true, settings, &Terminal)?),
     };

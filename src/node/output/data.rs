@@ -71,6 +71,22 @@ pub struct Ends {
 }
 
 impl Ends {
+    /// Returns what the job itself wrote, of the output of a run that was killed for memory and requeued.
+    pub fn without_traces_of_the_kill(mut self) -> Self {
+        let is_a_trace = |line: &[u8]| {
+            let line = String::from_utf8_lossy(line);
+            ["slurmstepd", "srun: "].iter().any(|start| line.starts_with(start))
+                || ["] error: ", "Killed"].iter().any(|words| line.contains(words))
+        };
+        let lines = self.head.split_inclusive(|&byte| byte == b'\n');
+        let before_summary = lines.take_while(|line| !line.starts_with(b"==== rightsize: job "));
+        self.head = before_summary.filter(|line| !is_a_trace(line)).flatten().copied().collect();
+        if !self.is_cut {
+            self.tail.clone_from(&self.head);
+        }
+        self
+    }
+
     pub fn are_binary(&self) -> bool {
         is_binary(&self.head) || is_binary(&self.tail)
     }

@@ -158,15 +158,25 @@ pub fn empty(stream: BorrowedFd<'_>) -> io::Result<()> {
     if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) }
 }
 
-/// If one of the job's streams is a file that holds data, this moves what it holds to a file beside it.
-pub fn set_aside_if_data(stream: BorrowedFd<'_>, job: u32, job_name: &str) -> io::Result<()> {
+/// Moves what an earlier run left in one of the job's streams to a file beside it, if that is data. A stream that
+/// `may_get_results` is also cleared if the run had written nothing yet, unless it is named as a log and takes errors too.
+pub fn set_aside_unless_log(
+    stream: BorrowedFd<'_>,
+    may_get_results: bool,
+    job: u32,
+    job_name: &str,
+) -> io::Result<()> {
     let file = File::from(stream.try_clone_to_owned()?);
     let status = file.metadata()?;
+    if !status.is_file() || status.len() == 0 {
+        return Ok(());
+    }
     let mut path = fs::read_link(own_link(&file))?;
-    if !status.is_file()
-        || status.len() == 0
-        || !read_ends(&file)?.0.are_data(Naming::of(&path, job, job_name))
-    {
+    let naming = Naming::of(&path, job, job_name);
+    let own = read_ends(&file)?.0.without_traces_of_the_kill();
+    let takes_errors = rustix::fs::fstat(io::stderr()).is_ok_and(|errors| errors.st_ino == status.ino());
+    let may_become_data = may_get_results && own.head.is_empty() && !(naming == Naming::Log && takes_errors);
+    if !may_become_data && !own.are_data(naming) {
         return Ok(());
     }
     path.as_mut_os_string().push(format!(".before-requeue-{job}"));

@@ -95,9 +95,9 @@ impl Auto {
             return;
         }
         let is_restart = spank.job_variable(RESTARTS_VARIABLE).is_some();
-        for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+        for (stream, may_get_results) in [(io::stdout().as_fd(), true), (io::stderr().as_fd(), false)] {
             let outcome = if is_restart {
-                output::set_aside_if_data(stream, self.job.raw, job_name)
+                output::set_aside_unless_log(stream, may_get_results, self.job.raw, job_name)
             } else {
                 output::empty(stream)
             };

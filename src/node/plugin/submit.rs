@@ -110,7 +110,18 @@ fn as_asked(sbatch: &SbatchOptions, submitted: &Submitted) -> Result<AutoMemory,
     if sbatch.get("clusters").is_some() || submitted.is_heterogeneous {
         return Err("it is heterogeneous, or for another cluster");
     }
-    match submitted.options.memory() {
+    let options = &submitted.options;
+    if options.exclusive {
+        return Err("it has its nodes to itself");
+    }
+    let nodes = options.count(OptionName::Nodes);
+    let has_loose_tasks = nodes > Some(1)
+        && options.value(OptionName::TasksPerNode).is_none()
+        && options.count(OptionName::Tasks).is_some_and(|tasks| Some(tasks) != nodes);
+    match options.memory() {
+        Some(MemoryRequest::PerNode(_)) if has_loose_tasks => {
+            Err("Slurm may spread its tasks unevenly; --ntasks-per-node would pin them")
+        }
         Some(MemoryRequest::PerNode(asked)) => Ok(AutoMemory { asked, given: asked, is_per_cpu: false }),
         Some(MemoryRequest::PerCpu(asked)) if asked > Bytes::ZERO => {
             Ok(AutoMemory { asked, given: asked, is_per_cpu: true })
