@@ -51,7 +51,7 @@ fn an_array_gets_one_request_that_every_task_completes_with() {
         "FAILED: 6",
         "driving the request: 3",
         "#SBATCH --mem=1500M",
-        "--array=1-2,4-8 --mem=200M",
+        "--array=1-2,4-8 --mem=150M",
         "--array=3 --mem=1400M",
     ] {
         assert!(text.contains(part), "{part}");

@@ -9,7 +9,7 @@ const SCRIPT: &str = r"#!/bin/bash
 #SBATCH --mem=6000M
 #SBATCH --output=out/%a.log
 task=$SLURM_ARRAY_TASK_ID
-workload hold=$((task == 37 ? 600 : 60 + task * 37 % 200)) sleep=$((3 + task % 3))
+workload hold=$((task == 37 ? 1000 : 60 + task * 37 % 200)) sleep=$((3 + task % 3))
 status=$?
 ((status == 0)) && touch done/$task
 exit $status
