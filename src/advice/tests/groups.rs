@@ -42,7 +42,7 @@ fn a_few_large_tasks_are_named_and_split_off() {
         .split
         .unwrap()
         .map(|part| format!("{} {}", index_ranges(&part.indices), typed(&part.next_request).join(" ")));
-    assert_eq!(parts, ["1-3,6-9,11-12 --mem=1300M", "4-5,10 --mem=31G"]);
+    assert_eq!(parts, ["1-3,6-9,11-12 --mem=1250M", "4-5,10 --mem=31G"]);
 }
 
 #[test]
@@ -71,5 +71,5 @@ fn an_earlier_run_that_merely_asked_for_more_raises_nothing() {
 fn many_short_runs_are_evidence_and_a_few_are_not() {
     let short = Spec { work: vec![(Seconds(20.0), 3.5)], ..using(1000) };
     assert_eq!(group(&vec![short.clone(); 3], true).advice.next_request.len(), 0);
-    assert_eq!(group(&vec![short; 10], true).advice.options(), ["--mem=1300M", "--time=00:10:00"]);
+    assert_eq!(group(&vec![short; 10], true).advice.options(), ["--mem=1250M", "--time=00:10:00"]);
 }
