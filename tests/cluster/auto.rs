@@ -131,25 +131,28 @@ fn a_kill_with_all_that_was_asked_for_is_not_requeued() {
 #[test]
 fn a_first_ever_array_is_resized_in_a_few_calls_and_loses_no_task() {
     let cluster = Cluster::with_little_memory();
-    let run = cluster.run_uneven_array("array", 44, "--rightsize-auto", "true");
+    let run = cluster.run_uneven_array("array", 44, "--rightsize-auto");
     assert!(run.cut >= 25 && run.requeued == 1, "{} cut, {} requeued", run.cut, run.requeued);
     assert!(run.updates <= 8, "{}", run.updates);
     assert!(cluster.alice("rightsize 1").contains("44 tasks: 44 COMPLETED"));
 }
 
 #[test]
+fn a_resizing_that_is_killed_midway_is_made_by_a_later_task() {
+    let cluster = Cluster::with_little_memory();
+    cluster.kill_helpers_midway();
+    let run = cluster.run_uneven_array("array", 24, "--rightsize-auto");
+    assert!(cluster.helpers_killed("resizing") >= 1);
+    assert!(run.cut >= 10, "{} cut", run.cut);
+}
+
+#[test]
 fn a_rescue_that_is_killed_midway_is_finished_by_the_next() {
     let cluster = Cluster::with_site("");
     with_history(&cluster, "job.sh", "--mem=1G", "workload hold=$1 sleep=2");
-    // The first rescue is killed at the worst moment: the job has been requeued, and still has too little.
-    let killer = r#"#!/bin/bash
-/usr/local/real/scontrol "$@" || exit
-if [[ $1 = requeue ]] && mkdir /home/alice/killed 2>/dev/null; then kill -9 $PPID; fi
-"#;
-    cluster.root("mkdir /usr/local/real; cp /usr/bin/scontrol /usr/local/real");
-    cluster.put("/usr/bin/scontrol", killer);
+    cluster.kill_helpers_midway();
     let job = submit(&cluster, "--rightsize-auto job.sh 500");
     assert_eq!(job.outcome(), "COMPLETED 0:0");
-    assert!(cluster.holds("test -d /home/alice/killed"));
+    assert_eq!(cluster.helpers_killed("rescue"), 1);
     job.records(2);
 }

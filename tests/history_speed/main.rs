@@ -8,16 +8,10 @@ mod store;
 use harness::{ArrayRun, Cluster};
 
 const TASKS: usize = 200;
-/// The epilogue's child keeps its name while it resizes. Its calls are killed, and so is it, but only once it has
-/// written the summary and the record, which nothing can do for it.
-const KILL_HELPERS: &str = "if (( $(ls /home/alice/killed/done | wc -l) >= 3 && RANDOM % 2 )); then
-    for helper in $(pgrep -x 'rightsize-write|rightsize-save'); do
-      if pkill -9 -P $helper; then kill -9 $helper; echo $helper >>/home/kills; fi
-    done; fi";
 
 fn array() {
     let cluster = Cluster::with_little_memory();
-    let plain = cluster.run_uneven_array("plain", TASKS, "", "true");
+    let plain = cluster.run_uneven_array("plain", TASKS, "");
     let report = |title: &str, run: &ArrayRun| {
         let ArrayRun { time, cut, requeued, updates } = run;
         let speed = plain.time.as_secs_f64() / time.as_secs_f64();
@@ -28,18 +22,12 @@ fn array() {
     };
     println!("Slurm {}, {TASKS} tasks; every task completed, and the dependent ran", harness::release());
     report("as asked", &plain);
-    report("--rightsize-auto", &cluster.run_uneven_array("auto", TASKS, "--rightsize-auto", "true"));
-    // Each call to the controller is drawn out, so that a kill can meet it.
-    cluster.root("mkdir /usr/local/real; cp /usr/bin/scontrol /usr/local/real; touch /home/kills");
-    cluster.put(
-        "/usr/bin/scontrol",
-        "#!/bin/bash\n/usr/local/real/scontrol \"$@\"; status=$?\n[[ $1 = -* ]] || sleep 0.1\nexit $status\n",
-    );
-    report(
-        "with its helpers killed",
-        &cluster.run_uneven_array("killed", TASKS, "--rightsize-auto", KILL_HELPERS),
-    );
-    println!("{} helpers were killed", cluster.root("wc -l </home/kills").trim());
+    report("--rightsize-auto", &cluster.run_uneven_array("auto", TASKS, "--rightsize-auto"));
+    cluster.kill_helpers_midway();
+    report("with its helpers killed", &cluster.run_uneven_array("killed", TASKS, "--rightsize-auto"));
+    let (resizings, rescues) = (cluster.helpers_killed("resizing"), cluster.helpers_killed("rescue"));
+    println!("killed midway: {resizings} resizings and {rescues} rescue");
+    assert!(resizings > 0 && rescues > 0);
     cluster.complaints("n*");
 }
 
