@@ -215,7 +215,7 @@ fn watch_lists_the_programs_and_says_when_growing_memory_will_be_full() {
 
 #[test]
 fn a_session_gets_figures_and_no_request_however_it_began() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::with_site("");
     let request = "--gres=gpu:1 --mem=4G -t 2:00:00";
     cluster.alice("ln -s $(which workload) rsession");
     let batch = [

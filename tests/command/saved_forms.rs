@@ -66,6 +66,14 @@ fn what_is_ambiguous_or_broken_is_named_by_line() {
             CLEAN.replace('|', ";").replace("1.50G", "1,500M"),
             "line 3: MaxRSS is \"1,500M\", and its comma could mark decimals or thousands",
         ),
+        (
+            "JobID;State;ElapsedRaw\n7;COMPLETED;3.600\n".into(),
+            "line 2: ElapsedRaw is \"3.600\", and its point could mark decimals or thousands",
+        ),
+        (
+            "JobID;State;TimelimitRaw\n7;COMPLETED;2.880\n".into(),
+            "line 2: TimelimitRaw is \"2.880\", and its point could mark decimals or thousands",
+        ),
         (CLEAN.replace("7.batch", "7"), "line 3: job 7 comes again, with a step's figures"),
         (CLEAN[..CLEAN.len() - 30].into(), "line 3: the row is cut short"),
         (CLEAN.replace("COMPLETED", "DONE"), "line 2: State is \"DONE\""),

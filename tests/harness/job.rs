@@ -19,15 +19,23 @@ impl Cluster {
     }
 
     pub fn sbatch_as<'a>(&'a self, user: &'a str, options: &str, script: &str) -> Job<'a> {
-        self.job(
-            user,
-            &self
-                .user(
-                    user,
-                    &format!("sbatch --parsable {options} <<'END-OF-JOB'\n#!/bin/bash\n{script}\nEND-OF-JOB"),
-                )
-                .ok(),
-        )
+        let options = self.as_a_workload_of_its_own(options, script);
+        let command =
+            format!("sbatch --parsable {options} <<'END-OF-JOB'\n#!/bin/bash\n{script}\nEND-OF-JOB");
+        self.job(user, &self.user(user, &command).ok())
+    }
+
+    /// Jobs with one name share a history, so their summaries would depend on which ended first. Only a test's first
+    /// unnamed job keeps Slurm's default name. A test that wants a history names its jobs.
+    fn as_a_workload_of_its_own(&self, options: &str, script: &str) -> String {
+        let directives = script.lines().filter(|line| line.starts_with("#SBATCH"));
+        if directives.chain([options]).any(|text| text.contains("-J") || text.contains("--job-name")) {
+            return options.into();
+        }
+        match self.unnamed_jobs.replace(self.unnamed_jobs.get() + 1) {
+            0 => options.into(),
+            earlier => format!("-J case{earlier} {options}"),
+        }
     }
 
     pub fn job<'a>(&'a self, user: &'a str, id: &str) -> Job<'a> {

@@ -91,16 +91,19 @@ pub struct Cluster {
     machine: Option<Machine>,
     is_shared: bool,
     expects_complaints: Cell<bool>,
+    unnamed_jobs: Cell<u32>,
 }
 
 impl Cluster {
     /// The default site. The test may change the settings, the simulated GPUs and the homes, and nothing else.
+    /// Accounting still has the jobs of earlier tests.
     pub fn shared() -> Self {
         let spare = SPARE.lock().unwrap().pop();
         let cluster = Self {
             machine: Some(spare.unwrap_or_else(|| Machine::boot(&[], ""))),
             is_shared: true,
             expects_complaints: Cell::new(false),
+            unnamed_jobs: Cell::new(0),
         };
         cluster.root("find /home/alice /home/bob -mindepth 1 -delete; truncate -s0 /var/log/slurm/n?.log; for n in n1 n2; do on $n sh -c 'gpu-sim reset; rm -f /run/rightsize/log-*'; done");
         cluster.settings("");
@@ -118,7 +121,12 @@ impl Cluster {
     }
 
     fn of_its_own(machine: Machine) -> Self {
-        let cluster = Self { machine: Some(machine), is_shared: false, expects_complaints: Cell::new(false) };
+        let cluster = Self {
+            machine: Some(machine),
+            is_shared: false,
+            expects_complaints: Cell::new(false),
+            unnamed_jobs: Cell::new(0),
+        };
         cluster.settings("");
         cluster
     }

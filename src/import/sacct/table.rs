@@ -6,7 +6,7 @@ use std::io;
 use super::fixed_width::Spans;
 use super::header::{self, Header};
 use super::lookahead::Lookahead;
-use crate::import::dialect::Dialect;
+use crate::import::dialect::{Dialect, decimal_point};
 use crate::slurm::sacct::cells::Cells;
 use crate::slurm::sacct::columns::{COUNT, Column};
 use crate::slurm::sacct::row::Row;
@@ -216,16 +216,24 @@ impl Table {
                 text[column as usize] = trim(cell);
             }
         }
-        Cells {
-            text,
-            plain_number: crate::import::dialect::decimal_point,
-            may_be_cut: matches!(self.layout, Layout::Fixed(_)),
-        }
+        Cells { text, plain_number, may_be_cut: matches!(self.layout, Layout::Fixed(_)) }
     }
 
     fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
         add_row(Row::parse(&self.arrange(cells))?, number, runs)
     }
+}
+
+/// `sacct` gives a fraction only to a time with colons or a size with a unit, so `2.880` is a spreadsheet's doing.
+fn plain_number(number: &str) -> Result<Cow<'_, str>, &'static str> {
+    if let [whole @ .., b'.', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] = number.as_bytes()
+        && let [b'1'..=b'9', ..] = whole
+        && whole.len() <= 3
+        && whole.iter().all(u8::is_ascii_digit)
+    {
+        return Err("its point could mark decimals or thousands; save the file without thousands separators");
+    }
+    decimal_point(number)
 }
 
 /// Nearly every cell needs none, which is quicker to see than `str::trim` makes it.
