@@ -48,6 +48,9 @@ const AFTER_A_WRAPPER: Duration = Duration::from_millis(500);
 const SPACING: f64 = 0.1;
 const LONGEST_GAP: Seconds = Seconds(4.0);
 const LAST_LOOK_TIME: Duration = Duration::from_millis(100);
+/// Only the look just after a program's end can tell that its last peak, or a kill, was that program's. It may overdraw
+/// the allowance by this share of what can be saved, and the other looks then wait longer.
+const CREDIT_FOR_ENDS: f64 = 1.0;
 
 #[derive(Default)]
 struct State {
@@ -175,12 +178,17 @@ impl ProgramWatcher {
     }
 }
 
+/// `left` is the share of the allowance that is unspent.
+fn can_afford(look: &Look, left: f64) -> bool {
+    look.is_last || left > 0.0 || (!look.just_ended.is_empty() && left > -CREDIT_FOR_ENDS)
+}
+
 fn take_looks(shared: &Shared, mut tracker: Tracker) {
     let mut allowance = Allowance::default();
     let mut thread_time = Duration::ZERO;
     let mut state = shared.lock();
     loop {
-        let Some(look) = state.waiting.take_if(|look| look.is_last || allowance.left() > 0.0) else {
+        let Some(look) = state.waiting.take_if(|look| can_afford(look, allowance.left())) else {
             state = shared.has_changed.wait(state).unwrap_or_else(PoisonError::into_inner);
             continue;
         };

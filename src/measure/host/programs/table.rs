@@ -43,8 +43,15 @@ pub struct Table {
     node_peak: Bytes,
     peak_maker: Option<String>,
     other_memory_peak: Option<Bytes>,
-    /// When a kill was found whose victim is not yet known, and the job's memory at the time.
-    open_kill: Option<(Seconds, Bytes)>,
+    open_kill: Option<OpenKill>,
+}
+
+/// A kill whose victim is not yet known.
+struct OpenKill {
+    /// It happened between the looks at these times.
+    after: Seconds,
+    found_at: Seconds,
+    job_had: Bytes,
 }
 
 /// What a program used since the last look.
@@ -84,10 +91,10 @@ impl Table {
             self.node_peak = highest;
         }
         if has_new_kill {
-            self.open_kill = Some((job.now, highest));
+            self.open_kill = Some(OpenKill { after: self.job.now, found_at: job.now, job_had: highest });
         }
         let ended = by_memory().filter(|(.., seen)| !seen.ended.is_empty());
-        self.find_victim(ended.map(|(memory, name, _)| (memory, name)).max(), job.now);
+        self.find_victim(ended, job.now);
         for sample in &gpu_samples {
             self.record_gpus(sample);
         }
@@ -210,14 +217,17 @@ impl Table {
         }
     }
 
-    /// `largest` is the largest program that has just lost a process.
-    fn find_victim(&mut self, largest: Option<(Bytes, &String)>, now: Seconds) {
-        self.open_kill.take_if(|(found_at, _)| now - *found_at > TIME_TO_DIE);
-        if let Some((memory, name)) = largest
-            && self.open_kill.take_if(|(_, job_had)| memory >= *job_had * VICTIMS_PART).is_some()
-            && let Some(program) = self.programs.get_mut(name)
-        {
+    /// `ended` has the programs that have just lost a process, each with its memory.
+    fn find_victim<'a>(&mut self, ended: impl Iterator<Item = (Bytes, &'a String, &'a Seen)>, now: Seconds) {
+        self.open_kill.take_if(|kill| now - kill.found_at > TIME_TO_DIE);
+        let Some(kill) = &self.open_kill else { return };
+        // A program that was first seen after the kill may be the one that the script went on to.
+        let suspects = ended
+            .filter(|&(memory, _, seen)| seen.since <= kill.after && memory >= kill.job_had * VICTIMS_PART);
+        let victim = suspects.map(|(memory, name, _)| (memory, name)).max();
+        if let Some(program) = victim.and_then(|(_, name)| self.programs.get_mut(name)) {
             program.was_killed = true;
+            self.open_kill = None;
         }
     }
 

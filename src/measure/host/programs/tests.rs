@@ -146,6 +146,21 @@ fn a_kill_is_not_laid_on_a_small_program_that_ended_meanwhile() {
 }
 
 #[test]
+fn a_kill_is_laid_on_a_program_that_was_slow_to_die_but_not_on_one_that_began_after_it() {
+    for (began, was_killed) in [(0.0, true), (1.8, false)] {
+        let mut job = Job::default();
+        job.look(1.0, [2, 2], &[("a", running(1, 2))]);
+        let looks = [([100, 300], running(1, 100), true), ([0, 100], ended(100, true, 1.0), false)];
+        for (mib, seen, has_new_kill) in looks {
+            let mut findings = job.findings(1.0, mib, &[("b", seen)]);
+            findings.programs.get_mut("b").unwrap().since = Seconds(began);
+            job.table.add(Findings { has_new_kill, ..findings });
+        }
+        assert_eq!(job.program("b").was_killed, was_killed);
+    }
+}
+
+#[test]
 fn twenty_five_stages_are_all_kept() {
     let mut job = Job::default();
     for second in 0..250 {
