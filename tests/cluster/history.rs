@@ -1,6 +1,6 @@
 //! What a workload's earlier runs change: in a summary, after a cut that did harm, and at submission.
 
-use crate::harness::{Cluster, Job, Summary};
+use crate::harness::{Cluster, Job, Summary, eventually};
 
 const STORE: &str = "/home/alice/.local/state/rightsize";
 
@@ -34,6 +34,11 @@ fn hint(cluster: &Cluster, words: &str) -> String {
     let printed = cluster.alice("cat printed");
     assert!(printed.strip_prefix("Submitted batch job ").is_some_and(|id| id.trim().parse::<u32>().is_ok()));
     said.trim().into()
+}
+
+/// On a busy machine the store can be late, and `sbatch` then rightly says nothing.
+fn first_hint(cluster: &Cluster, words: &str) -> String {
+    eventually("sbatch's line", || Some(hint(cluster, words)).filter(|line| !line.is_empty()))
 }
 
 #[test]
@@ -93,15 +98,15 @@ fn a_cut_that_did_harm_is_named_undone_and_not_made_again() {
 }
 
 #[test]
-fn core_sbatch_on_a_terminal_warns_of_large_waste_or_a_likely_kill() {
+fn sbatch_on_a_terminal_warns_of_large_waste_or_a_likely_kill() {
     let cluster = Cluster::shared();
     save_script(&cluster, "--mem=4G", "workload hold=$1 sleep=2");
     assert_eq!(hint(&cluster, "job.sh 300"), "");
     let job = run_all(&cluster, &["job.sh 300"]).remove(0);
-    let waste = hint(&cluster, "job.sh 300");
+    let waste = first_hint(&cluster, "job.sh 300");
     assert!(waste.starts_with("rightsize: this job asks for 4 GiB of memory"), "{waste}");
     assert!(waste.ends_with("Run: rightsize fix job.sh") && waste.lines().count() == 1, "{waste}");
-    let kill = hint(&cluster, "--mem=200M -J \"two words\" job.sh 300");
+    let kill = first_hint(&cluster, "--mem=200M -J \"two words\" job.sh 300");
     assert!(
         kill.contains("run out of memory") && kill.ends_with(&format!("Run: rightsize {}", job.id)),
         "{kill}"

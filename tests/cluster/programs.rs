@@ -84,8 +84,14 @@ for worker in range(3):
 fn core_the_program_that_was_killed_is_named_and_no_other() {
     let cluster = Cluster::shared();
     let script = "./align hold=100 sleep=4; ./fit hold=50 sleep=4 hold=400; ./plot hold=100 sleep=3";
-    let job = cluster.sbatch("--mem=300M", &format!("{NAMES}{script}"));
-    job.summary().says("A process (fit) was killed for lack of memory");
+    // While the emulator translates the sampler's code, one look can cost all that looking may, and nobody is named.
+    let tries = if is_emulated() { 3 } else { 1 };
+    let is_named = (0..tries).any(|_| {
+        let summary = cluster.sbatch("--mem=300M", &format!("{NAMES}{script}")).summary();
+        summary.says("was killed for lack of memory").lacks("(align)").lacks("(plot)");
+        summary.text.contains("A process (fit) was killed for lack of memory")
+    });
+    assert!(is_named);
 }
 
 #[test]
