@@ -99,12 +99,7 @@ impl Cluster {
     /// Accounting still has the jobs of earlier tests.
     pub fn shared() -> Self {
         let spare = SPARE.lock().unwrap().pop();
-        let cluster = Self {
-            machine: Some(spare.unwrap_or_else(|| Machine::boot(&[], ""))),
-            is_shared: true,
-            expects_complaints: Cell::new(false),
-            unnamed_jobs: Cell::new(0),
-        };
+        let cluster = Self::new(spare.unwrap_or_else(|| Machine::boot(&[], "")), true);
         cluster.root("find /home/alice /home/bob -mindepth 1 -delete; truncate -s0 /var/log/slurm/n?.log; for n in n1 n2; do on $n sh -c 'gpu-sim reset; rm -f /run/rightsize/log-*'; done");
         cluster.settings("");
         cluster
@@ -121,14 +116,18 @@ impl Cluster {
     }
 
     fn of_its_own(machine: Machine) -> Self {
-        let cluster = Self {
-            machine: Some(machine),
-            is_shared: false,
-            expects_complaints: Cell::new(false),
-            unnamed_jobs: Cell::new(0),
-        };
+        let cluster = Self::new(machine, false);
         cluster.settings("");
         cluster
+    }
+
+    fn new(machine: Machine, is_shared: bool) -> Self {
+        Self {
+            machine: Some(machine),
+            is_shared,
+            expects_complaints: Cell::new(false),
+            unnamed_jobs: Cell::new(0),
+        }
     }
 
     /// Replaces the settings. Unless they say otherwise, two seconds are long enough for advice, and
