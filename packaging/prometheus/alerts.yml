@@ -25,3 +25,10 @@ groups:
           severity: info
         annotations:
           summary: The sampler of job {{ $labels.job_id }} on {{ $labels.node }} has stopped, so its figures are old
+      - alert: RightsizeFailures
+        expr: increase(rightsize_failures_total[30m]) > 2.5
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            rightsize keeps failing on {{ $labels.node }} ({{ $labels.kind }}); the node's syslog says why

@@ -6,7 +6,7 @@ use super::gate::{self, Passed};
 use super::need::{Needs, larger};
 use super::outcome::{Advice, Basis, Finding, Risk};
 use super::request::Proposal;
-use crate::model::{Bytes, Resource, Seconds};
+use crate::model::{Bytes, Cuts, Resource, Seconds};
 
 pub struct Decision {
     pub needs: Needs,
@@ -83,7 +83,17 @@ impl Decision {
         } else {
             None
         };
+        let cut = |resource| {
+            grant.sizes.number(resource).filter(|_| grant.sizes.is_below(self.proposal.now, resource))
+        };
+        let cuts = Cuts {
+            gpus: grant.all_gpus.filter(|&gpus| Some(gpus) < job.allocation.gpus).map(f64::from),
+            cores: cpus_after.map(f64::from),
+            memory: cut(Resource::Memory).map(|per_node| per_node * f64::from(job.node_count())),
+            time: cut(Resource::Time),
+        };
         Advice {
+            cuts,
             basis: grounds.basis,
             findings,
             next_request: self.passed.options().to_vec(),

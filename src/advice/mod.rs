@@ -50,7 +50,8 @@ mod tests;
 mod threshold;
 mod witness;
 
-pub use case::{CORES_PER_GIB, CORES_PER_GPU};
+pub use case::CORES_PER_GIB;
+use case::CORES_PER_GPU;
 pub use decision::Shape;
 pub use figures::{Figure, Figures};
 pub use foresight::{Forecast, Track};

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use crate::model::{Bytes, GpuRequest, GpuScope, Seconds};
+use crate::slurm::directives::Directives;
 use crate::slurm::options::OptionName;
+use crate::slurm::values;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum NewOption {
@@ -25,6 +27,37 @@ pub enum NewOption {
 }
 
 impl NewOption {
+    /// Reads a request that was written down. Its options depend on each other, so it is read whole or not at all.
+    pub fn parse_all<'a>(typed: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        typed.map(Self::parse).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    /// Only what this type would itself write is read, so no other text can pass for an option.
+    fn parse(typed: &str) -> Option<Self> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-=:,._".contains(&byte);
+        let directives = Directives::of_command_line(&format!("sbatch {typed}"));
+        let given = directives.options.first().filter(|_| typed.bytes().all(is_plain))?;
+        let count = || given.value.parse().ok();
+        let size = || values::size(&given.value, Bytes::mib(1));
+        let option = match given.name {
+            OptionName::TasksPerGpu => Self::TasksPerGpu(count()?),
+            OptionName::CpusPerTask => Self::CpusPerTask(count()?),
+            OptionName::CpusPerGpu => Self::CpusPerGpu(count()?),
+            OptionName::MinCpus => Self::MinCpus(count()?),
+            OptionName::TasksPerNode => Self::TasksPerNode(count()?),
+            OptionName::Mem => Self::Mem(size()?),
+            OptionName::MemPerCpu => Self::MemPerCpu(size()?),
+            OptionName::MemPerGpu => Self::MemPerGpu(size()?),
+            OptionName::Time => Self::Time(values::time_limit(&given.value)?),
+            OptionName::TimeMin => Self::TimeMin(values::time_limit(&given.value)?),
+            _ => Self::Gpus {
+                gpus: directives.gpus()?,
+                other_gres: given.value.split(',').skip(1).map(str::to_owned).collect(),
+            },
+        };
+        (option.to_string() == typed).then_some(option)
+    }
+
     pub fn name(&self) -> OptionName {
         match self {
             Self::Gpus { gpus, .. } => OptionName::for_gpus(gpus.scope),
@@ -84,4 +117,26 @@ impl fmt::Display for NewOption {
 /// Returns the options as they are typed.
 pub fn typed(options: &[NewOption]) -> Vec<String> {
     options.iter().map(NewOption::to_string).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_is_read_back_whole_or_not_at_all() {
+        let read = |request: &str| typed(&NewOption::parse_all(request.split(' '))).join(" ");
+        for request in [
+            "--gres=gpu:a100:1,nvme:2 --cpus-per-task=3 --mem=1400M --time=1-02:00:00",
+            "--gres=gpu:0 --mem-per-cpu=2G --time-min=00:10:00 --ntasks-per-node=4 --mincpus=2",
+            "--gpus=1g.10gb:2 --cpus-per-gpu=2 --mem-per-gpu=8G --ntasks-per-gpu=2",
+            "--gpus-per-node=0",
+            "--gpus-per-task=1",
+        ] {
+            assert_eq!(read(request), request);
+        }
+        for request in ["--mem=1G --wrap=rm", "--gres=gpu:1,x;reboot", "--mem=lots", "--partition=a", "mem"] {
+            assert_eq!(read(request), "");
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::option::{NewOption, typed};
-use crate::model::{Bytes, JobId, Reason, Receipt, ReceiptFinding, Resource, RuleId, Seconds, Tie};
+use crate::model::{Bytes, Cuts, JobId, Reason, Receipt, ReceiptFinding, Resource, RuleId, Seconds, Tie};
 use crate::slurm::options::OptionName;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +27,7 @@ pub struct Advice {
     pub stage_split: Option<StageSplit>,
     pub freed_gpu_hours: f64,
     pub freed_core_hours: f64,
+    pub cuts: Cuts,
     /// The site's own page for the run.
     pub portal_url: Option<String>,
 }
@@ -65,6 +66,44 @@ impl Advice {
             freed_gpu_hours: self.freed_gpu_hours,
             freed_core_hours: self.freed_core_hours,
             portal_url: self.portal_url.clone(),
+            based_on_runs: Some(self.based_on_runs),
+            like_runs: Some(self.like_runs),
+            memory_risk: self.risk.memory,
+            time_risk: self.risk.time,
+        }
+    }
+
+    /// Puts the findings and the request that the user was given in place of these, which rest on the run alone.
+    pub fn with_given(self, receipt: &Receipt) -> Self {
+        let finding = |told: &ReceiptFinding| {
+            let severities = [Severity::Tip, Severity::Waste, Severity::Problem];
+            let severity = severities.into_iter().find(|severity| severity.to_string() == told.severity)?;
+            Some(Finding { rule: RuleId::named(&told.rule)?, severity, message: told.message.clone() })
+        };
+        let next_request = NewOption::parse_all(receipt.next_request.iter().map(String::as_str));
+        let is_changed =
+            |resource| next_request.iter().any(|option| option.name().resource() == Some(resource));
+        let ruled_out = Resource::ALL
+            .into_iter()
+            .filter(|&resource| self.cuts.of(resource).is_some())
+            .map(|resource| HeldBack { resource, reason: Hold::Doubt(Doubt::LargerRun) });
+        Self {
+            findings: receipt.findings.iter().filter_map(finding).collect(),
+            held_back: self
+                .held_back
+                .iter()
+                .cloned()
+                .chain(ruled_out)
+                .filter(|held| !is_changed(held.resource))
+                .collect(),
+            next_request,
+            based_on_runs: receipt.based_on_runs.unwrap_or(self.based_on_runs),
+            like_runs: receipt.like_runs.unwrap_or(self.like_runs),
+            risk: Risk { memory: receipt.memory_risk, time: receipt.time_risk },
+            stage_split: None,
+            freed_gpu_hours: receipt.freed_gpu_hours,
+            freed_core_hours: receipt.freed_core_hours,
+            ..self
         }
     }
 }

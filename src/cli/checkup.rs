@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::arguments::{self, By};
+use super::arguments;
+use super::cluster::WEEK;
+use super::live;
 use super::output::Output;
 use super::progress::Terminal;
 use super::walk::{self, Span};
-use super::{cluster, live};
 use crate::history::catalog::Catalog;
 use crate::history::entry::Entry;
+use crate::history::fleet::source::Rows;
+use crate::history::fleet::{By, Fleet, Period, Scope};
 use crate::history::sources;
-use crate::model::{Measured, Seconds};
+use crate::model::{Measured, RunRow, UnixTime};
 use crate::render::{self, Checkup};
 use crate::settings::{Settings, directory_of};
 use crate::slurm::queue;
@@ -21,7 +24,6 @@ use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
 
 const NODES_TIME: Duration = Duration::from_secs(20);
-const WEEK: Seconds = Seconds(7.0 * 86_400.0);
 
 fn measured<T>(outcome: Result<T>) -> Measured<T> {
     outcome.map_err(|error| format!("{error:#}")).into()
@@ -43,13 +45,19 @@ pub fn run(options: &arguments::Checkup, settings: &Settings, out: &mut Output) 
         files: files.into_iter().flatten().collect(),
         jobs: measured(live::own_jobs()),
         nodes: measured(queue::nodes(Deadline::after(NODES_TIME)).context("the controller cannot be asked")),
-        last_week: measured(
-            catalog.map(|catalog| cluster::tally(&catalog, By::User, Some(WEEK), &settings.policy)),
-        ),
+        last_week: measured(catalog.map(|catalog| last_week(&catalog, settings))),
         zone: jiff::tz::TimeZone::system(),
     };
     out.styled(&render::checkup(&checkup))?;
     failures.into_iter().try_for_each(|failure| failure.map(drop))
+}
+
+fn last_week(catalog: &Catalog, settings: &Settings) -> Fleet {
+    let period = Period { since: Some(UnixTime(clock::now().0 - WEEK.0)), until: None };
+    let mut fleet = Fleet::new(By::User, period, 0, jiff::tz::TimeZone::system());
+    let mut add = |row: &RunRow<'_>| fleet.add(row);
+    Rows::new(&Scope::default(), settings, &Terminal, &mut add).read_catalog(catalog);
+    fleet
 }
 
 fn paths(options: &arguments::Checkup, settings: &Settings) -> Vec<PathBuf> {

@@ -11,7 +11,6 @@ use crate::settings::Settings;
 
 pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<()> {
     let catalog = options
-        .common
         .sacct
         .as_deref()
         .map_or_else(|| sources::recent(options.since, settings, &Terminal), saved_runs)?;

@@ -12,26 +12,42 @@ use anyhow::{Context, Result, bail};
 
 use crate::advice::{Assessment, Policy, advise_so_far};
 use crate::history::selection::Selector;
-use crate::model::{JobNode, JobState, LiveNode, NodeReport, QueuedJob, Reason, Run};
+use crate::model::{Identity, JobNode, JobState, LiveNode, NodeReport, QueuedJob, Reason, Run};
 use crate::node::frames::{self, Assembler};
 use crate::render::Running;
 use crate::slurm::{WATCH_STEP, command, queue};
-use crate::sys::child;
 use crate::sys::clock::Deadline;
+use crate::sys::{child, detach};
 use crate::words::list;
 
 const QUEUE_TIME: Duration = Duration::from_secs(20);
 const START_TIME: Duration = Duration::from_secs(30);
 const END_TIME: Duration = Duration::from_secs(3);
-/// Of the variables that steer srun, these only say where the cluster is.
-const KEPT: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
+/// Of root's environment, another user's `srun` gets only these.
+const FOR_OWNER: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH"];
 
 pub fn own_jobs() -> Result<Vec<QueuedJob>> {
     queue::own_jobs(Deadline::after(QUEUE_TIME)).context("the controller cannot be asked")
 }
 
-/// The components of the one running job of the caller's that `selector` means; without it, of the latest to start.
-pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<Run>> {
+pub fn running_jobs() -> Result<Vec<QueuedJob>> {
+    queue::jobs("--states=RUNNING", Deadline::after(QUEUE_TIME)).context("the controller cannot be asked")
+}
+
+/// The caller's own jobs, or for root those that `selectors` name, whoever's they are.
+pub fn watchable_jobs(selectors: &[Selector]) -> Result<Vec<QueuedJob>> {
+    if selectors.is_empty() || !rustix::process::geteuid().is_root() {
+        return own_jobs();
+    }
+    let ids: Vec<String> = selectors.iter().map(|selector| selector.0.submitted().to_string()).collect();
+    match queue::jobs(&format!("--jobs={}", ids.join(",")), Deadline::after(QUEUE_TIME)) {
+        Err(error) if error.to_string().contains("Invalid job id") => Ok(Vec::new()),
+        jobs => jobs.context("the controller cannot be asked"),
+    }
+}
+
+/// The components of the one running job among `jobs` that `selector` means; without it, of the latest to start.
+pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<QueuedJob>> {
     let named = || {
         jobs.iter()
             .map(|queued| &queued.job)
@@ -42,6 +58,9 @@ pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<Run>
     else {
         match (selector, named().next()) {
             (Some(_), Some(job)) => bail!("job {} is {}, not running", job.id, job.state),
+            (Some(selector), None) if rustix::process::geteuid().is_root() => {
+                bail!("there is no running job {}", selector.0)
+            }
             (Some(selector), None) => bail!("you have no running job {}", selector.0),
             (None, _) => bail!("you have no running job"),
         }
@@ -49,9 +68,12 @@ pub fn choose(jobs: &[QueuedJob], selector: Option<Selector>) -> Result<Vec<Run>
     if selector.is_some() && latest.het.is_none() && running().count() > 1 {
         bail!("several tasks of that array are running; name one: {}", list(running().map(|job| job.id)));
     }
-    let is_part =
-        |job: &&Run| job.id == latest || (latest.het.is_some() && job.id.submitted() == latest.submitted());
-    Ok(running().filter(is_part).cloned().collect())
+    let is_part = |QueuedJob { job, .. }: &&QueuedJob| {
+        let is_of_latest =
+            job.id == latest || (latest.het.is_some() && job.id.submitted() == latest.submitted());
+        is_of_latest && running().any(|run| run.id == job.id)
+    };
+    Ok(jobs.iter().filter(is_part).cloned().collect())
 }
 
 /// A component's position, a node, and its frame or its end.
@@ -67,11 +89,13 @@ pub struct Feed {
 
 impl Feed {
     /// Returns once every node has been heard from, or will not be.
-    pub fn start(jobs: Vec<Run>) -> Result<Self> {
+    pub fn start(queued: Vec<QueuedJob>) -> Result<Self> {
         let (sender, events) = mpsc::channel();
+        let (jobs, owners): (Vec<Run>, Vec<Identity>) =
+            queued.into_iter().map(|queued| (queued.job, queued.owner)).unzip();
         let mut feed = Self { steps: Vec::new(), events, latest: vec![BTreeMap::new(); jobs.len()], jobs };
-        for (part, job) in feed.jobs.iter().enumerate() {
-            feed.steps.push(start_step(job, part, sender.clone()).context("cannot run srun")?);
+        for (part, (job, owner)) in feed.jobs.iter().zip(&owners).enumerate() {
+            feed.steps.push(start_step(job, owner, part, sender.clone()).context("cannot run srun")?);
         }
         drop(sender);
         let deadline = Deadline::after(START_TIME);
@@ -145,14 +169,8 @@ impl Drop for Feed {
     }
 }
 
-fn start_step(job: &Run, part: usize, events: Sender<Event>) -> io::Result<Child> {
-    let mut srun = command::command("srun")?;
-    // Inside another job, these would describe that one.
-    for (name, _) in env::vars_os().filter(|(name, _)| !KEPT.iter().any(|kept| name == kept)) {
-        if ["SLURM", "SRUN_"].iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
-            srun.env_remove(name);
-        }
-    }
+fn start_step(job: &Run, owner: &Identity, part: usize, events: Sender<Event>) -> io::Result<Child> {
+    let mut srun = command::srun()?;
     let nodes = job.nodes.len();
     srun.args(job.id.het.map(|(_, offset)| format!("--het-group={offset}")));
     srun.args([
@@ -172,9 +190,15 @@ fn start_step(job: &Run, part: usize, events: Sender<Event>) -> io::Result<Child
     ])
     .args(["--wait=0", "--immediate=20", "--quiet", "--chdir=/", "--export=NONE"])
     .args(frames::COMMAND);
-    // In a group of its own, so that the terminal's Ctrl-C reaches only us.
-    let mut step =
-        srun.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    if owner.uid == rustix::process::geteuid().as_raw() {
+        // In a group of its own, so that the terminal's Ctrl-C reaches only us.
+        srun.process_group(0);
+    } else {
+        // Slurm lets only the owner start a step. That user can look into the process, so it keeps nothing of root's.
+        srun.env_clear().envs(FOR_OWNER.iter().filter_map(|&name| Some((name, env::var_os(name)?))));
+        detach::as_stranger(&mut srun, owner);
+    }
+    let mut step = srun.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut output = BufReader::new(step.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
     thread::spawn(move || {
         let mut assembler = Assembler::default();

@@ -4,6 +4,7 @@
 mod arguments;
 mod checkup;
 mod cluster;
+mod digest;
 mod doctor;
 mod fix;
 mod history;
@@ -73,6 +74,7 @@ fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
         Some(Command::Watch(options)) => watch::run(&options, settings, &mut out)?,
         Some(Command::Checkup(options)) => checkup::run(&options, settings, &mut out)?,
         Some(Command::Cluster(options)) => cluster::run(&options, settings, &mut out)?,
+        Some(Command::Digest(options)) => digest::run(&options, settings, &mut out)?,
         Some(Command::Doctor(options)) => return doctor::run(&options, &mut out),
         Some(Command::Generate { folder }) => manual::write(&folder)?,
         Some(Command::Run(options)) => return run::run(&options, settings),

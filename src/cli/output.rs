@@ -29,6 +29,11 @@ impl Output {
         self.stdout.write_all(text.as_ref())
     }
 
+    /// For what is too long to be held whole.
+    pub fn stream(&mut self) -> &mut impl Write {
+        &mut self.stdout
+    }
+
     pub fn styled(&mut self, text: &str) -> io::Result<()> {
         self.plain(self.coloured(text))
     }

@@ -61,8 +61,8 @@ impl Drop for Progress {
 }
 
 /// Opens a file, or standard input for `-`, with a progress bar.
-pub fn open(path: &Path) -> Result<impl Read> {
-    let (input, size): (Box<dyn Read>, _) = if path == Path::new("-") {
+pub fn open(path: &Path) -> Result<impl Read + Send + use<>> {
+    let (input, size): (Box<dyn Read + Send>, _) = if path == Path::new("-") {
         (Box::new(io::stdin()), None)
     } else {
         let file = File::open(path).with_context(|| path.display().to_string())?;

@@ -14,7 +14,7 @@ use crate::history::entry::Entry;
 use crate::history::selection::{Selector, ensure_known, select};
 use crate::history::{GroupKind, sources};
 use crate::import::gpu_log::{self, GpuLog};
-use crate::model::{Inventory, JobId, JobState, Run};
+use crate::model::{Inventory, JobId, JobState, QueuedJob, Run};
 use crate::render::html::{self, Section};
 use crate::render::{self, json};
 use crate::settings::Settings;
@@ -84,13 +84,13 @@ fn with_running(found: Result<Catalog>, selectors: &[Selector], policy: &Policy)
         runs.peek().is_none() || runs.any(|run| !run.state().has_ended() || run.state() == JobState::Requeued)
     };
     let open: Vec<_> = selectors.iter().filter(may_be_running).copied().collect();
-    let queue = if open.is_empty() { Vec::new() } else { live::own_jobs().unwrap_or_default() };
+    let queue = if open.is_empty() { Vec::new() } else { live::watchable_jobs(&open).unwrap_or_default() };
     let mut parts = Vec::new();
     for selector in open {
         // A whole array gets its table instead.
-        let is_one_job = |jobs: &Vec<Run>| {
-            jobs[0].id.array.is_none()
-                || selector.0.submitted() != jobs[0].id.submitted()
+        let is_one_job = |jobs: &Vec<QueuedJob>| {
+            jobs[0].job.id.array.is_none()
+                || selector.0.submitted() != jobs[0].job.id.submitted()
                 || selector.0.array.is_some()
         };
         match live::choose(&queue, Some(selector)).ok().filter(is_one_job).map(Feed::start) {

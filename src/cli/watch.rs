@@ -26,8 +26,8 @@ const STALE: Duration = Duration::from_secs(8);
 
 pub fn run(options: &Watch, settings: &Settings, out: &mut Output) -> Result<()> {
     let selector = crate::cli::job_names::parse_all(options.job.as_slice())?.first().copied();
-    let jobs = live::choose(&live::own_jobs()?, selector)?;
-    let id = jobs[0].id;
+    let jobs = live::choose(&live::watchable_jobs(selector.as_slice())?, selector)?;
+    let id = jobs[0].job.id;
     let policy = &settings.policy;
     let mut feed = Feed::start(jobs)?;
     let has_ended = if options.once {

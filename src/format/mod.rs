@@ -18,6 +18,7 @@ pub mod jobstats;
 mod programs_v1;
 mod reasons_v1;
 pub mod record_v1;
+pub mod row_v1;
 #[cfg(test)]
 mod tests;
 mod usage_v1;

@@ -238,6 +238,7 @@ frozen_struct!(AllocationForm for Allocation {
     "gpus" gpus: Option<u32>,
     "gpu_kind" gpu_kind: Option<String>,
     "shares_gpu" shares_gpu: bool = false,
+    "billing" billing: Option<u32>,
 });
 
 frozen_struct!(NodeForm for JobNode {
@@ -322,6 +323,10 @@ frozen_struct!(ReceiptForm for Receipt {
     "freed_gpu_hours" freed_gpu_hours: f64 = 0.0,
     "freed_core_hours" freed_core_hours: f64 = 0.0,
     "portal_url" portal_url: Option<String>,
+    "based_on_runs" based_on_runs: Option<u32>,
+    "like_runs" like_runs: Option<u32>,
+    "memory_risk" memory_risk: Option<f64>,
+    "time_risk" time_risk: Option<f64>,
 });
 
 frozen_struct!(FindingForm for ReceiptFinding {

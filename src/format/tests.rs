@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::frozen::Frozen;
 use super::record_v1::{self, BadLine};
-use super::{Unreadable, decode, decode_message, encode, encode_message};
+use super::{Unreadable, decode, decode_message, encode, encode_message, row_v1};
 use crate::model::fixtures::Spec;
 use crate::model::messages::{Handover, OutputMark, Reports, SamplerSetup, ScriptCall};
 use crate::model::{Inventory, JobState, LiveNode, NodeReport, NodeUsage, Reason, Record, RecordPart};
@@ -25,8 +25,11 @@ fn read(line: &[u8]) -> Record {
     record_v1::read(line, |_| true).unwrap().unwrap()
 }
 
-fn golden() -> [(&'static str, ReadAndWrite); 10] {
+fn golden() -> [(&'static str, ReadAndWrite); 11] {
     [
+        (include_str!("golden/row.jsonl"), |line| {
+            row_v1::write(&row_v1::read(str::from_utf8(line).unwrap()).unwrap()).into()
+        }),
         (RECORDS, |line| record_v1::write(&read(line))),
         (FIRST_RECORDS, |line| record_v1::write(&read(line))),
         (include_str!("golden/message.jsonl"), |line| encode_message(&decode_message(line).unwrap())),

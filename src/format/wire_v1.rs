@@ -14,8 +14,8 @@ use super::frozen::{self, Frozen, Lenient, frozen_struct};
 use super::to_json;
 use crate::model::counters::{CpuReading, MemoryReading, Reading, StepCgroups};
 use crate::model::messages::{
-    ChildUsage, FileMark, GpuAccess, Handover, IdleNotice, Message, Origin, OutputMark, Placement, Report,
-    Reports, SamplerSetup, ScriptCall, StepEnd, StepStart, TasksEnd, WatchEnd, WatchStart,
+    ChildUsage, FileMark, GpuAccess, Handover, IdleNotice, Message, Origin, OutputMark, Placement, Quiet,
+    Report, Reports, SamplerSetup, ScriptCall, StepEnd, StepStart, TasksEnd, WatchEnd, WatchStart,
 };
 use crate::model::{
     AutoMemory, Bytes, GpuMoment, GpuVendor, Identity, IoUsage, JobId, LiveNode, Moment, NodeReport,
@@ -170,6 +170,7 @@ frozen_struct!(OriginForm for Origin {
     "in_array" in_array: bool = true,
     "one_task" one_task: bool = false,
     "has_terminal" has_terminal: bool = false,
+    "signal" signal: Option<String>,
     "auto" auto: Option<AutoMemory>,
     "id" id: Option<JobId>,
     "output" output: Option<OutputMark>,
@@ -331,6 +332,12 @@ frozen_struct!(ReportForm for Report {
 frozen_struct!(IdleNoticeForm for IdleNotice {
     "as_of" as_of: UnixTime,
     "idle_gpus" idle_gpus: Option<u32>,
+    "quiet" quiet: Option<Quiet>,
+});
+
+frozen_struct!(QuietForm for Quiet {
+    "gpus" gpus: u32,
+    "time" time: Seconds,
 });
 
 // From the sampler to `rightsize watch`.

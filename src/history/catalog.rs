@@ -8,7 +8,7 @@ use super::script::OwnScripts;
 use super::store::{Index, Row};
 use super::{Group, GroupKind, Observer, recall};
 use crate::advice::{self, Advice, Member, Members, Policy, Unstarted, advise_group};
-use crate::model::{Inventory, JobId, JobState, Measured, Run, Seconds};
+use crate::model::{Inventory, JobId, JobState, Measured, RecordPart, Run, Seconds, UnixTime};
 use crate::slurm::directives::Directives;
 use crate::slurm::options::OptionName;
 use crate::slurm::sacct::AccountedRun;
@@ -28,6 +28,7 @@ pub struct Stored {
 enum Place {
     Stored(usize),
     Running(usize),
+    Copied(usize),
     Accounted(usize),
 }
 
@@ -37,6 +38,7 @@ pub struct Catalog {
     /// There is a place for each stored run.
     supplements: Vec<Option<Box<Supplement>>>,
     running: Vec<Run>,
+    copies: Vec<RecordPart>,
     accounted: Vec<AccountedRun>,
     /// The runs of each id that has several, as a job that was requeued does.
     legs: HashMap<JobId, Vec<Place>>,
@@ -47,11 +49,14 @@ pub struct Catalog {
 
 /// Whether accounting's `run` is the one that is stored as `row`.
 pub fn is_same_run(row: &Row, run: &AccountedRun) -> bool {
-    let Some(start) = run.started_at.filter(|_| run.id.raw == row.id().raw) else { return false };
-    let is_within = run
-        .ended_at
-        .map_or(row.started_at().since(start) <= CLOCK_SKEW, |end| row.started_at().0.floor() <= end.0);
-    start.since(row.started_at()) <= CLOCK_SKEW && is_within
+    is_the_run(row.id(), row.started_at(), run)
+}
+
+fn is_the_run(id: JobId, started_at: UnixTime, run: &AccountedRun) -> bool {
+    let Some(start) = run.started_at.filter(|_| run.id.raw == id.raw) else { return false };
+    let is_within =
+        run.ended_at.map_or(started_at.since(start) <= CLOCK_SKEW, |end| started_at.0.floor() <= end.0);
+    start.since(started_at) <= CLOCK_SKEW && is_within
 }
 
 impl Catalog {
@@ -77,6 +82,7 @@ impl Catalog {
             stored,
             supplements,
             running: Vec::new(),
+            copies: Vec::new(),
             accounted,
             legs: HashMap::new(),
             own_scripts: None,
@@ -97,6 +103,32 @@ impl Catalog {
         self.index_legs();
     }
 
+    /// Puts the staff's copies in place of accounting's rows, but not of the caller's own records, which have more.
+    pub fn add_copies(&mut self, copies: Vec<RecordPart>) {
+        if copies.is_empty() {
+            return;
+        }
+        let own = self.stored.iter().flat_map(|stored| &stored.rows);
+        let mut known: HashSet<(u32, i64)> =
+            own.map(|row| (row.id().raw, row.started_at().0 as i64)).collect();
+        let mut by_raw_id = HashMap::<u32, Vec<AccountedRun>>::new();
+        for run in self.accounted.drain(..) {
+            by_raw_id.entry(run.id.raw).or_default().push(run);
+        }
+        for mut copy in
+            copies.into_iter().filter(|copy| known.insert((copy.run.id.raw, copy.run.key().start)))
+        {
+            let rows = by_raw_id.entry(copy.run.id.raw).or_default();
+            if let Some(place) = rows.iter().position(|run| is_the_run(copy.run.id, copy.run.started_at, run))
+            {
+                Supplement::of(&rows.remove(place)).add_to(&mut copy.run);
+            }
+            self.copies.push(copy);
+        }
+        self.accounted = by_raw_id.into_values().flatten().collect();
+        self.index_legs();
+    }
+
     fn index_legs(&mut self) {
         let mut places: Vec<Place> = self.places().collect();
         places.sort_by_key(|&place| (self.at(place).id(), self.at(place).started_at().0 as i64));
@@ -109,6 +141,7 @@ impl Catalog {
         let stored = (0..self.supplements.len()).map(Place::Stored);
         stored
             .chain((0..self.running.len()).map(Place::Running))
+            .chain((0..self.copies.len()).map(Place::Copied))
             .chain((0..self.accounted.len()).map(Place::Accounted))
     }
 
@@ -118,6 +151,7 @@ impl Catalog {
                 Entry::Stored(&stored.rows[at], self.supplements[at].as_deref(), &stored.index)
             }
             (Place::Running(at), _) => Entry::Running(&self.running[at]),
+            (Place::Copied(at), _) => Entry::Copied(&self.copies[at]),
             (Place::Accounted(at) | Place::Stored(at), _) => Entry::Accounted(&self.accounted[at]),
         }
     }
@@ -140,7 +174,7 @@ impl Catalog {
     pub fn job<'a>(&self, entry: Entry<'a>) -> Cow<'a, Run> {
         let mut job = match entry {
             Entry::Stored(row, supplement, index) => Cow::Owned(stored_run(row, supplement, index)),
-            Entry::Running(run) => Cow::Borrowed(run),
+            Entry::Running(run) | Entry::Copied(RecordPart { run, .. }) => Cow::Borrowed(run),
             Entry::Accounted(run) => {
                 let (job, problem) = run.job(&self.inventory);
                 if let Some(problem) = problem {
@@ -187,7 +221,11 @@ impl Catalog {
             }
         }
         others.sort_by_key(|other| other.run.key().start);
-        advice::advise_with(&others, job, &self.inventory, policy)
+        let advice = advice::advise_with(&others, job, &self.inventory, policy);
+        match entry {
+            Entry::Copied(RecordPart { receipt: Some(receipt), .. }) => advice.with_given(receipt),
+            _ => advice,
+        }
     }
 
     /// Returns the group of `entries`, all of which stand for the request.

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::store::{Index, Row};
 use crate::advice::StandIn;
 use crate::model::{
-    Accounting, JobId, JobNode, JobState, Measured, NodeReport, Run, ScriptFacts, Seconds, Submission,
-    UnixTime,
+    Accounting, JobId, JobNode, JobState, Measured, NodeReport, RecordPart, Run, ScriptFacts, Seconds,
+    Submission, UnixTime,
 };
 use crate::slurm::sacct::AccountedRun;
 
@@ -19,6 +19,8 @@ pub enum Entry<'a> {
     Stored(&'a Row, Option<&'a Supplement>, &'a Index),
     /// The figures so far of a run that goes on.
     Running(&'a Run),
+    /// The staff's copy of another user's run.
+    Copied(&'a RecordPart),
     Accounted(&'a AccountedRun),
 }
 
@@ -39,7 +41,7 @@ impl Supplement {
         self.comment.is_some()
     }
 
-    fn add_to(&self, job: &mut Run) {
+    pub(super) fn add_to(&self, job: &mut Run) {
         let submission = &mut job.submission;
         submission.comment = self.comment.clone().or(submission.comment.take());
         submission.command_line = self.command_line.clone().or(submission.command_line.take());
@@ -71,7 +73,7 @@ impl<'a> Entry<'a> {
     pub fn id(self) -> JobId {
         match self {
             Self::Stored(row, ..) => row.id(),
-            Self::Running(run) => run.id,
+            Self::Running(run) | Self::Copied(RecordPart { run, .. }) => run.id,
             Self::Accounted(run) => run.id,
         }
     }
@@ -79,7 +81,7 @@ impl<'a> Entry<'a> {
     pub fn state(self) -> JobState {
         match self {
             Self::Stored(row, ..) => row.state(),
-            Self::Running(run) => run.state,
+            Self::Running(run) | Self::Copied(RecordPart { run, .. }) => run.state,
             Self::Accounted(run) => run.state.unwrap_or(JobState::Ended),
         }
     }
@@ -87,7 +89,7 @@ impl<'a> Entry<'a> {
     pub fn started_at(self) -> UnixTime {
         match self {
             Self::Stored(row, ..) => row.started_at(),
-            Self::Running(run) => run.started_at,
+            Self::Running(run) | Self::Copied(RecordPart { run, .. }) => run.started_at,
             Self::Accounted(run) => run.started_at.unwrap_or_default(),
         }
     }
@@ -95,7 +97,7 @@ impl<'a> Entry<'a> {
     pub fn ended_at(self) -> UnixTime {
         match self {
             Self::Stored(row, ..) => row.ended_at(),
-            Self::Running(run) => run.ended_at(),
+            Self::Running(run) | Self::Copied(RecordPart { run, .. }) => run.ended_at(),
             Self::Accounted(run) => run.ended_at.unwrap_or_default(),
         }
     }
@@ -145,7 +147,7 @@ impl<'a> Entry<'a> {
     pub fn submission(self) -> Cow<'a, Submission> {
         match self {
             Self::Stored(row, supplement, index) => Cow::Owned(stored_run(row, supplement, index).submission),
-            Self::Running(run) => Cow::Borrowed(&run.submission),
+            Self::Running(run) | Self::Copied(RecordPart { run, .. }) => Cow::Borrowed(&run.submission),
             Self::Accounted(run) => Cow::Owned(run.submission()),
         }
     }

@@ -13,8 +13,9 @@ use super::catalog::{Catalog, Stored, is_same_run};
 use super::entry::Entry;
 use super::script::OwnScripts;
 use super::selection::Selector;
+use super::site_store::SiteStore;
 use super::store::{Index, Row, Store};
-use crate::model::{Inventory, JobId, NodeUsage, Seconds, UnixTime};
+use crate::model::{Inventory, JobId, NodeUsage, RecordPart, Seconds, UnixTime};
 use crate::settings::{self, Settings};
 use crate::slurm::inventory;
 use crate::slurm::sacct::{self, AccountedRun, Runs};
@@ -87,7 +88,60 @@ pub fn named(
         }
     }
     let rows = sacct::query(&["--jobs".into(), ids.join(",")], JOB_WAIT, observer.asking_accounting());
-    combine(stored, rows, inventory, observer)
+    let copies = staff_copies(selectors, stored.as_ref(), rows.as_ref().ok(), &inventory, settings, observer);
+    // The site's store can stand in for accounting, as the caller's own does.
+    let rows = rows.or_else(|error| {
+        if copies.is_empty() {
+            return Err(error);
+        }
+        warn_of_unaccounted(&error, observer);
+        Ok(Runs::default())
+    });
+    let mut catalog = combine(stored, rows, inventory, observer)?;
+    catalog.add_copies(copies);
+    Ok(catalog)
+}
+
+pub fn site_store(settings: &Settings, inventory: &Inventory) -> Option<SiteStore> {
+    SiteStore::of(&settings.site_store, inventory.site.cluster.clone().or_else(settings::cluster_name))
+}
+
+/// Returns what the site's store has of the named jobs, if the caller is staff and may lack records of them.
+fn staff_copies(
+    selectors: &[Selector],
+    stored: Option<&Stored>,
+    accounted: Option<&Runs>,
+    inventory: &Inventory,
+    settings: &Settings,
+    observer: &dyn Observer,
+) -> Vec<RecordPart> {
+    let Some(store) = site_store(settings, inventory) else { return Vec::new() };
+    let own = stored.map_or(&[][..], |stored| &stored.rows);
+    let runs = accounted.map_or(&[][..], |found| &found.runs);
+    let unstored = runs.iter().filter(|run| run.has_run() && !own.iter().any(|row| is_same_run(row, run)));
+    let ends: Vec<UnixTime> = unstored.filter_map(|run| run.ended_at).collect();
+    let is_known = |selector: &Selector| {
+        own.iter().map(Row::id).chain(runs.iter().map(|run| run.id)).any(|id| selector.matches(id))
+    };
+    let are_all_known = selectors.iter().all(is_known);
+    if are_all_known && ends.is_empty() {
+        return Vec::new();
+    }
+    let ids: Vec<u32> = selectors.iter().map(|selector| selector.0.submitted()).collect();
+    store.runs_of(&ids, if are_all_known { &ends } else { &[] }).unwrap_or_else(|error| {
+        if store.is_for_caller(&error) {
+            observer
+                .warn(&format!("the site's store cannot be read: {}: {error}", store.directory().display()));
+        }
+        Vec::new()
+    })
+}
+
+fn warn_of_unaccounted(error: &io::Error, observer: &dyn Observer) {
+    observer.warn(&format!(
+        "only stored records are shown, since accounting cannot be read: {}",
+        sacct::reason(error)
+    ));
 }
 
 /// Returns the id that `sbatch` printed for the caller's job that ended last.
@@ -153,12 +207,28 @@ fn own_jobs(since: Seconds, steps: bool) -> Vec<String> {
 
 /// The caller's own jobs.
 pub fn recent(since: Seconds, settings: &Settings, observer: &'static dyn Observer) -> Result<Catalog> {
-    with_stored(&own_jobs(since, true), since, settings, observer)
+    let (stored, inventory) = stored_after(UnixTime(clock::now().0 - since.0), settings, observer);
+    combine(stored, own_accounted(since, observer), inventory, observer)
 }
 
-/// All that slurmdbd lets the caller see.
-pub fn everyones(since: Seconds, settings: &Settings, observer: &'static dyn Observer) -> Result<Catalog> {
-    with_stored(&of_period("--allusers".into(), since), since, settings, observer)
+/// The caller's stored runs that ended since then, and nothing from accounting.
+pub(super) fn stored_since(since: UnixTime, settings: &Settings, observer: &'static dyn Observer) -> Catalog {
+    let (stored, inventory) = stored_after(since, settings, observer);
+    let mut catalog = Catalog::new(stored, Vec::new(), observer);
+    catalog.inventory = inventory;
+    catalog
+}
+
+fn stored_after(
+    since: UnixTime,
+    settings: &Settings,
+    observer: &'static dyn Observer,
+) -> (Option<Stored>, Inventory) {
+    stored_here(
+        |index, is_here| index.rows(|row| row.ended_at() >= since && is_here(row)),
+        settings,
+        observer,
+    )
 }
 
 /// Puts what accounting has of the caller's jobs, or with `of_all` of everyone's, into `runs`, which pass them on.
@@ -168,21 +238,6 @@ pub fn pass_on_accounted(since: Seconds, of_all: bool, runs: Runs, observer: &dy
     let runs = outcome.map_err(|error| anyhow!("accounting cannot be read: {}", sacct::reason(&error)))?;
     runs.warnings.iter().for_each(|warning| observer.warn(&format!("sacct: {warning}")));
     Ok(())
-}
-
-fn with_stored(
-    selection: &[String],
-    since: Seconds,
-    settings: &Settings,
-    observer: &'static dyn Observer,
-) -> Result<Catalog> {
-    let from = UnixTime(clock::now().0 - since.0);
-    let (stored, inventory) = stored_here(
-        |index, is_here| index.rows(|row| row.ended_at() >= from && is_here(row)),
-        settings,
-        observer,
-    );
-    combine(stored, sacct::query(selection, SEARCH_WAIT, observer.asking_accounting()), inventory, observer)
 }
 
 pub(super) fn own_accounted(since: Seconds, observer: &dyn Observer) -> io::Result<Runs> {
@@ -210,10 +265,7 @@ pub(super) fn combine(
             return Err(unaccounted(&error));
         }
         Err(error) => {
-            observer.warn(&format!(
-                "only stored records are shown, since accounting cannot be read: {}",
-                sacct::reason(&error)
-            ));
+            warn_of_unaccounted(&error, observer);
             Vec::new()
         }
     };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::GroupKind;
 use crate::advice::{hash, script};
-use crate::model::{Run, ScriptFacts, Submission, is_generated};
+use crate::model::{self, JobId, Run, ScriptFacts, Submission, is_generated};
 use crate::slurm::directives::Directives;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,16 @@ impl Workload {
         let workload = Self::of(&run.submission, run.script.as_ref());
         let cluster = workload.cluster.as_deref().map(str::to_ascii_lowercase);
         hash((Self { user: None, cluster, ..workload }, run.id.het.map(|(_, offset)| offset)))
+    }
+
+    /// Returns such a number that also tells users apart, and that no release works out otherwise.
+    pub fn lasting_key(&self, id: JobId) -> u64 {
+        let component = id.het.map(|(_, offset)| offset.to_string());
+        let cluster = self.cluster.as_deref().map(str::to_ascii_lowercase);
+        let parts = [&self.program, &self.folder, &self.user, &cluster, &component]
+            .map(|part| part.as_deref().unwrap_or_default());
+        let text = [&[self.kind.name(), &self.name][..], &parts].concat().join("\0");
+        u64::from_str_radix(&model::script::hash([text.as_bytes()])[..16], 16).unwrap_or(0)
     }
 
     pub fn with_program(self, program: Option<String>) -> Self {

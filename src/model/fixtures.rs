@@ -156,6 +156,7 @@ impl Spec {
                 ..Request::default()
             }),
             allocation: Allocation {
+                billing: None,
                 cpus,
                 memory: Some(self.memory_per_node().times(self.nodes)),
                 gpus: Some(self.nodes * self.gpus_per_node),

@@ -150,6 +150,8 @@ pub struct Origin {
     pub one_task: bool,
     /// Whether the step came from `salloc`, or has a terminal.
     pub has_terminal: bool,
+    /// The `--signal` that the job was given through its environment.
+    pub signal: Option<String>,
     /// These two are set for a job with `--rightsize-auto`: its memory, and its id with its place in an array.
     pub auto: Option<AutoMemory>,
     pub id: Option<JobId>,
@@ -253,6 +255,15 @@ pub struct IdleNotice {
     pub as_of: UnixTime,
     /// How many GPUs the job has on the node, if all have been idle for `idle_warning`.
     pub idle_gpus: Option<u32>,
+    /// It is set once the job has been quiet on the node for so long that `idle_action` may apply.
+    pub quiet: Option<Quiet>,
+}
+
+/// All of the job's GPUs on a node have been idle for `time`, and nothing else of the job's was seen at work there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quiet {
+    pub gpus: u32,
+    pub time: Seconds,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

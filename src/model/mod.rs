@@ -9,6 +9,7 @@ mod files;
 #[cfg(test)]
 pub mod fixtures;
 mod gpu;
+mod health;
 mod ids;
 mod inventory;
 mod job_programs;
@@ -24,6 +25,7 @@ mod record;
 mod request;
 mod rule_id;
 mod run;
+mod run_row;
 pub mod script;
 mod series;
 mod spread;
@@ -37,6 +39,7 @@ pub use files::{FileUsage, StaleFile};
 pub use gpu::{
     Framework, GpuHealth, GpuIdentity, GpuMemoryKind, GpuSharing, GpuUsage, GpuUse, GpuVendor, StepGpuUsage,
 };
+pub use health::{Event, Failure};
 pub use ids::{Identity, JobId, StepId};
 pub use inventory::{Association, Caps, Inventory, NodeShape, Partition, Qos, SiteRules};
 pub use job_programs::{JobProgram, distinct_names};
@@ -51,6 +54,7 @@ pub use record::{Receipt, ReceiptFinding, Record, RecordKey, RecordPart};
 pub use request::{AutoMemory, GpuRequest, GpuScope, MemoryRequest, Request, Resource};
 pub use rule_id::RuleId;
 pub use run::{Allocation, JobNode, NodeReport, Run, Submission};
+pub use run_row::{Cuts, Holding, RunRow, Use};
 pub use script::{ScriptFacts, Tie, TieKind, is_generated};
 pub use series::{Series, Timeline};
 pub use spread::Spread;

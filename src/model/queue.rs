@@ -1,6 +1,6 @@
 //! The cluster at this moment.
 
-use super::{Run, UnixTime};
+use super::{Identity, Run, UnixTime};
 
 /// A job that the controller still holds. Nothing in it is measured.
 #[derive(Clone, Debug)]
@@ -12,6 +12,10 @@ pub struct QueuedJob {
     pub reason: String,
     /// Expected, for a job that waits.
     pub start: Option<UnixTime>,
+    /// Its other groups are not known.
+    pub owner: Identity,
+    /// This holds even where accounting does not track GPUs.
+    pub has_gpus: bool,
 }
 
 #[derive(Clone, Debug)]

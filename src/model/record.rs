@@ -29,7 +29,7 @@ pub struct RecordPart {
     pub receipt: Option<Receipt>,
 }
 
-/// What the user was told at the time. Nothing is decided from it, since advice is worked out anew on reading.
+/// What the user was told at the time. Staff are shown it, but the user's own advice is worked out anew on reading.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Receipt {
     pub basis: String,
@@ -38,6 +38,11 @@ pub struct Receipt {
     pub freed_gpu_hours: f64,
     pub freed_core_hours: f64,
     pub portal_url: Option<String>,
+    /// These four say what the request rested on.
+    pub based_on_runs: Option<u32>,
+    pub like_runs: Option<u32>,
+    pub memory_risk: Option<f64>,
+    pub time_risk: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

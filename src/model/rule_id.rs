@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Resource;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RuleId {
     CutDidHarm,
@@ -33,6 +35,53 @@ pub enum RuleId {
 }
 
 impl RuleId {
+    /// They are in the order of their numbers.
+    pub const ALL: [Self; 26] = [
+        Self::CutDidHarm,
+        Self::ExcessCpus,
+        Self::ExcessMemory,
+        Self::ExcessTime,
+        Self::GpuIdlePhase,
+        Self::GpuMemoryTight,
+        Self::GpuPreallocated,
+        Self::GpuSpinning,
+        Self::GpuStarved,
+        Self::GpuUnhealthy,
+        Self::GpuWaiting,
+        Self::IdleSession,
+        Self::Imbalance,
+        Self::IoBound,
+        Self::MemoryGrowing,
+        Self::MemoryThrashing,
+        Self::MemoryTight,
+        Self::OutOfMemory,
+        Self::Oversubscribed,
+        Self::SerialCode,
+        Self::ShortTasks,
+        Self::SmallerGpu,
+        Self::StrandedGpus,
+        Self::Timeout,
+        Self::UnusedGpu,
+        Self::UnusedNodes,
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|rule| rule.name() == name)
+    }
+
+    /// Whether its finding says why a job left that resource unused.
+    pub fn explains_waste_of(self, resource: Resource) -> bool {
+        match self {
+            Self::IdleSession | Self::Imbalance | Self::UnusedNodes => true,
+            Self::GpuIdlePhase | Self::GpuStarved | Self::GpuWaiting | Self::SmallerGpu | Self::UnusedGpu => {
+                resource == Resource::Gpus
+            }
+            Self::ExcessCpus | Self::IoBound | Self::SerialCode => resource == Resource::Cores,
+            Self::ExcessMemory => resource == Resource::Memory,
+            _ => false,
+        }
+    }
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::CutDidHarm => "cut-did-harm",

@@ -119,6 +119,8 @@ pub struct Allocation {
     pub gpu_kind: Option<String>,
     /// The job had a part of a GPU, by shard or MPS.
     pub shares_gpu: bool,
+    /// What Slurm charges for the job. Without `TRESBillingWeights` that is its CPUs.
+    pub billing: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

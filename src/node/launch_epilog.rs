@@ -7,9 +7,10 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{EPILOG, JobDirectory, log, site_settings};
+use super::{EPILOG, JobDirectory, health, log, site_settings};
 use crate::measure::host::cgroup::Membership;
 use crate::model::messages::Message;
+use crate::model::{Event, Failure};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::detach::Helper;
 
@@ -80,6 +81,7 @@ fn run_helper(
         directory.kill_sampler();
         directory.remove();
     }
+    health::count(Event::Failed(Failure::Epilogue));
     failures.push(format!("{EPILOG} did not finish: {cause}"));
     failures
 }

@@ -5,14 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::node_file;
-use crate::model::Seconds;
+use super::{health, node_file};
+use crate::model::{Event, Failure, Seconds};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::files;
 
@@ -31,6 +31,10 @@ const MAX_KEPT_BYTES: u64 = 256 << 10;
 const LOCK_TIME: Duration = Duration::from_millis(20);
 /// In syslog's terms, a daemon's warning.
 const PRIORITY: u8 = 28;
+/// In syslog's terms, a daemon's information.
+const RUN_PRIORITY: u8 = 30;
+const RUN_TIME: Duration = Duration::from_secs(5);
+const SYSLOG: &str = "/dev/log";
 
 /// Returns the line to log for a failure, unless enough like it have been logged lately.
 ///
@@ -48,10 +52,26 @@ pub fn admit(job: u32, cause: &str) -> Option<String> {
     Some(format!("job {job}: {cause}{}", remark?))
 }
 
-/// Logs a failure from a process that has no way to slurmd's log.
-pub fn failure(job: u32, cause: &str) {
-    let Some(line) = admit(job, cause) else { return };
-    to_syslog(&line);
+/// Counts and logs a failure, from a process that has no way to slurmd's log.
+pub fn failure(job: u32, failure: Failure, cause: &str) {
+    health::count(Event::Failed(failure));
+    counted_failure(job, cause);
+}
+
+/// Does the same for a failure that another process has counted.
+pub fn counted_failure(job: u32, cause: &str) {
+    if let Some(line) = admit(job, cause) {
+        write(&line);
+    }
+}
+
+/// Logs what the site's settings have had us do to a job. No such line is left out.
+pub fn action(job: u32, what: &str) {
+    write(&format!("job {job}: {what}"));
+}
+
+fn write(line: &str) {
+    to_syslog(line);
     let _lock = lock();
     let _ = node_file(KEPT_FILE).and_then(|path| {
         let mut file = File::options().append(true).create(true).open(path)?;
@@ -65,8 +85,16 @@ pub fn failure(job: u32, cause: &str) {
 pub fn to_syslog(line: &str) {
     let _ = UnixDatagram::unbound().and_then(|socket| {
         socket.set_nonblocking(true)?;
-        socket.send_to(format!("<{PRIORITY}>rightsize: {line}").as_bytes(), "/dev/log")
+        socket.send_to(format!("<{PRIORITY}>rightsize: {line}").as_bytes(), SYSLOG)
     });
+}
+
+/// Sends a run's flat row under a tag of its own. Unlike a failure's line, it waits a while for room.
+pub fn run_to_syslog(row: &str) -> io::Result<()> {
+    let socket = UnixDatagram::unbound()?;
+    socket.set_write_timeout(Some(RUN_TIME))?;
+    let sent = socket.send_to(format!("<{RUN_PRIORITY}>rightsize-run: {row}").as_bytes(), SYSLOG);
+    sent.map(drop).map_err(|error| io::Error::other(format!("{SYSLOG}: {error}")))
 }
 
 /// Returns the lines that wait for slurmd's log, and forgets them.

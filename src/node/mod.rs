@@ -4,6 +4,8 @@ mod directory;
 #[cfg(feature = "plugin")]
 pub mod epilog;
 pub mod frames;
+mod health;
+mod idle_errand;
 mod installation;
 mod launch_epilog;
 mod log;
@@ -23,5 +25,7 @@ pub use directory::{JobDirectory, node_file};
 pub use installation::{EPILOG, helper_beside};
 pub use launch_epilog::{BEGAN_VARIABLE, POSITION_VARIABLE, RELEASE_LINE, run_epilogue};
 
+/// Both helpers say this when they are started without a role, by which the doctor knows that they run.
+pub const NOT_BY_HAND: &str = "it is not run by hand";
 /// The exit status of `rightsize-epilog is-running` when the job no longer holds the node.
 pub const JOB_IS_GONE: u8 = 3;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
-use super::fleet::{idle, write_workloads};
+use super::fleet::{verdict, write_workloads};
 use super::page::{Page, shorten, shorten_start};
 use super::pending::why_waiting;
 use crate::history::fleet::Fleet;
@@ -152,17 +152,8 @@ fn write_waste(fleet: &Fleet, page: &mut Page) {
     if total.jobs == 0 {
         return page.line("No job of yours ran.");
     }
-    let idle =
-        Some(idle(total)).filter(|text| !text.is_empty()).map(|text| format!(" Held but not used: {text}."));
-    page.paragraph(
-        "",
-        format!(
-            "{}, {} measured in full.{}",
-            count(total.jobs, "job"),
-            total.measured_jobs,
-            idle.unwrap_or_default()
-        ),
-    );
+    let jobs = count(total.jobs, "job");
+    page.paragraph("", format!("{jobs}, {} measured in full. {}", total.measured_jobs, verdict(total)));
     write_workloads(fleet, 3, page);
     page.line("What to request next time: rightsize history --since 7d");
 }

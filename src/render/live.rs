@@ -1,4 +1,4 @@
-//! A job while it runs: the frame that `rightsize watch` shows, and the warning about idle GPUs.
+//! A job while it runs: the frame that `rightsize watch` shows.
 
 use super::gaps::gaps;
 use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
@@ -7,20 +7,13 @@ use super::row::{NOT_MEASURED, Row};
 use super::summary::write_findings;
 use super::{gpu_rows, programs};
 use crate::advice::{Assessment, Basis};
-use crate::model::{GpuMoment, JobNode, Moment, Run, Seconds};
+use crate::model::{GpuMoment, JobNode, Moment, Run};
 use crate::words::count;
 
 /// A running job or component, and each of its nodes' latest sample.
 pub struct Running {
     pub so_far: Assessment,
     pub moments: Vec<Option<Moment>>,
-}
-
-pub fn idle_warning(job: u32, gpus: u32, idle_for: Seconds, now: &str) -> String {
-    let subject = if gpus == 1 { "GPU has".into() } else { format!("{gpus} GPUs have") };
-    format!(
-        "rightsize: {now}: job {job}'s {subject} been idle for {idle_for}. The job goes on; `scancel {job}` ends it.\n"
-    )
 }
 
 pub fn frame(parts: &[Running]) -> String {

@@ -1,9 +1,9 @@
-//! A running job on one node, in Prometheus's text format. What was not measured has no series.
+//! A node's counters, and a running job on one node, in Prometheus's text format. What was not measured has no series.
 
 use std::fmt::Write;
 
 use super::page::clean;
-use crate::model::{Bytes, GpuMoment, GpuUsage, LiveNode, UnixTime};
+use crate::model::{Bytes, Event, Failure, GpuMoment, GpuUsage, LiveNode, UnixTime};
 
 /// A name, its help, and how to get its value. Names that end in `_total` are counters.
 type OfJob = (&'static str, &'static str, fn(&LiveNode) -> Option<f64>);
@@ -68,5 +68,22 @@ pub fn metrics(job: u32, user: &str, node: &str, live: &LiveNode, now: UnixTime)
         });
         family(&mut text, name, help, series);
     }
+    text
+}
+
+/// Every kind of failure has a series from the start, so that its first one shows as an increase.
+pub fn node_metrics(node: &str, count: impl Fn(Event) -> u64) -> String {
+    let labels = format!("node={}", quoted(node));
+    let mut text = String::new();
+    for (name, help, event) in [
+        ("summaries_total", "Summaries written.", Event::SummaryWritten),
+        ("idle_cancellations_total", "Jobs cancelled for idle GPUs.", Event::IdleJobCancelled),
+    ] {
+        family(&mut text, name, help, [(labels.clone(), count(event) as f64)]);
+    }
+    let series = |failure: Failure| {
+        (format!("{labels},kind=\"{}\"", failure.name()), count(Event::Failed(failure)) as f64)
+    };
+    family(&mut text, "failures_total", "Failures, by the part that failed.", Failure::ALL.map(series));
     text
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use toml::de::{DeTable, DeValue};
 
-use super::{Destination, Settings};
+use super::{Destination, GpuSampling, IdleAction, Settings};
 use crate::settings::Setting;
 use crate::sys::lines::read_small;
 
@@ -62,6 +62,9 @@ enum Fallback {
     NoAccounting,
     GpusOptIn,
     NoAuto,
+    NoCancelling,
+    NoSiteStore,
+    NoMail,
 }
 
 impl Fallback {
@@ -74,8 +77,14 @@ impl Fallback {
                 |word: &String| word.starts_with(name) || strsim::osa_distance(word, name) <= MAX_TYPOS;
             ends.iter().flatten().any(is_like)
         };
+        let is_about_cancelling = |word: &String| {
+            let (head, _) = word.split_once(['_', '-']).unwrap_or((word, ""));
+            (strsim::osa_distance(head, "idle") <= 1 && word != "idle_warning") || word.contains("exempt")
+        };
         if is_a_rules_switch {
             Self::Default
+        } else if ends.iter().flatten().any(is_about_cancelling) {
+            Self::NoCancelling
         } else if ["enable", "disable", "partition"].into_iter().any(means) {
             Self::AllOff
         } else if means("output") {
@@ -86,6 +95,10 @@ impl Fallback {
             Self::GpusOptIn
         } else if means("auto") {
             Self::NoAuto
+        } else if means("site_store_user") {
+            Self::NoSiteStore
+        } else if means("digest") {
+            Self::NoMail
         } else {
             Self::Default
         }
@@ -97,7 +110,10 @@ impl Fallback {
             Self::AllOff => settings.enabled = false,
             Self::NoOutput => settings.output = Destination::Off,
             Self::NoAccounting => settings.accounting = false,
-            Self::GpusOptIn => settings.gpu_opt_in = true,
+            Self::GpusOptIn => settings.gpu_sampling = GpuSampling::OptIn,
+            Self::NoCancelling => settings.idle.action = IdleAction::Warn,
+            Self::NoSiteStore => settings.site_store.directory = None,
+            Self::NoMail => settings.digest.may_send = false,
             Self::NoAuto => settings.auto = false,
         }
     }
@@ -110,6 +126,9 @@ impl Fallback {
             Self::NoOutput => "no summary is written until that is mended",
             Self::NoAccounting => "slurmdbd is not asked until that is mended",
             Self::NoAuto => "--rightsize-auto is not honoured until that is mended",
+            Self::NoCancelling => "no idle job is cancelled until that is mended",
+            Self::NoSiteStore => "the site's store is not used until that is mended",
+            Self::NoMail => "no digest is sent until that is mended",
             Self::GpusOptIn => "GPUs are sampled only for jobs that ask, until that is mended",
         }
     }
@@ -313,7 +332,24 @@ mod tests {
         assert!(
             !load(b"accounting = 'no'", &[]).0.accounting && !load(b"acounting = false", &[]).0.accounting
         );
-        assert!(load(b"gpu_sampling = 'optin'", &[]).0.gpu_opt_in);
+        assert_eq!(load(b"gpu_sampling = 'optin'", &[]).0.gpu_sampling, GpuSampling::OptIn);
+        for mistake in [
+            "idle_limit = '2 hours'",
+            "idle_exempt_user = ['ana']",
+            "idel_exempt_partitions = ['viz']",
+            "exempt_users = ['ana']",
+            "idle_exempt_qos = ['a b']",
+            "[rules.excess-time]\nidle_limit = '9h'",
+        ] {
+            let (settings, problems) = load(format!("idle_action = 'cancel'\n{mistake}").as_bytes(), &[]);
+            assert_eq!(
+                (settings.idle.action, settings.enabled, problems.len()),
+                (IdleAction::Warn, true, 1),
+                "{mistake}"
+            );
+        }
+        assert!(load(b"site_store = '/s'\nsite_store_usr = 'slurm'", &[]).0.site_store.directory.is_none());
+        assert!(!load(b"[digest]\nperiod = 'weekly'", &[]).0.digest.may_send);
         assert!(!load(b"accounting = false\nadmin_comment = true", &[]).0.admin_comment);
         assert!(load(b"interval = 'often'\n[rules.of-a-later-release]\nenabled = false", &[]).0.enabled);
     }

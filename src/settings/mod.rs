@@ -1,6 +1,8 @@
 //! The site's settings, and the options that users give a job.
 #![forbid(unsafe_code)]
 
+mod digest;
+mod idle;
 mod load;
 mod options;
 mod plugstack;
@@ -13,6 +15,8 @@ use std::time::Duration;
 use crate::advice::Policy;
 use crate::model::{Bytes, Seconds};
 
+pub use digest::DigestSettings;
+pub use idle::{IdleAction, IdleSettings};
 pub use load::SettingsFile;
 pub use options::{Destination, GpuSample, LogPattern};
 pub use plugstack::{PluginLine, cluster_name, plugin_arguments, plugin_lines, plugstack_file};
@@ -25,7 +29,7 @@ pub struct Settings {
     /// Empty for all.
     pub partitions: Vec<String>,
     pub output: Destination,
-    pub gpu_opt_in: bool,
+    pub gpu_sampling: GpuSampling,
     pub interval: Duration,
     pub checkpoint: Duration,
     pub deadline: Duration,
@@ -43,7 +47,29 @@ pub struct Settings {
     /// Where `rightsize checkup` looks, in the form of [`StoreSettings::directory`].
     pub scratch: Vec<String>,
     pub store: StoreSettings,
+    pub site_store: SiteStoreSettings,
+    /// Whether each run's flat row goes to syslog.
+    pub syslog: bool,
+    pub idle: IdleSettings,
+    pub digest: DigestSettings,
     pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuSampling {
+    Always,
+    OptIn,
+    /// A job cannot turn it off.
+    Forced,
+}
+
+#[derive(Clone, Debug)]
+pub struct SiteStoreSettings {
+    pub directory: Option<PathBuf>,
+    /// The name of the user who writes it.
+    pub user: String,
+    pub max_age: Duration,
+    pub max_size: Bytes,
 }
 
 #[derive(Clone, Debug)]
@@ -60,7 +86,7 @@ impl Default for Settings {
             enabled: true,
             partitions: Vec::new(),
             output: Destination::Stdout,
-            gpu_opt_in: false,
+            gpu_sampling: GpuSampling::Always,
             interval: Duration::from_secs(1),
             checkpoint: Duration::from_secs(10),
             deadline: Duration::from_secs(3),
@@ -78,6 +104,15 @@ impl Default for Settings {
                 max_age: Duration::from_secs(180 * 86_400),
                 max_size: Bytes::mib(200),
             },
+            site_store: SiteStoreSettings {
+                directory: None,
+                user: "root".into(),
+                max_age: Duration::from_secs(400 * 86_400),
+                max_size: Bytes::gib(50),
+            },
+            syslog: false,
+            idle: IdleSettings::default(),
+            digest: DigestSettings::default(),
             policy: Policy::default(),
         }
     }
@@ -93,11 +128,17 @@ impl Settings {
 
     /// The interval that an option, or the lack of one, stands for. `None` is off.
     pub fn gpu_interval(&self, option: Option<GpuSample>) -> Option<Duration> {
-        match option {
-            Some(GpuSample::Off) => None,
-            Some(GpuSample::Every(interval)) => Some(interval),
-            Some(GpuSample::On) => Some(self.interval),
-            None => (!self.gpu_opt_in).then_some(self.interval),
+        /// The drivers' own record of the load reaches back this far, so samples this close miss nothing.
+        const LONGEST_FORCED_INTERVAL: Duration = Duration::from_secs(5);
+        match (option, self.gpu_sampling) {
+            (Some(GpuSample::Every(interval)), GpuSampling::Forced) => {
+                Some(interval.min(self.interval.max(LONGEST_FORCED_INTERVAL)))
+            }
+            (Some(GpuSample::Every(interval)), _) => Some(interval),
+            (Some(GpuSample::On), _) | (_, GpuSampling::Forced) | (None, GpuSampling::Always) => {
+                Some(self.interval)
+            }
+            (Some(GpuSample::Off), _) | (None, GpuSampling::OptIn) => None,
         }
     }
 
@@ -106,13 +147,14 @@ impl Settings {
         let within = |low: &str, high: &str| value.time(low, high).map(Seconds::duration);
         match key {
             ["enabled"] => self.enabled = value.flag()?,
-            ["partitions"] => self.partitions = partition_names(value)?,
+            ["partitions"] => self.partitions = value.names("a partition's")?,
             ["output"] => self.output = value.text()?.parse()?,
             ["gpu_sampling"] => {
-                self.gpu_opt_in = match value.text()?.to_ascii_lowercase().as_str() {
-                    "always" => false,
-                    "opt-in" => true,
-                    other => return Err(format!("{other:?} is not \"always\" or \"opt-in\"")),
+                self.gpu_sampling = match value.text()?.to_ascii_lowercase().as_str() {
+                    "always" => GpuSampling::Always,
+                    "opt-in" => GpuSampling::OptIn,
+                    "forced" => GpuSampling::Forced,
+                    other => return Err(format!("{other:?} is not \"always\", \"opt-in\" or \"forced\"")),
                 }
             }
             ["interval"] => self.interval = within("100ms", "10m")?,
@@ -127,6 +169,13 @@ impl Settings {
             ["idle_warning"] => {
                 self.idle_warning = Some(value.time("1s", "365d").map_err(|problem| problem + ", or off")?)
             }
+            [key] if key.starts_with("idle_") => self.idle.set(key, value)?,
+            ["site_store"] => self.site_store.directory = value.unless_empty()?.map(absolute).transpose()?,
+            ["site_store_user"] => self.site_store.user = value.name("a user's")?,
+            ["site_store_max_age"] => self.site_store.max_age = within("1d", "36500d")?,
+            ["site_store_max_size"] => self.site_store.max_size = value.size()?,
+            ["syslog"] => self.syslog = value.flag()?,
+            ["digest", key @ ..] => self.digest.set(key, value)?,
             ["accounting"] => self.accounting = value.flag()?,
             ["admin_comment"] => self.admin_comment = value.flag()?,
             ["submit_hint"] => self.submit_hint = value.flag()?,
@@ -140,17 +189,6 @@ impl Settings {
         }
         Ok(())
     }
-}
-
-fn partition_names(value: &Setting) -> Result<Vec<String>, String> {
-    let names = value.list();
-    let is_name = |name: &&String| {
-        !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ",<>[]'\"".contains(c))
-    };
-    if let Some(wrong) = names.iter().find(|name| !is_name(name)) {
-        return Err(format!("{wrong:?} is not a partition's name"));
-    }
-    Ok(names)
 }
 
 fn absolute(text: &str) -> Result<PathBuf, String> {

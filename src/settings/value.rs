@@ -1,6 +1,6 @@
 //! A value from the settings, before its key gives it a type.
 
-use crate::model::{Bytes, Seconds};
+use crate::model::{Bytes, Seconds, only};
 
 #[derive(Clone, Debug)]
 pub enum Setting {
@@ -27,6 +27,22 @@ impl Setting {
             }
             Self::Many(items) => items.clone(),
         }
+    }
+
+    /// `whose` says what they are the names of, such as "a user's".
+    pub fn names(&self, whose: &str) -> Result<Vec<String>, String> {
+        let names = self.list();
+        let is_name = |name: &&String| {
+            !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ",<>[]'\"".contains(c))
+        };
+        if let Some(wrong) = names.iter().find(|name| !is_name(name)) {
+            return Err(format!("{wrong:?} is not {whose} name"));
+        }
+        Ok(names)
+    }
+
+    pub fn name(&self, whose: &str) -> Result<String, String> {
+        only(self.names(whose)?.into_iter()).ok_or_else(|| "expected one name".into())
     }
 
     pub fn flag(&self) -> Result<bool, String> {

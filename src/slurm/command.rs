@@ -23,7 +23,7 @@ pub fn command(name: &str) -> io::Result<Command> {
         || io::Error::new(io::ErrorKind::NotFound, format!("{name} is not installed, or not on the PATH"));
     let mut command = Command::new(program.ok_or_else(missing)?);
     for (variable, _) in env::vars_os() {
-        if ["SACCT", "SCONTROL_", "SQUEUE_", "SINFO_"]
+        if ["SACCT", "SCANCEL_", "SCONTROL_", "SQUEUE_", "SINFO_"]
             .iter()
             .any(|prefix| variable.as_encoded_bytes().starts_with(prefix.as_bytes()))
         {
@@ -32,6 +32,19 @@ pub fn command(name: &str) -> io::Result<Command> {
     }
     command.env("SLURM_TIME_FORMAT", "%s");
     Ok(command)
+}
+
+/// Returns an `srun` that knows nothing of the job that the caller may be in.
+pub fn srun() -> io::Result<Command> {
+    /// Of the variables that steer srun, these only say where the cluster is.
+    const KEPT: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
+    let mut srun = command("srun")?;
+    for (name, _) in env::vars_os().filter(|(name, _)| !KEPT.iter().any(|kept| name == kept)) {
+        if ["SLURM", "SRUN_"].iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+            srun.env_remove(name);
+        }
+    }
+    Ok(srun)
 }
 
 /// A separator for a command's columns that nobody can guess, and so cannot put into a job's name.

@@ -20,11 +20,11 @@ macro_rules! fields {
 }
 
 fields! {
-    Account, AllocTRES, ArrayJobID, ArrayTaskID, BatchFlag, BatchHost, CPUsPerTask,
+    Account, AdminComment, AllocTRES, ArrayJobID, ArrayTaskID, BatchFlag, BatchHost, CPUsPerTask,
     Cluster, Command, CommandLine, Comment, CpusPerTres, End, Exclusive,
     Features, GresTotal, HetJobID, HetJobOffset, JobIDRaw, JobName, MemPerCPU,
     MemPerNode, MemPerTres, MemorySet, MinCPUsNode, NTasks, NTasksPerNode, NTasksPerTres,
-    NodeList, Partition, QOS, ReqTRES, ResizeTime, Restarts, SecsPreSuspend,
+    NodeList, Partition, QOS, ReqTRES, Reservation, ResizeTime, Restarts, SecsPreSuspend,
     Start, State, SuspendTime, ThreadsPerCore, TimeMinMinutes, TimelimitMinutes, TresPerJob,
     TresPerNode, TresPerSocket, TresPerTask, WaitStatus, WorkDir,
 }
@@ -93,6 +93,14 @@ impl<'a> JobRecord<'a> {
 
     pub fn restarts(self) -> Option<u32> {
         self.number(Field::Restarts)
+    }
+
+    pub fn reservation(self) -> Option<&'a str> {
+        self.text(Field::Reservation)
+    }
+
+    pub fn admin_comment(self) -> Option<&'a str> {
+        self.text(Field::AdminComment)
     }
 
     pub fn was_resized(self) -> bool {

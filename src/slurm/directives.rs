@@ -64,6 +64,12 @@ pub struct Directives {
     pub end: usize,
 }
 
+/// Returns how long before the job's end a value of `--signal` has it warned.
+pub fn signal_lead(value: &str) -> Seconds {
+    let seconds = value.split_once('@').and_then(|(_, seconds)| seconds.parse::<u32>().ok());
+    seconds.map_or(DEFAULT_SIGNAL_LEAD, |seconds| Seconds(seconds.into()))
+}
+
 /// Splits on spaces outside quotes, up to a comment.
 fn words(text: &[u8], mut at: usize, end: usize) -> Vec<Range<usize>> {
     let mut words = Vec::new();
@@ -217,10 +223,7 @@ impl Directives {
 
     /// Fills in the options that tie a request. The controller's record lacks some of them, and accounting all.
     pub fn describe_ties(&self, request: &mut Request) {
-        let signal_lead = self.value(OptionName::Signal).map(|signal| {
-            let seconds = signal.split_once('@').and_then(|(_, seconds)| seconds.parse::<u32>().ok());
-            seconds.map_or(DEFAULT_SIGNAL_LEAD, |seconds| Seconds(seconds.into()))
-        });
+        let signal_lead = self.value(OptionName::Signal).map(signal_lead);
         let hinted_threads = (self.value(OptionName::Hint) == Some("nomultithread")).then_some(1);
         let gpu_options = [OptionName::GpuBind, OptionName::GpuFreq, OptionName::GresFlags];
 

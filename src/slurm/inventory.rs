@@ -79,6 +79,20 @@ pub fn associations(user: &str, deadline: Deadline) -> io::Result<Vec<Associatio
     Ok(rows.lines().filter_map(parse_association).collect())
 }
 
+/// Asks slurmdbd for each account and each of its coordinators.
+pub fn coordinators(deadline: Deadline) -> io::Result<Vec<(String, String)>> {
+    let rows = command::run(
+        "sacctmgr",
+        &["-nP", "show", "account", "withcoord", "format=Account,Coordinators"],
+        deadline,
+    )?;
+    let accounts = rows.lines().filter_map(|row| row.split_once('|'));
+    let pairs = accounts.flat_map(|(account, users)| {
+        users.split_terminator(',').map(move |user| (account.into(), user.into()))
+    });
+    Ok(pairs.collect())
+}
+
 /// Returns a value from `scontrol show config`, whose lines are `Key = value`.
 fn setting<'a>(config: &'a str, key: &str) -> Option<&'a str> {
     config.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_start().strip_prefix('=')?.trim()))

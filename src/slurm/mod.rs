@@ -17,6 +17,7 @@ pub mod site;
 pub mod survey;
 mod tres;
 pub mod values;
+pub mod waiting;
 
 /// The name of the step that `rightsize watch` starts, which is no part of the job's work.
 pub const WATCH_STEP: &str = "rightsize-watch";

@@ -1,16 +1,16 @@
-//! The caller's jobs that the controller still holds, and the nodes' present state.
+//! The jobs that the controller still holds, and the nodes' present state.
 
 use std::io;
 
 use super::tres::Tres;
 use super::{command, gres, hostlist, values};
 use crate::model::{
-    GpuStock, JobId, JobNode, JobState, Measured, NodeReport, NodeState, QueuedJob, Request, Run, Submission,
-    UnixTime,
+    GpuStock, Identity, JobId, JobNode, JobState, Measured, NodeReport, NodeState, QueuedJob, Request, Run,
+    Submission, UnixTime,
 };
 use crate::sys::clock::Deadline;
 
-const JOB_FIELDS: [&str; 13] = [
+const JOB_FIELDS: [&str; 20] = [
     "JobID",
     "JobArrayID",
     "State",
@@ -24,11 +24,18 @@ const JOB_FIELDS: [&str; 13] = [
     "StartTime",
     "NumTasks",
     "Reason",
+    "Account",
+    "UserID",
+    "GroupID",
+    "tres-per-node",
+    "tres-per-job",
+    "tres-per-task",
+    "tres-per-socket",
 ];
 const NODE_FIELDS: [&str; 6] = ["NodeList", "PartitionName", "StateLong", "Gres", "GresUsed", "Reason"];
 
 /// Prints `fields` with a separator that no name or reason can hold, and reads each row.
-fn table<T, const N: usize>(
+pub(super) fn table<T, const N: usize>(
     program: &str,
     options: &[&str],
     fields: [&str; N],
@@ -43,15 +50,30 @@ fn table<T, const N: usize>(
 }
 
 pub fn own_jobs(deadline: Deadline) -> io::Result<Vec<QueuedJob>> {
-    let user = format!("--user={}", rustix::process::getuid().as_raw());
-    let mut jobs = table("squeue", &["--all", "--local", &user], JOB_FIELDS, job, deadline)?;
+    jobs(&format!("--user={}", rustix::process::getuid().as_raw()), deadline)
+}
+
+/// `choice` is the option of `squeue` that picks them.
+pub fn jobs(choice: &str, deadline: Deadline) -> io::Result<Vec<QueuedJob>> {
+    let mut jobs = table("squeue", &["--all", "--local", choice], JOB_FIELDS, job, deadline)?;
     jobs.sort_by_key(|queued| (queued.job.id.submitted(), queued.job.id.array, queued.job.id.het));
     Ok(jobs)
 }
 
-fn job(
-    [raw, shown, state, name, user, partition, nodes, tres, limit, used, start, tasks, reason]: [&str; 13],
-) -> Option<QueuedJob> {
+/// Returns the GPUs in a job's four `tres-per-` fields.
+pub(super) fn gpus_asked<'a>(fields: &[&'a str]) -> Vec<gres::Gres<'a>> {
+    fields
+        .iter()
+        .flat_map(|field| gres::parse(field))
+        .filter(|gres| gres.name == "gpu" && gres.count > 0)
+        .collect()
+}
+
+#[allow(clippy::large_types_passed_by_value, reason = "every reader of a table has this form")]
+fn job(fields: [&str; JOB_FIELDS.len()]) -> Option<QueuedJob> {
+    let [raw, shown, state, name, user, partition, nodes, tres, limit, used, start, tasks, reason, rest @ ..] =
+        fields;
+    let [account, uid, gid, asked @ ..] = rest;
     let raw = raw.parse().ok()?;
     let state = JobState::parse(state).unwrap_or(JobState::Pending);
     let allocation = Tres(tres).allocation();
@@ -64,6 +86,7 @@ fn job(
             name: Some(name.into()),
             user: Some(user.into()),
             partition: Some(partition.into()),
+            account: Some(account.to_owned()).filter(|account| account != "(null)"),
             ..Submission::default()
         },
         state,
@@ -83,7 +106,14 @@ fn job(
         ..Run::blank()
     };
     job.spread_cpus_evenly();
-    Some(QueuedJob { job, shown_as: shown.into(), reason: reason.into(), start })
+    Some(QueuedJob {
+        shown_as: shown.into(),
+        reason: reason.into(),
+        start,
+        owner: Identity { uid: uid.parse().ok()?, gid: gid.parse().ok()?, groups: Vec::new() },
+        has_gpus: job.allocation.gpus > Some(0) || !gpus_asked(&asked).is_empty(),
+        job,
+    })
 }
 
 /// A node comes once for each partition that the caller can see it in.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::{fmt, io};
 
-use super::inventory::field;
+use super::inventory::{self, field};
 use super::{command, gres};
 use crate::model::UnixTime;
 use crate::sys::clock::Deadline;
@@ -53,13 +53,15 @@ pub struct SiteNode {
 }
 
 impl Site {
-    pub fn query(deadline: Deadline) -> io::Result<Self> {
-        let show = |what| command::run("scontrol", &["--all", "--oneliner", "show", what], deadline);
+    /// With `only_node`, no other node is asked about.
+    pub fn query(only_node: Option<&str>, deadline: Deadline) -> io::Result<Self> {
+        let show = |what| inventory::show(&[what], deadline);
+        let nodes: Vec<&str> = ["node"].into_iter().chain(only_node).collect();
         let pair =
             |line: &str| line.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().into()));
         Ok(Self {
             config: show("config")?.lines().filter_map(pair).collect(),
-            nodes: show("node")?.lines().filter_map(node).collect(),
+            nodes: inventory::show(&nodes, deadline)?.lines().filter_map(node).collect(),
             partitions: show("partition")?
                 .lines()
                 .filter_map(|line| field(line, "PartitionName").map(Into::into))

@@ -57,6 +57,7 @@ impl<'a> Tres<'a> {
             cpus: self.count("cpu"),
             memory: self.memory(),
             gpus: self.gpus(),
+            billing: self.count("billing"),
             gpu_kind: only(kinds).map(str::to_owned),
             shares_gpu: self
                 .items()

@@ -47,6 +47,11 @@ impl Background {
         Some(if status.success() { Ok(()) } else { Err(Failure { status, cause: cause() }) })
     }
 
+    /// Returns the last line that it wrote to stderr.
+    pub fn last_words(&self) -> Option<String> {
+        last_line(&self.complaints)
+    }
+
     /// Empties `slot` if its child has ended, and returns how.
     pub fn reap(slot: &mut Option<Self>) -> Option<Result<(), Failure>> {
         let outcome = slot.as_mut()?.outcome()?;

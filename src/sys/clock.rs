@@ -14,6 +14,11 @@ pub fn now() -> UnixTime {
     UnixTime(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64())
 }
 
+/// Such as "2026-12-01 08:00:00".
+pub fn local_time() -> String {
+    jiff::tz::TimeZone::system().to_datetime(jiff::Timestamp::now()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
 /// Monotonic time that every process on the node agrees on.
 pub fn uptime() -> Seconds {
     let time = clock_gettime(ClockId::Monotonic);

@@ -7,7 +7,9 @@
 use std::ffi::{CString, OsString, c_char, c_int};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, io, mem, ptr};
 
 use rustix::fs::{Mode, OFlags};
@@ -15,6 +17,7 @@ use rustix::io::fcntl_dupfd_cloexec;
 
 use super::clock::Deadline;
 use super::fork::close_range;
+use crate::model::Identity;
 
 /// Set by slurmd or its administrator, never by a user.
 const INHERITED: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "LD_LIBRARY_PATH"];
@@ -154,4 +157,17 @@ unsafe fn fail(report: c_int) -> ! {
         libc::write(report, libc::__errno_location().cast(), size_of::<c_int>());
         libc::_exit(127)
     }
+}
+
+/// Has root's `command` run as `user`, without root's terminal, folder, groups or descriptors.
+pub fn as_stranger(command: &mut Command, user: &Identity) {
+    command.uid(user.uid).gid(user.gid).current_dir("/");
+    let leave = || {
+        rustix::process::setsid()?;
+        // SAFETY: it only marks the descriptors to be closed when the program starts. An older kernel refuses that.
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+        Ok(())
+    };
+    // SAFETY: `leave` makes only system calls, which are safe between a fork and an exec.
+    unsafe { command.pre_exec(leave) };
 }

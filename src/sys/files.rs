@@ -20,7 +20,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 /// Locks the file at `path`, which is made if need be, for as long as the result is kept.
 pub fn lock(path: &Path, deadline: Deadline) -> Option<fs::File> {
     const PAUSE: Duration = Duration::from_millis(2);
-    let file = fs::File::create(path).ok()?;
+    let file = fs::File::options().read(true).write(true).create(true).truncate(false).open(path).ok()?;
     while file.try_lock().is_err() {
         if deadline.has_passed() {
             return None;

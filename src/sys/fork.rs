@@ -13,11 +13,14 @@ use std::process::ExitStatus;
 use nix::unistd::{ForkResult, fork};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::process::{Pid, Signal, WaitOptions};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::clock::Deadline;
 
 /// The status with which Rust ends a program that panics.
 const PANICKED: c_int = 101;
+const MAX_RESULT_BYTES: usize = 64 << 10;
 const FIRST_FREE_FD: c_int = 3;
 /// Descriptors are handed out lowest first, so those of slurmstepd and of our helpers are all below this.
 const HIGHEST_LIKELY_FD: c_int = 8191;
@@ -52,6 +55,29 @@ impl Forked {
                 }));
                 // SAFETY: it runs none of the exit handlers, which belong to the parent.
                 unsafe { libc::_exit(if outcome.is_ok() { 0 } else { PANICKED }) }
+            }
+        }
+    }
+
+    /// Returns what `work` does in such a child, with an error only in words. A child that is late is killed.
+    pub fn run<T: Serialize + DeserializeOwned>(
+        name: &CStr,
+        kept: &[BorrowedFd<'_>],
+        deadline: Deadline,
+        work: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        let child = Self::start(name, kept, |output| {
+            let _ = serde_json::to_writer(output, &work().map_err(|error| error.to_string()));
+        })?;
+        match child.result(MAX_RESULT_BYTES, deadline) {
+            Ok(said) => {
+                let outcome =
+                    serde_json::from_slice(&said).unwrap_or_else(|_| Err("its process died".to_owned()));
+                outcome.map_err(io::Error::other)
+            }
+            Err(_) => {
+                child.kill();
+                Err(io::Error::new(io::ErrorKind::TimedOut, "it did not answer in time"))
             }
         }
     }

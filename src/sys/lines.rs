@@ -9,6 +9,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 const MAX_LINE_BYTES: usize = 1 << 20;
 const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Line {
+    Read,
+    TooLong,
+    End,
+}
+
 pub struct Lines<'a> {
     input: BufReader<Box<dyn Read + 'a>>,
     bytes: Vec<u8>,
@@ -36,6 +43,22 @@ impl<'a> Lines<'a> {
 
     /// Replaces `line` with the next one. False at the end.
     pub fn read(&mut self, line: &mut String) -> io::Result<bool> {
+        match self.read_within_limit(line)? {
+            Line::TooLong => self.refuse("it is longer than the limit of 1 MiB"),
+            found => Ok(found == Line::Read),
+        }
+    }
+
+    /// Does the same, but reads past a line that is too long.
+    pub fn read_or_skip(&mut self, line: &mut String) -> io::Result<Line> {
+        let found = self.read_within_limit(line)?;
+        if found == Line::TooLong && self.was_unended {
+            self.input.skip_until(b'\n')?;
+        }
+        Ok(found)
+    }
+
+    fn read_within_limit(&mut self, line: &mut String) -> io::Result<Line> {
         self.bytes.clear();
         self.number += 1;
         let mut is_whole = false;
@@ -57,7 +80,8 @@ impl<'a> Lines<'a> {
                 return self.refuse("this is a compressed file or a workbook; unpack it, or save it as CSV");
             }
             if self.bytes.len() > MAX_LINE_BYTES {
-                return self.refuse("it is longer than the limit of 1 MiB");
+                self.was_unended = !is_whole;
+                return Ok(Line::TooLong);
             }
         }
         self.was_unended = !is_whole;
@@ -67,7 +91,7 @@ impl<'a> Lines<'a> {
             Ok(text) => line.push_str(text.trim_start_matches('\u{feff}')),
             Err(_) => line.push_str(&encoding_rs::WINDOWS_1252.decode_without_bom_handling(&self.bytes).0),
         }
-        Ok(is_whole || !self.bytes.is_empty())
+        Ok(if is_whole || !self.bytes.is_empty() { Line::Read } else { Line::End })
     }
 
     /// Whether the file stopped without ending the line last read.

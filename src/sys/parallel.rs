@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
 use once_cell::sync::Lazy;
@@ -57,6 +57,26 @@ pub fn in_order_by<'a, T: Sync, R: Send, E>(
         }
         Ok(())
     })
+}
+
+/// Returns the result for each item, in order. The work mostly waits for other processes, so `at_once` threads do it.
+pub fn waiting_on<T: Sync, R: Send>(at_once: usize, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let claimed = AtomicUsize::new(0);
+    let results = Mutex::new(BTreeMap::new());
+    let work_on_all = || {
+        loop {
+            let index = claimed.fetch_add(1, Ordering::Relaxed);
+            let Some(result) = items.get(index).map(&work) else { return };
+            results.lock().unwrap_or_else(PoisonError::into_inner).insert(index, result);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..at_once.min(items.len()) {
+            let _ = thread::Builder::new().spawn_scoped(scope, work_on_all);
+        }
+        work_on_all();
+    });
+    results.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect()
 }
 
 #[cfg(test)]

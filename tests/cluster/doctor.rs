@@ -200,3 +200,38 @@ fn the_trial_job_tries_two_nodes_and_a_full_home_is_found() {
     let said = doctor(&cluster, "login", "");
     assert!(said.contains("FIX store alice cannot use") && said.contains("No space left"), "{said}");
 }
+
+#[test]
+fn every_node_is_checked_from_the_login_host() {
+    let cluster = Cluster::with_site("");
+    let healthy = cluster.json("rightsize doctor --nodes --json");
+    assert!(
+        healthy["ok"] == true && healthy["nodes"][1]["ok"] == true && healthy["checks"][0]["status"] == "ok",
+        "{healthy}"
+    );
+
+    cluster.node(
+        "n2",
+        &format!(
+            "head -c 9000 {0} >/tmp/cut; chmod 755 /tmp/cut; mount --bind /tmp/cut {0}",
+            crate::harness::SAMPLER
+        ),
+    );
+    assert_eq!(cluster.user("alice", "rightsize doctor").status, 0);
+    let broken = cluster.user("alice", "rightsize doctor --nodes");
+    let words = broken.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        broken.status == 1
+            && words.contains("FIX plugin On n2: ")
+            && words.contains("rightsize-sampler does not run")
+    );
+
+    cluster.root("scontrol update nodename=n2 state=drain reason=repairs");
+    let node = |call: &str| {
+        serde_json::from_str::<serde_json::Value>(&cluster.root(call)).unwrap()["nodes"][0].clone()
+    };
+    assert!(node("rightsize doctor --nodes n2 --json")["ok"].is_null());
+    assert_eq!(node("rightsize doctor --nodes n2 --via on --json || true")["ok"], false);
+    cluster.root("scontrol update nodename=n2 state=resume");
+    cluster.complaints("n2");
+}

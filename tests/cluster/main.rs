@@ -22,6 +22,7 @@ mod hardware;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod history;
+mod idle_action;
 mod idle_warning;
 mod interactive;
 mod job_kinds;
@@ -39,6 +40,7 @@ mod real_sites;
 mod security;
 mod settings;
 mod sites;
+mod staff;
 mod systemd;
 mod upgrade;
 mod watch;

@@ -86,9 +86,15 @@ fn oldest_every_dashboard_query_has_data_while_a_job_runs() {
 
     cluster.alice("scancel --me");
     job.wait();
+    eventually("the summary's count", || {
+        (values(&cluster, "sum(rightsize_summaries_total)") == [1.0]).then_some(())
+    });
+    assert_eq!(values(&cluster, "sum(rightsize_failures_total)"), [0.0]);
+    cluster.node("n1", "promtool check metrics </run/textfile/rightsize-node.prom");
+    cluster.assert_clean();
     assert_eq!(
         [cluster.node("n1", "ls -A /run/textfile"), cluster.node("n2", "ls -A /run/textfile")],
-        ["site.prom\n", ""]
+        ["rightsize-node.prom\nsite.prom\n", "rightsize-node.prom\n"]
     );
     eventually("the series' end", || values(&cluster, "rightsize_gpu_allocated").is_empty().then_some(()));
 }

@@ -3,6 +3,7 @@
 mod accounting_cases;
 mod advice;
 mod fix;
+mod fleet;
 mod gpu_findings;
 mod gpu_logs;
 mod history;

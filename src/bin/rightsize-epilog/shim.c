@@ -98,6 +98,8 @@ static void describe(const struct sink *sink, const slurm_job_info_t *job)
 	text(sink, SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0) ? "CommandLine" : "Command", job->command);
 	text(sink, "WorkDir", job->work_dir);
 	text(sink, "Comment", job->comment);
+	text(sink, "AdminComment", job->admin_comment);
+	text(sink, "Reservation", job->resv_name);
 	text(sink, "Features", job->features);
 	text(sink, "State", state_name(job->job_state));
 	number32(sink, "WaitStatus", job->exit_code);

@@ -2,6 +2,7 @@
 
 mod compare;
 mod gpus;
+mod nodes;
 mod plugin;
 mod site;
 mod trial;
@@ -14,7 +15,7 @@ use anyhow::Result;
 
 use super::arguments::Doctor;
 use super::output::Output;
-use crate::render::{self, Check};
+use crate::render::doctor::{Check, Diagnosis};
 use crate::settings::{self, Settings};
 use crate::slurm::site::{Release, Site};
 use crate::sys::clock::Deadline;
@@ -27,10 +28,36 @@ pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
         return compare::run(out);
     }
     let host = host_name();
-    let (settings, mut problems) = Settings::load(&settings::plugin_arguments());
+    let (settings, problems) = Settings::load(&settings::plugin_arguments());
+    let mut checks = of_this_host(&host, options.as_node.as_deref(), &settings, problems);
+    if options.submit {
+        checks.push(("trial job", trial::run(&options.sbatch_options, options.wait, &settings)));
+    }
+    let nodes =
+        options.nodes.as_deref().map(|names| nodes::check(names, options)).transpose().unwrap_or_else(
+            |error| {
+                checks.push(("nodes", Check::broken(format!("{error:#}"), "No node was checked.")));
+                None
+            },
+        );
+    let diagnosis = Diagnosis { host, checks, nodes };
+    if options.json { out.plain(format!("{}\n", diagnosis.json())) } else { out.styled(&diagnosis.text()) }?;
+    out.flush()?;
+    // A node that answers another host has done its part, whatever it found.
+    let has_passed = diagnosis.things_to_fix() == 0 || options.as_node.is_some();
+    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// With `as_node`, every node may be asking at once. Each then asks only about itself, and leaves slurmdbd alone.
+fn of_this_host(
+    host: &str,
+    as_node: Option<&str>,
+    settings: &Settings,
+    mut problems: Vec<String>,
+) -> Vec<(&'static str, Check)> {
     let deadline = Deadline::after(LONGEST_WAIT);
     let release = Release::installed(deadline);
-    let site = Site::query(deadline);
+    let site = Site::query(as_node, deadline);
 
     let file = settings::plugstack_file();
     let lines = file.as_deref().map(settings::plugin_lines).unwrap_or_default();
@@ -43,12 +70,12 @@ pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
     match &site {
         Ok(site) => {
             let short = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
-            let here = site.nodes.iter().find(|node| short(&node.host) == short(&host));
+            let here = site.nodes.iter().find(|node| as_node.is_some() || short(&node.host) == short(host));
             checks.extend(lines.first().map(|line| ("slurmd", plugin::restarted(line, site, here))));
             checks.push(("epilogue", site::epilogue(site)));
             checks.push(("cgroups", site::cgroups(site, here.is_some())));
             checks.push(("GPUs", gpus::check(site, here)));
-            problems.extend(site::unknown_partitions(&settings, site));
+            problems.extend(site::unknown_partitions(settings, site));
         }
         Err(error) => checks.push((
             "Slurm",
@@ -58,13 +85,11 @@ pub fn run(options: &Doctor, out: &mut Output) -> Result<ExitCode> {
             ),
         )),
     }
-    checks.push(("accounting", site::accounting(site.as_ref().ok())));
-    checks.push(("store", site::store(&settings)));
-    checks.extend(site::settings(&settings, problems).into_iter().map(|check| ("settings", check)));
-    if options.submit {
-        checks.push(("trial job", trial::run(&options.sbatch_options, options.wait, &settings)));
+    if as_node.is_none() {
+        checks.push(("accounting", site::accounting(site.as_ref().ok())));
     }
-    out.styled(&render::doctor(&host, &checks))?;
-    out.flush()?;
-    Ok(if checks.iter().any(|(_, check)| check.is_broken()) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    checks.push(("store", site::store(settings)));
+    checks.extend(site::site_store(settings).map(|check| ("site store", check)));
+    checks.extend(site::settings(settings, problems).into_iter().map(|check| ("settings", check)));
+    checks
 }

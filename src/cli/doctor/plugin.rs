@@ -2,15 +2,19 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::process::{Command, Stdio};
+use std::{env, fs, io};
 
 use elf::ElfBytes;
 use elf::endian::NativeEndian;
 
-use crate::node::{EPILOG, helper_beside};
+use super::LONGEST_WAIT;
+use crate::node::{EPILOG, NOT_BY_HAND, helper_beside};
 use crate::render::Check;
 use crate::settings::PluginLine;
 use crate::slurm::site::{Release, Site, SiteNode};
+use crate::sys::child::{self, Background};
+use crate::sys::clock::Deadline;
 use crate::sys::own_program::SAMPLER;
 use crate::words::list;
 
@@ -100,8 +104,24 @@ pub fn files(line: &PluginLine, site: Option<&Site>, slurm: Option<Release>) -> 
             Ok(_) => {}
             Err(error) => return Check::broken(format!("{}: {error}", helper.display()), INSTALL),
         }
+        if let Err(error) = try_to_start(&helper) {
+            return Check::broken(format!("{} does not run: {error}", helper.display()), INSTALL);
+        }
     }
     Check::Fine(format!("Built for Slurm {built}, with both helpers in place"))
+}
+
+/// A helper that is run by hand only says so, which shows that it is whole and finds its libraries.
+fn try_to_start(helper: &Path) -> io::Result<()> {
+    let mut command = Command::new(helper);
+    command.env_remove("SLURM_SCRIPT_CONTEXT").stdin(Stdio::null()).stdout(Stdio::null());
+    let mut started = Background::start(&mut command)?;
+    let status =
+        child::end_by(&mut started.child, Deadline::after(LONGEST_WAIT)).ok_or(io::ErrorKind::TimedOut)?;
+    match started.last_words() {
+        Some(words) if words.contains(NOT_BY_HAND) => Ok(()),
+        words => Err(io::Error::other(words.unwrap_or_else(|| status.to_string()))),
+    }
 }
 
 /// Reads the `plugin_version` symbol. Loading the plugin would need Slurm's own symbols.

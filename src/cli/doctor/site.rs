@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
+use crate::history::site_store::SiteStore;
 use crate::history::store::Store;
 use crate::render::Check;
-use crate::settings::{Destination, Settings};
+use crate::settings::{Destination, IdleAction, Settings};
 use crate::slurm::sacct;
 use crate::slurm::site::Site;
 use crate::sys::clock::Deadline;
+use crate::sys::fork::Forked;
 use crate::sys::identity::Account;
 use crate::words::list;
 
@@ -85,10 +87,30 @@ pub fn store(settings: &Settings) -> Check {
     }
 }
 
-/// A misspelt name is a valid setting, which leaves the partition that was meant unmeasured.
+/// Returns `None` if the site has no store for its staff.
+pub fn site_store(settings: &Settings) -> Option<Check> {
+    let store = SiteStore::of(&settings.site_store, None)?;
+    let (folder, writer) = (store.directory().display(), &settings.site_store.user);
+    if !rustix::process::geteuid().is_root() {
+        return Some(Check::Note(format!("Only root can check that {writer} can write {folder}.")));
+    }
+    let check = || store.become_writer().and_then(|()| store.check_writable());
+    Some(match Forked::run(c"rightsize-staff", &[], Deadline::after(LONGEST_WAIT), check) {
+        Ok(()) => Check::Fine(format!("{writer} can write {folder}")),
+        Err(error) => Check::broken(
+            format!("{writer} cannot use {folder}: {error}"),
+            "Give it to site_store_user and the staff's group, with mode 2750.",
+        ),
+    })
+}
+
+/// A misspelt name is a valid setting, which leaves the partition that was meant unmeasured, or not exempt.
 pub fn unknown_partitions(settings: &Settings, site: &Site) -> Vec<String> {
-    let unknown = settings.partitions.iter().filter(|name| !site.partitions.contains(name));
-    unknown.map(|name| format!("partitions: this cluster has no partition {name}")).collect()
+    let lists =
+        [("partitions", &settings.partitions), ("idle_exempt_partitions", &settings.idle.exempt_partitions)];
+    let named = lists.into_iter().flat_map(|(key, names)| names.iter().map(move |name| (key, name)));
+    let unknown = named.filter(|(_, name)| !site.partitions.contains(name));
+    unknown.map(|(key, name)| format!("{key}: this cluster has no partition {name}")).collect()
 }
 
 pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
@@ -107,6 +129,11 @@ pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
         }),
         (settings.output == Destination::Off).then(|| "output = off: jobs are measured in silence.".into()),
         (!settings.accounting).then(|| "accounting = false: a job's end never asks slurmdbd.".into()),
+        match settings.idle.action {
+            IdleAction::Warn => None,
+            IdleAction::DryRun => Some(format!("Jobs whose GPUs are idle for {} are logged, in a dry run.", settings.idle.limit)),
+            IdleAction::Cancel => Some(format!("Jobs whose GPUs are idle for {} are cancelled.", settings.idle.limit)),
+        },
         (!settings.partitions.is_empty())
             .then(|| format!("Only jobs in {} are measured.", list(&settings.partitions))),
         settings.prometheus_dir.as_ref().filter(|folder| !folder.is_dir()).map(|folder| {

@@ -10,6 +10,8 @@ mod mailbox;
 mod prune;
 
 pub use index::{Index, Row, thinned};
+pub(super) use lock::Lock;
+pub(super) use prune::unless_gone;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -154,7 +156,7 @@ impl StoredFile {
 }
 
 /// Returns a cluster's part of a file's name. Slurm itself ignores the case of the name.
-fn name_part(cluster: Option<&str>) -> String {
+pub(super) fn name_part(cluster: Option<&str>) -> String {
     cluster.map(|name| format!("{}.", name.to_ascii_lowercase().replace('/', "_"))).unwrap_or_default()
 }
 
@@ -175,7 +177,11 @@ fn open(path: &Path) -> io::Result<File> {
 
 /// Returns the file's status from before the line was added.
 fn append(path: &Path, line: &[u8]) -> io::Result<fs::Metadata> {
-    let mut file = open(path)?;
+    append_to(open(path)?, line)
+}
+
+/// Does the same for a file that is open for reading and appending.
+pub(super) fn append_to(mut file: File, line: &[u8]) -> io::Result<fs::Metadata> {
     let before = file.metadata()?;
     let mut last = [b'\n'];
     file.read_at(&mut last, before.len().saturating_sub(1))?;
@@ -187,7 +193,7 @@ fn append(path: &Path, line: &[u8]) -> io::Result<fs::Metadata> {
     Ok(before)
 }
 
-fn describe(problem: BadLine) -> String {
+pub(super) fn describe(problem: BadLine) -> String {
     match problem {
         BadLine::NotARecord => "it is torn, or not one of rightsize's records".into(),
         BadLine::LaterFormat(format) => format!("it is in format {format}, which needs a later rightsize"),
@@ -195,7 +201,7 @@ fn describe(problem: BadLine) -> String {
 }
 
 /// Passes on each line from the file's present offset on, with its line break.
-fn lines(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+pub(super) fn lines(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(1 << 16, file);
     let mut line = Vec::new();
     while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {

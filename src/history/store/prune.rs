@@ -155,8 +155,8 @@ pub(super) fn set_aside(path: &Path) -> io::Result<PathBuf> {
     fs::rename(path, &renamed).map(|()| renamed)
 }
 
-/// A node may set its file aside at any moment.
-fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+/// A node may set its file aside, or prune it, at any moment.
+pub fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),

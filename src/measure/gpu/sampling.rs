@@ -90,6 +90,13 @@ impl Gpus {
         }
     }
 
+    /// Watches the GPUs that the job may open, although no step has named them. That tells which they are only where
+    /// devices are confined. Returns whether there are any.
+    pub fn watch_whole_job(&mut self, now: Seconds) -> bool {
+        let access = self.jobs_access.take_if(|jobs| jobs.confined && !jobs.permitted.is_empty());
+        access.is_some_and(|access| self.watch(&access, now).is_some())
+    }
+
     pub fn probe_pid(&self) -> Option<u32> {
         self.link.as_ref().map(Link::pid)
     }

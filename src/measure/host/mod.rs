@@ -1,6 +1,7 @@
 //! Measures CPU, memory and I/O: from the job's cgroup, and from its process tree for what no cgroup counts.
 #![forbid(unsafe_code)]
 
+pub mod activity;
 mod adopted;
 pub mod census;
 pub mod cgroup;

@@ -5,7 +5,8 @@ use std::io;
 use std::time::Duration;
 
 use super::backoff::Backoff;
-use crate::model::{JobId, Measured, NodeReport, Reason};
+use crate::model::{Failure, JobId, Measured, NodeReport, Reason};
+use crate::node::health;
 use crate::slurm::sacct::{self, AccountedRun};
 use crate::sys::clock::Deadline;
 
@@ -44,7 +45,7 @@ pub fn query(raw_id: u32, with_tres: bool, deadline: Deadline) -> Rows {
     }
     let reason = sacct::reason(&error);
     if reason != Reason::NoSlurmdbd {
-        eprintln!("accounting was not read: {reason}");
+        health::report(Failure::Accounting, format_args!("accounting was not read: {reason}"));
     }
     Measured::Missing(reason)
 }

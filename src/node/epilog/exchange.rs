@@ -17,9 +17,9 @@ use super::outgoing::OutgoingMessage;
 use super::role::{self, Role, Situation, WholeJob};
 use super::schedule::Schedule;
 use crate::model::messages::{Origin, Report, Reports};
-use crate::model::{Measured, NodeReport, Reason};
-use crate::node::JobDirectory;
+use crate::model::{Failure, Measured, NodeReport, Reason};
 use crate::node::tree::{self, Place};
+use crate::node::{JobDirectory, health};
 use crate::slurm::controller::{self, JobRecord};
 use crate::sys::clock::{self, Deadline, Started};
 
@@ -160,7 +160,9 @@ impl<'a> Exchange<'a> {
         let answer = query.wait(deadline);
         match answer.reason() {
             Some(Reason::ControllerResting) | None => {}
-            Some(reason) => eprintln!("the job's request is unknown: {reason}"),
+            Some(reason) => {
+                health::report(Failure::Controller, format_args!("the job's request is unknown: {reason}"))
+            }
         }
         self.query = (answer.reason() == Some(&Reason::ControllerSilent)).then_some(query);
         self.answer = Some(answer);
@@ -229,9 +231,12 @@ impl<'a> Exchange<'a> {
                 hold.release();
                 let outcome = timely.or_else(|| sending.wait(self.schedule.late));
                 if let Err(error) = outcome.unwrap_or_else(|| Err("no answer in time".into())) {
-                    return eprintln!(
-                        "cannot send this node's figures to {}: {error}",
-                        route.nodes.join(" or ")
+                    return health::report(
+                        Failure::OtherNodes,
+                        format_args!(
+                            "cannot send this node's figures to {}: {error}",
+                            route.nodes.join(" or ")
+                        ),
                     );
                 }
             }

@@ -4,9 +4,9 @@ use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-use crate::model::Seconds;
 use crate::model::messages::Reports;
-use crate::node::reports;
+use crate::model::{Failure, Seconds};
+use crate::node::{health, reports};
 use crate::sys::clock::{self, Deadline};
 use crate::sys::socket;
 
@@ -23,7 +23,12 @@ impl Inbox {
     pub fn new(reports: Reports, listener: Option<OwnedFd>, path: PathBuf, run_age: Option<Seconds>) -> Self {
         let listener = listener.or_else(|| {
             socket::listen_anew(&path)
-                .inspect_err(|error| eprintln!("cannot listen for other nodes: {error}"))
+                .inspect_err(|error| {
+                    health::report(
+                        Failure::OtherNodes,
+                        format_args!("cannot listen for other nodes: {error}"),
+                    )
+                })
                 .ok()
         });
         Self { reports, path, listener, run_began: run_age.map(|age| clock::uptime() - age) }
@@ -37,7 +42,7 @@ impl Inbox {
             let grace = deadline.max(Deadline::after(std::time::Duration::from_millis(50)));
             let run_age = self.run_began.map(|began| clock::uptime() - began);
             for refusal in reports::receive(&mut self.reports, listener, run_age, grace) {
-                eprintln!("{refusal}");
+                health::report(Failure::OtherNodes, refusal);
             }
             if is_done(&self.reports) {
                 return true;

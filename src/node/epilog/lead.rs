@@ -12,7 +12,8 @@ use super::schedule::Schedule;
 use super::sinks::{self, Stage};
 use super::{Libslurm, limits};
 use crate::advice;
-use crate::model::{Inventory, JobState, NodeReport, Reason, Run};
+use crate::model::{Failure, Inventory, JobState, NodeReport, Reason, Run};
+use crate::node::health;
 use crate::settings::Settings;
 use crate::slurm::controller::JobRecord;
 use crate::sys::clock::{Deadline, Started};
@@ -212,7 +213,7 @@ fn log_silent_nodes(jobs: &[Run]) {
         let nodes = jobs.iter().flat_map(|job| &job.nodes).filter(|node| node.report == missing);
         let names: Vec<&str> = nodes.map(|node| node.name.as_str()).collect();
         if !names.is_empty() {
-            eprintln!("{} went unmeasured: {reason}", list(&names));
+            health::report(Failure::OtherNodes, format_args!("{} went unmeasured: {reason}", list(&names)));
         }
     }
 }

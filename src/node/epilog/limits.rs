@@ -8,8 +8,8 @@ use std::{fs, io};
 use super::backoff::Backoff;
 use super::{Libslurm, controller};
 use crate::format::{decode, encode};
-use crate::model::{Association, Inventory, Submission};
-use crate::node::node_file;
+use crate::model::{Association, Failure, Inventory, Submission};
+use crate::node::{health, node_file};
 use crate::slurm::{inventory, survey};
 use crate::sys::clock::Deadline;
 use crate::sys::files;
@@ -68,7 +68,10 @@ pub fn for_job(slurm: &'static dyn Libslurm, node: &str, job: &Submission, deadl
                 }
                 Err(error) => {
                     BACKOFF.note_slow();
-                    eprintln!("the cluster's limits could not be read: {error}");
+                    health::report(
+                        Failure::Controller,
+                        format_args!("the cluster's limits could not be read: {error}"),
+                    );
                 }
             }
         }
@@ -96,8 +99,11 @@ pub fn associations(node: &str, uid: u32, user: &str, deadline: Deadline) -> Opt
         return None;
     }
     let fetched = inventory::associations(user, deadline);
-    let associations =
-        fetched.inspect_err(|error| eprintln!("the user's limits could not be read: {error}")).ok()?;
+    let associations = fetched
+        .inspect_err(|error| {
+            health::report(Failure::Controller, format_args!("the user's limits could not be read: {error}"))
+        })
+        .ok()?;
 
     let _ = fs::create_dir(&folder);
     let others = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());

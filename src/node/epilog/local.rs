@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 
 use crate::format::{Unreadable, decode};
 use crate::model::messages::{Handover, Message, Origin, Reports};
-use crate::model::{NodeReport, Reason};
-use crate::node::JobDirectory;
+use crate::model::{Failure, NodeReport, Reason};
+use crate::node::{JobDirectory, health};
 use crate::sys::clock::{Deadline, Timed, WaitLimit};
 use crate::sys::socket;
 
@@ -46,9 +46,15 @@ impl Local {
                 let report = last_checkpoint(directory);
                 let is_whole = matches!(&report, NodeReport::Sampled(usage) if usage.complete);
                 if Unreadable::is_other_version(&error) {
-                    eprintln!("the sampler's figures cannot be read: {error}");
+                    health::report(
+                        Failure::Sampler,
+                        format_args!("the sampler's figures cannot be read: {error}"),
+                    );
                 } else if !is_whole && directory.failure().is_none() {
-                    eprintln!("the sampler died or hung before the job's end: {error}");
+                    health::report(
+                        Failure::Sampler,
+                        format_args!("the sampler died or hung before the job's end: {error}"),
+                    );
                 }
                 Self::without_sampler(report, saved)
             }

@@ -14,6 +14,7 @@ mod ending_job;
 mod exchange;
 mod for_sampler;
 mod hold;
+mod idle;
 mod inbox;
 mod lead;
 mod limits;
@@ -34,7 +35,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::node::{self, EPILOG, JobDirectory, log};
+use crate::node::{self, EPILOG, JobDirectory, NOT_BY_HAND, idle_errand, log};
 use crate::settings;
 use crate::sys::clock::Deadline;
 use ending_job::EndingJob;
@@ -81,6 +82,7 @@ pub fn main(slurm: &'static dyn Libslurm) -> ExitCode {
     let outcome = match arguments.split_first().map(|(role, rest)| (role.as_str(), rest)) {
         Some(("share", [job, node])) => return for_sampler::share(slurm, job, node),
         Some(("is-running", [job, node])) => return for_sampler::is_running(slurm, job, node),
+        Some((idle_errand::ROLE, [errand])) => return idle::main(slurm, errand),
         Some(("work", plugstack)) => supervisor::run(slurm, plugstack),
         _ => as_site_epilog(),
     };
@@ -94,9 +96,7 @@ pub fn main(slurm: &'static dyn Libslurm) -> ExitCode {
 /// Runs as an `Epilog=` program. Usually the plugin's hook has run already and left nothing to do.
 fn as_site_epilog() -> Result<()> {
     if env::var_os("SLURM_SCRIPT_CONTEXT").is_none() {
-        bail!(
-            "{EPILOG} runs at a job's end, from the SPANK plugin or as Slurm's Epilog; it is not run by hand"
-        );
+        bail!("{EPILOG} runs at a job's end, from the SPANK plugin or as Slurm's Epilog; {NOT_BY_HAND}");
     }
     let job = EndingJob::from_environment()?.job;
     if JobDirectory::of(job).is_in_use() {

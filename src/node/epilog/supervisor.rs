@@ -10,10 +10,11 @@ use anyhow::{Context, Result, bail};
 use super::ending_job::EndingJob;
 use super::schedule::Schedule;
 use super::{Libslurm, work};
-use crate::node::{EPILOG, JobDirectory, RELEASE_LINE, log, site_settings};
+use crate::model::{Event, Failure};
+use crate::node::{EPILOG, JobDirectory, RELEASE_LINE, health, log, site_settings, textfile};
 use crate::settings::Settings;
 use crate::sys::capabilities::{self, Capabilities};
-use crate::sys::clock::{Timed, WaitLimit};
+use crate::sys::clock::{Deadline, Timed, WaitLimit};
 use crate::sys::fork::Forked;
 use crate::sys::self_limits;
 
@@ -22,8 +23,9 @@ const NEEDED: Capabilities = Capabilities::SETUID
     .union(Capabilities::SETGID)
     .union(Capabilities::KILL)
     .union(Capabilities::DAC_OVERRIDE);
-/// After the last report, for the store, its pruning and the comment together.
-const OUTPUTS_TIME: Duration = Duration::from_secs(180);
+/// After the last report, for the stores, their pruning and the comment together.
+const OUTPUTS_TIME: Duration = Duration::from_secs(300);
+const METRICS_TIME: Duration = Duration::from_secs(5);
 
 /// The plugin's hook, which holds the node and copies our standard error to slurmd's log until it is let go.
 struct Hook {
@@ -36,8 +38,13 @@ impl Hook {
         // The write fails once the hook has given up on us.
         self.is_waiting = self.is_waiting && io::stderr().write_all(format!("{cause}\n").as_bytes()).is_ok();
         if !self.is_waiting {
-            log::failure(self.job, cause);
+            log::counted_failure(self.job, cause);
         }
+    }
+
+    fn fail(&mut self, failure: Failure, cause: &str) {
+        health::count(Event::Failed(failure));
+        self.log(cause);
     }
 
     fn let_go(&mut self) {
@@ -55,12 +62,16 @@ pub fn run(slurm: &'static dyn Libslurm, plugstack: &[String]) -> Result<()> {
     let mut hook = Hook { job: ending.job, is_waiting: true };
     let (settings, problems) = site_settings::load(plugstack);
     for problem in problems {
-        hook.log(&problem);
+        hook.fail(Failure::Settings, &problem);
     }
     if let Err(error) = supervise(slurm, &ending, &settings, &mut hook) {
-        hook.log(&format!("{error:#}"));
+        hook.fail(Failure::Epilogue, &format!("{error:#}"));
     }
     hook.let_go();
+    if let Some(directory) = settings.prometheus_dir {
+        // The worker has already told of a folder that cannot be used.
+        Deadline::after(METRICS_TIME).run(move || textfile::renew_counters(&directory, &ending.node));
+    }
     Ok(())
 }
 

@@ -13,8 +13,8 @@ use super::lead::Lead;
 use super::local::Local;
 use super::role::Role;
 use super::schedule::Schedule;
-use crate::model::NodeReport;
-use crate::node::{JobDirectory, textfile};
+use crate::model::{Failure, NodeReport};
+use crate::node::{JobDirectory, health, textfile};
 use crate::settings::Settings;
 use crate::sys::clock::Deadline;
 
@@ -56,8 +56,12 @@ pub fn run(
         let shown = metrics.display().to_string();
         match Deadline::after(SWEEP_TIME).run(move || textfile::sweep(&metrics)) {
             Some(Ok(())) => {}
-            Some(Err(error)) => eprintln!("prometheus_dir: {shown}: {error}"),
-            None => eprintln!("prometheus_dir: {shown}: it does not answer"),
+            Some(Err(error)) => {
+                health::report(Failure::Metrics, format_args!("prometheus_dir: {shown}: {error}"))
+            }
+            None => {
+                health::report(Failure::Metrics, format_args!("prometheus_dir: {shown}: it does not answer"))
+            }
         }
     }
 }

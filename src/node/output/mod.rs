@@ -36,7 +36,7 @@ struct Candidate {
     held: Option<File>,
 }
 
-/// What became of a line for a running job.
+/// What became of our text.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Placed {
     Written,
@@ -64,17 +64,17 @@ impl JobFiles {
     }
 
     /// Appends to the first file that is a log, on a line of its own. If none is, nothing is written.
-    pub fn append_summary(&self, summary: &str) -> Result<()> {
+    pub fn append_summary(&self, summary: &str) -> Result<Placed> {
         for candidate in &self.candidates {
             let file = candidate.open()?;
             let look = self.look_at(candidate, &file)?;
             if look.is_log {
                 let line_break = if look.is_at_line_start { "" } else { "\n" };
-                return append(&file, look.size, &format!("{line_break}{summary}"));
+                return append(&file, look.size, &format!("{line_break}{summary}")).map(|()| Placed::Written);
             }
         }
         ensure!(!self.is_forced, "the output is not text");
-        Ok(())
+        Ok(Placed::Nowhere)
     }
 
     /// Appends a line while the job runs, where and when that can harm nothing that the job writes.
@@ -87,15 +87,41 @@ impl JobFiles {
             if !look.is_log {
                 continue;
             }
-            let is_error_file = index > 0;
-            let may_become_data =
-                look.size == 0 && look.naming != Naming::Log && !is_error_file && !self.is_forced;
-            if look.is_at_line_start && !may_become_data && file.metadata()?.len() == look.size {
+            if look.is_at_line_start
+                && !self.may_become_data(index, &look)
+                && file.metadata()?.len() == look.size
+            {
                 return append(&file, look.size, line).map(|()| Placed::Written);
             }
             placed = Placed::NotYet;
         }
         Ok(placed)
+    }
+
+    /// Writes a line that cannot wait for a better moment. Where the job's files are data or may become so, it goes
+    /// to a file beside them. It is written `Nowhere` only if the job has no files.
+    pub fn append_notice(&self, line: &str) -> Result<Placed> {
+        for (index, candidate) in self.candidates.iter().enumerate() {
+            let file = reopen_to_append(&candidate.open()?)?;
+            let look = self.look_at(candidate, &file)?;
+            if look.is_log && !self.may_become_data(index, &look) {
+                let line_break = if look.is_at_line_start { "" } else { "\n" };
+                return append(&file, look.size, &format!("{line_break}{line}")).map(|()| Placed::Written);
+            }
+        }
+        let Some(first) = self.candidates.first() else { return Ok(Placed::Nowhere) };
+        let path = Path::new(OsStr::from_bytes(&first.mark.path))
+            .with_file_name(format!("rightsize-{}.txt", self.job));
+        let mut options = File::options();
+        options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        options.open(path)?.write_all(line.as_bytes())?;
+        Ok(Placed::Written)
+    }
+
+    /// An empty file does not show what it is for. `index` is the file's place among the candidates.
+    fn may_become_data(&self, index: usize, look: &Look) -> bool {
+        let is_error_file = index > 0;
+        look.size == 0 && look.naming != Naming::Log && !is_error_file && !self.is_forced
     }
 
     fn look_at(&self, candidate: &Candidate, file: &File) -> Result<Look> {

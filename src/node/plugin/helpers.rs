@@ -11,8 +11,9 @@ use super::ffi;
 use crate::format::encode;
 use crate::measure::host::cgroup::Membership;
 use crate::model::messages::SamplerSetup;
+use crate::model::{Event, Failure};
 use crate::node::rescue::{self, Rescue};
-use crate::node::{self, EPILOG, JobDirectory, log};
+use crate::node::{self, EPILOG, JobDirectory, health, log};
 use crate::sys::clock::Deadline;
 use crate::sys::detach::Helper;
 use crate::sys::own_program::SAMPLER;
@@ -44,8 +45,9 @@ pub fn has_resource(name: &str) -> bool {
     String::from_utf8_lossy(&maps).contains(&format!("/gres_{name}.so"))
 }
 
-/// Writes a failure to slurmd's log, unless enough like it have been.
-pub fn log_failure(job: u32, cause: &str) {
+/// Counts a failure, and writes it to slurmd's log unless enough like it have been.
+pub fn log_failure(job: u32, failure: Failure, cause: &str) {
+    health::count(Event::Failed(failure));
     if let Some(line) = log::admit(job, cause) {
         ffi::log(&line);
     }

@@ -59,6 +59,11 @@ pub fn of_step(spank: &Spank, job: u32, step: StepId) -> Option<Origin> {
         said_gpus_per_node: spank.job_variable("SLURM_GPUS_PER_NODE").is_some(),
         in_array: spank.job_variable("SLURM_ARRAY_JOB_ID").is_some(),
         one_task: !has_several_nodes && is_single("SLURM_NTASKS") && is_single("SLURM_HET_SIZE"),
+        signal: if step == StepId::BATCH {
+            name("SBATCH_SIGNAL")
+        } else {
+            name("SALLOC_SIGNAL").or_else(|| name("SLURM_SIGNAL"))
+        },
         auto: None,
         id: None,
         output: None,

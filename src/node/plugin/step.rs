@@ -18,7 +18,7 @@ use crate::measure::host::cgroup::{Counters, Membership};
 use crate::measure::host::processes;
 use crate::model::counters::StepCgroups;
 use crate::model::messages::{Message, Origin, SamplerSetup, StepEnd, StepStart, TasksEnd};
-use crate::model::{Exit, StepId};
+use crate::model::{Exit, Failure, StepId};
 use crate::node::{JobDirectory, POSITION_VARIABLE, site_settings};
 use crate::settings::Settings;
 use crate::sys::clock::Deadline;
@@ -64,7 +64,7 @@ impl Step {
                 let _ = directory.tell(&Message::Dismiss, &[]);
             } else if id != StepId::EXTERN {
                 for problem in problems {
-                    helpers::log_failure(job, &problem);
+                    helpers::log_failure(job, Failure::Settings, &problem);
                 }
             }
             return None;
@@ -122,7 +122,11 @@ impl Step {
             && error.kind() != io::ErrorKind::NotFound
             && self.directory.failure().is_none()
         {
-            helpers::log_failure(self.job, &format!("the sampler cannot be told of a step: {error}"));
+            helpers::log_failure(
+                self.job,
+                Failure::Sampler,
+                &format!("the sampler cannot be told of a step: {error}"),
+            );
         }
     }
 
@@ -229,7 +233,7 @@ fn start_sampler(job: u32, node: &str, directory: &JobDirectory, settings: &Sett
     };
     if let Err(error) = directory.create().and_then(|()| helpers::ensure_sampler(directory, &setup)) {
         let reason = format!("{SAMPLER} could not be started: {error}");
-        helpers::log_failure(job, &reason);
+        helpers::log_failure(job, Failure::Sampler, &reason);
         let _ = directory.save_failure(&reason);
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::affinity;
-use super::idle::{self, Warner, Warning};
+use super::idle::{self, IdleWatch, Scene};
 use super::metrics::Metrics;
 use super::rescuer::Rescuer;
 use super::sample_log::Logs;
@@ -25,11 +25,11 @@ use crate::measure::gpu::{Gpus, fence};
 use crate::measure::host::scope::Root;
 use crate::measure::host::{Host, processes};
 use crate::model::messages::{
-    ChildUsage, Handover, IdleNotice, Message, Origin, Placement, Reports, SamplerSetup, StepStart, TasksEnd,
-    WatchStart,
+    ChildUsage, Handover, Message, Origin, Placement, Reports, SamplerSetup, StepStart, TasksEnd, WatchStart,
 };
-use crate::model::{Bytes, LiveNode, Measured, NodeUsage, Seconds, StepId};
-use crate::node::{JobDirectory, log, reports, textfile};
+use crate::model::{Bytes, Failure, LiveNode, Measured, NodeUsage, Seconds, StepId};
+use crate::node::{EPILOG, JobDirectory, log, reports, textfile};
+use crate::settings::Settings;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::{self_limits, socket};
 
@@ -51,7 +51,7 @@ struct Sampler {
     slurm_contact: SlurmContact,
     switch: Switch,
     watchers: Watchers,
-    warner: Warner,
+    idle: IdleWatch,
     rescuer: Rescuer,
     metrics: Metrics,
     reports: Reports,
@@ -76,6 +76,7 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
     affinity::follow_slurmd();
     let directory = JobDirectory::of(setup.job);
     let _lock = directory.lock_as_sampler().context("cannot lock the job's directory")?;
+    let epilog = std::env::current_exe()?.with_file_name(EPILOG);
     let mut sampler = Sampler {
         peers: socket::listen_anew(&directory.peers()).context("cannot listen for other nodes")?,
         clock: RunClock::start(),
@@ -83,10 +84,10 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
         host: Host::new(),
         gpus: if setup.confine_probe { Gpus::confined() } else { Gpus::default() },
         logs: Logs::new(setup.job, setup.log_max_size),
-        slurm_contact: SlurmContact::new(&setup)?,
+        slurm_contact: SlurmContact::new(&setup, epilog.clone()),
         switch: Switch::new(setup.plugstack.clone()),
         watchers: Watchers::new(setup.node.clone()),
-        warner: Warner::default(),
+        idle: IdleWatch::new(&setup, epilog),
         rescuer: Rescuer::default(),
         metrics: Metrics::default(),
         placement: Placement::default(),
@@ -109,6 +110,8 @@ pub fn run(setup: SamplerSetup) -> Result<()> {
     }
     sampler.gpus.close();
     sampler.logs.close_all();
+    sampler.idle.finish(sampler.setup.job);
+    sampler.metrics.renew_counters(&sampler.setup);
     Ok(())
 }
 
@@ -191,7 +194,7 @@ impl Sampler {
         for refusal in
             reports::receive(&mut self.reports, &self.peers, Some(run_age), Deadline::after(MESSAGE_TIME))
         {
-            log::failure(self.setup.job, &refusal);
+            log::failure(self.setup.job, Failure::OtherNodes, &refusal);
         }
     }
 
@@ -219,6 +222,7 @@ impl Sampler {
                 }
                 log::failure(
                     self.setup.job,
+                    Failure::Sampler,
                     &format!("the sampler could not read the plugin's message: {error}"),
                 );
             }
@@ -361,15 +365,21 @@ impl Sampler {
             return ControlFlow::Break(());
         }
         if let (Err(error), false) = (&saved, self.lacks_checkpoint) {
-            log::failure(self.setup.job, &format!("the sampler cannot save a checkpoint: {error}"));
+            log::failure(
+                self.setup.job,
+                Failure::Sampler,
+                &format!("the sampler cannot save a checkpoint: {error}"),
+            );
         }
         self.lacks_checkpoint = saved.is_err();
         self.log_gpu_trouble(&live.usage);
-        if self.switch.is_off(self.origin.as_ref().and_then(|origin| origin.partition.as_deref())) {
+        let settings = self.switch.settings();
+        let partition = self.origin.as_ref().and_then(|origin| origin.partition.as_deref());
+        if settings.as_ref().is_some_and(|settings| !settings.covers(partition)) {
             return self.stop("the site turned rightsize off while the job ran");
         }
 
-        self.warn_if_idle(&live);
+        self.watch_idleness(&live, settings.as_deref());
         if let Some(origin) = &self.origin {
             self.metrics.write(&self.setup, origin.owner.uid, &live);
             let has_kill =
@@ -379,7 +389,11 @@ impl Sampler {
         if self.slurm_contact.run(live.usage, self.steps.is_empty()) {
             return ControlFlow::Continue(());
         }
-        log::failure(self.setup.job, "the job has ended, but no epilogue came for its figures");
+        log::failure(
+            self.setup.job,
+            Failure::Epilogue,
+            "the job has ended, but no epilogue came for its figures",
+        );
         self.directory.remove();
         ControlFlow::Break(())
     }
@@ -389,28 +403,32 @@ impl Sampler {
             || usage.gpus.value()?.iter().find_map(|gpu| Some(gpu.interrupted.as_ref()?.to_string()));
         let trouble = self.gpus.trouble().or_else(interrupted);
         if let Some(trouble) = trouble.as_ref().filter(|_| trouble != self.gpu_trouble) {
-            log::failure(self.setup.job, &format!("the GPUs cannot be sampled: {trouble}"));
+            log::failure(self.setup.job, Failure::Gpus, &format!("the GPUs cannot be sampled: {trouble}"));
         }
         self.gpu_trouble = trouble;
     }
 
-    fn warn_if_idle(&mut self, live: &LiveNode) {
-        let (Some(idle_for), Some(origin)) = (self.setup.idle_warning, &self.origin) else { return };
-        let here = IdleNotice { as_of: clock::now(), idle_gpus: idle::idle_gpus(live, idle_for) };
-        self.reports.idle.insert(self.setup.node.clone(), here);
-        if let Some(output) = &self.output {
-            let warning = |gpus| Warning {
-                owner: origin.owner.clone(),
-                job: self.setup.job,
-                job_name: origin.name.clone().unwrap_or_default(),
-                gpus,
-                idle_for,
-            };
-            let idle_gpus = idle::idle_everywhere(&self.reports.idle, self.placement.nodes.unwrap_or(1));
-            self.warner.update(self.setup.job, idle_gpus.map(warning).as_ref(), output);
-        } else if let Some(log_node) = &self.placement.log_node {
-            self.slurm_contact.tell_of_idleness(&self.reports.idle, log_node);
+    fn watch_idleness(&mut self, live: &LiveNode, settings: Option<&Settings>) {
+        let mut fresh = None;
+        if self.idle.is_on() && idle::gpus_idle_for(live).is_some() {
+            // A steady job is sampled seldom, and it must not be judged by old figures.
+            self.tick();
+            fresh = Some(self.live(false));
         }
+        if self.idle.is_on() && self.steps.count == 0 && self.clock.now() >= self.idle.wait_for_a_step() {
+            self.steps.sample_without_a_step(|| self.gpus.watch_whole_job(self.clock.now()));
+        }
+        let Some(origin) = &self.origin else { return };
+        let scene = Scene {
+            setup: &self.setup,
+            origin,
+            placement: &self.placement,
+            live: fresh.as_ref().unwrap_or(live),
+            settings,
+            output: self.output.as_ref(),
+            script: self.script.as_ref(),
+        };
+        self.idle.update(&scene, &mut self.reports.idle, &mut self.slurm_contact, || self.host.processes());
     }
 
     fn live(&self, complete: bool) -> LiveNode {

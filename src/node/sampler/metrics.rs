@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::messages::SamplerSetup;
-use crate::model::{LiveNode, Measured, Seconds};
-use crate::node::{log, textfile};
+use crate::model::{Failure, LiveNode, Measured, Seconds};
+use crate::node::{health, log, textfile};
 use crate::render;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
@@ -19,6 +19,8 @@ pub struct Metrics {
     user: Option<String>,
     /// A failure that goes on is logged once.
     has_failed: bool,
+    /// The node's counters, as this process last wrote them.
+    counters: String,
     /// The most busy time that has been written for each GPU, by its index and UUID.
     busy_so_far: BTreeMap<(u32, String), Seconds>,
 }
@@ -34,9 +36,25 @@ impl Metrics {
         let text = render::metrics(setup.job, user, &setup.node, live, clock::now());
         let outcome = textfile::replace(directory, setup.job, &text);
         if let (Err(error), false) = (&outcome, self.has_failed) {
-            log::failure(setup.job, &format!("prometheus_dir: {}: {}", directory.display(), error.kind()));
+            log::failure(
+                setup.job,
+                Failure::Metrics,
+                &format!("prometheus_dir: {}: {}", directory.display(), error.kind()),
+            );
         }
         self.has_failed = outcome.is_err();
+        self.renew_counters(setup);
+    }
+
+    /// The epilogue does this too, but a failure may be that none runs.
+    pub fn renew_counters(&mut self, setup: &SamplerSetup) {
+        if let Some(directory) = &setup.prometheus_dir
+            && let Ok(counters) = health::metrics(&setup.node)
+            && counters != self.counters
+            && textfile::renew_counters(directory, &setup.node).is_ok()
+        {
+            self.counters = counters;
+        }
     }
 }
 

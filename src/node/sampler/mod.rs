@@ -24,9 +24,10 @@ use anyhow::{Context, Result, bail};
 
 use crate::format::decode;
 use crate::measure::gpu::{access, fence, probe};
+use crate::model::Failure;
 use crate::model::messages::SamplerSetup;
-use crate::node::log;
 use crate::node::rescue::{self, Rescue};
+use crate::node::{NOT_BY_HAND, log};
 use crate::sys::capabilities::{self, Capabilities};
 use crate::sys::own_program::SAMPLER;
 
@@ -63,14 +64,14 @@ fn run(arguments: &[&str]) -> Result<ExitCode> {
         }
         ["warn", warning] => {
             take_role(c"rightsize-warn", AS_USER)?;
-            return idle::write(&serde_json::from_str(warning)?);
+            return idle::warning::write(&serde_json::from_str(warning)?);
         }
         [rescue::ROLE, job] => {
             take_role(c"rightsize-save", AS_USER)?;
             serde_json::from_str::<Rescue>(job)?.run()?;
             eprint!("{}", rescue::DONE);
         }
-        _ => bail!("{SAMPLER}: the SPANK plugin starts this program; it is not run by hand"),
+        _ => bail!("{SAMPLER}: the SPANK plugin starts this program; {NOT_BY_HAND}"),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -78,11 +79,13 @@ fn run(arguments: &[&str]) -> Result<ExitCode> {
 /// Nobody reads this role's standard error, so it logs its own end.
 fn run_job(setup: SamplerSetup) {
     let job = setup.job;
-    std::panic::set_hook(Box::new(move |panic| log::failure(job, &format!("the sampler {panic}"))));
+    std::panic::set_hook(Box::new(move |panic| {
+        log::failure(job, Failure::Sampler, &format!("the sampler {panic}"))
+    }));
     // A probe can have only the power that the sampler has kept for it.
     let may_fence = setup.confine_probe && !access::vendors_present().is_empty();
     let needed = if may_fence { FOR_JOB | fence::NEEDED_CAPABILITIES } else { FOR_JOB };
     if let Err(error) = take_role(c"rightsize-sampler", needed).and_then(|()| job::run(setup)) {
-        log::failure(job, &format!("the sampler stopped: {error:#}"));
+        log::failure(job, Failure::Sampler, &format!("the sampler stopped: {error:#}"));
     }
 }

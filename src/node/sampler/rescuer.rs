@@ -4,6 +4,7 @@
 
 use std::process::Stdio;
 
+use crate::model::Failure;
 use crate::model::messages::Origin;
 use crate::node::log;
 use crate::node::rescue::{ROLE, Rescue};
@@ -24,7 +25,8 @@ impl Rescuer {
         let Some((id, memory)) = origin.id.zip(origin.auto).filter(|(_, memory)| memory.is_cut()) else {
             return;
         };
-        let log_loss = |cause: &str| log::failure(job, &format!("it was not rescued: {cause}"));
+        let log_loss =
+            |cause: &str| log::failure(job, Failure::Rescue, &format!("it was not rescued: {cause}"));
         match Background::reap(&mut self.helper) {
             Some(Ok(())) => self.tries = MAX_TRIES,
             Some(Err(failure)) => log_loss(&failure.cause),

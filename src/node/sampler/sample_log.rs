@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::as_frozen;
 use crate::measure::gpu::SampleRow;
-use crate::model::{Bytes, Identity};
+use crate::model::{Bytes, Failure, Identity};
 use crate::node::log;
 use crate::sys::child::Background;
 use crate::sys::clock::{self, Deadline};
@@ -103,7 +103,7 @@ impl Logs {
 }
 
 fn log_loss(job: u32, cause: &str) {
-    log::failure(job, &format!("the sample log was not written to its end: {cause}"));
+    log::failure(job, Failure::SampleLog, &format!("the sample log was not written to its end: {cause}"));
 }
 
 /// In nvidia-smi's form, but with milliseconds since 1970 first: the writer knows the time zone.

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use crate::format::encode;
 use crate::model::messages::{IdleNotice, Origin, Report, Reports, SamplerSetup};
-use crate::model::{NodeReport, NodeUsage};
+use crate::model::{Failure, NodeReport, NodeUsage};
 use crate::node::tree::{self, Place};
 use crate::node::{EPILOG, JOB_IS_GONE, log};
 use crate::sys::child::Background;
@@ -34,15 +34,16 @@ pub struct SlurmContact {
     sharing: Option<Background>,
     asking: Option<Background>,
     telling: Option<Background>,
-    /// The idle GPUs of each node, as they were last passed on.
-    last_told: BTreeMap<String, u32>,
+    /// The idle GPUs of each node and whether it was quiet, as they were last passed on.
+    last_told: BTreeMap<String, (Option<u32>, bool)>,
     has_told: bool,
 }
 
 impl SlurmContact {
-    pub fn new(setup: &SamplerSetup) -> io::Result<Self> {
-        Ok(Self {
-            program: std::env::current_exe()?.with_file_name(EPILOG),
+    /// `program` is the path of the epilogue's binary.
+    pub fn new(setup: &SamplerSetup, program: PathBuf) -> Self {
+        Self {
+            program,
             job: setup.job,
             node: setup.node.clone(),
             parent: None,
@@ -55,7 +56,7 @@ impl SlurmContact {
             telling: None,
             last_told: BTreeMap::new(),
             has_told: false,
-        })
+        }
     }
 
     pub fn find_place(&mut self, origin: &Origin) {
@@ -66,6 +67,14 @@ impl SlurmContact {
         }
     }
 
+    pub fn has_parent(&self) -> bool {
+        self.parent.is_some()
+    }
+
+    pub fn set_parent(&mut self, parent: String) {
+        self.parent = Some(parent);
+    }
+
     fn is_own_turn(&self) -> bool {
         self.checkpoints % SHARE_EVERY == self.turn
     }
@@ -74,7 +83,7 @@ impl SlurmContact {
     pub fn run(&mut self, usage: NodeUsage, has_no_steps: bool) -> bool {
         self.checkpoints = self.checkpoints.wrapping_add(1);
         if let Some(Err(failure)) = Background::reap(&mut self.sharing) {
-            log::failure(self.job, &failure.cause);
+            log::failure(self.job, Failure::OtherNodes, &failure.cause);
         }
         // The first round is left out, so that a short job sends nothing before its end.
         if self.checkpoints >= SHARE_EVERY && self.is_own_turn() && self.sharing.is_none() {
@@ -86,7 +95,7 @@ impl SlurmContact {
                 outcome.as_ref().is_err_and(|failure| failure.status.code() == Some(JOB_IS_GONE.into()));
             self.times_gone = if is_gone { self.times_gone + 1 } else { 0 };
             if let (Err(failure), false) = (outcome, is_gone) {
-                log::failure(self.job, &failure.cause);
+                log::failure(self.job, Failure::Controller, &failure.cause);
             }
         }
         self.checkpoints_without_steps = if has_no_steps { self.checkpoints_without_steps + 1 } else { 0 };
@@ -107,15 +116,20 @@ impl SlurmContact {
     }
 
     /// Call it at every checkpoint with the notices of this node and of those below it. It passes on each change,
-    /// and tells again now and then in case that was lost. The first node passes them to `log_node`.
-    pub fn tell_of_idleness(&mut self, notices: &BTreeMap<String, IdleNotice>, log_node: &str) {
+    /// and tells again now and then in case that was lost. A quiet node is told of every time, since a job is ended only
+    /// on fresh word. The first node passes them to the `decider`.
+    pub fn tell_of_idleness(&mut self, notices: &BTreeMap<String, IdleNotice>, decider: Option<&str>) {
         if let Some(Err(failure)) = Background::reap(&mut self.telling) {
-            log::failure(self.job, &failure.cause);
+            log::failure(self.job, Failure::OtherNodes, &failure.cause);
         }
-        let target = self.parent.as_deref().unwrap_or(log_node);
-        let idle =
-            notices.iter().filter_map(|(node, notice)| Some((node.clone(), notice.idle_gpus?))).collect();
-        let is_due = idle != self.last_told || (self.has_told && self.is_own_turn());
+        let Some(target) = self.parent.as_deref().or(decider) else { return };
+        // `idle_warning` is only for a job that has a log.
+        let gist =
+            |notice: &IdleNotice| (notice.idle_gpus.filter(|_| decider.is_some()), notice.quiet.is_some());
+        let gists = notices.iter().map(|(node, notice)| (node.clone(), gist(notice)));
+        let idle: BTreeMap<_, _> = gists.filter(|(_, gist)| *gist != (None, false)).collect();
+        let has_quiet_node = idle.values().any(|&(_, is_quiet)| is_quiet);
+        let is_due = has_quiet_node || idle != self.last_told || (self.has_told && self.is_own_turn());
         if is_due && self.telling.is_none() && target != self.node {
             self.telling = self.send(
                 &Reports { sent_at: clock::now(), idle: notices.clone(), ..Reports::default() },
@@ -137,7 +151,9 @@ impl SlurmContact {
             )
         });
         started
-            .inspect_err(|error| log::failure(self.job, &format!("{EPILOG} could not be started: {error}")))
+            .inspect_err(|error| {
+                log::failure(self.job, Failure::Epilogue, &format!("{EPILOG} could not be started: {error}"))
+            })
             .ok()
     }
 }

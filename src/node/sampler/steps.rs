@@ -68,6 +68,14 @@ impl Steps {
         }
     }
 
+    /// Has the GPUs sampled at the job's own interval, if they are to be and `begin` finds some.
+    pub fn sample_without_a_step(&mut self, begin: impl FnOnce() -> bool) {
+        let interval = self.running.get(&StepId::EXTERN).and_then(|start| start.gpu_interval);
+        if self.jobs_interval.is_none() && interval.is_some() && begin() {
+            self.jobs_interval = interval;
+        }
+    }
+
     pub fn wants_log(&self, name: &str) -> bool {
         self.running.values().any(|start| start.log.as_deref() == Some(name))
     }

@@ -1,7 +1,8 @@
-//! Watches the settings for the site turning us off, without ever waiting long on their file system.
+//! Follows the settings while a job runs, without ever waiting long on their file system.
 #![forbid(unsafe_code)]
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
@@ -13,32 +14,30 @@ const READ_TIME: Duration = Duration::from_millis(100);
 
 /// One thread does all the reading, since starting one costs more than a reading does.
 pub struct Switch {
-    /// Each question names the job's partition, and its answer says whether we are off there.
-    questions: Sender<Option<String>>,
-    answers: Receiver<bool>,
+    questions: Sender<()>,
+    answers: Receiver<Option<Arc<Settings>>>,
     is_waiting: bool,
 }
 
 impl Switch {
     /// `arguments` are the words that were on the plugin's line when the job began.
     pub fn new(arguments: Vec<String>) -> Self {
-        let (questions, asked) = mpsc::channel::<Option<String>>();
+        let (questions, asked) = mpsc::channel();
         let (answer, answers) = mpsc::channel();
         let mut source = Source { plugstack_file: None, arguments, last_read: None };
-        let serve =
-            move || asked.iter().try_for_each(|partition| answer.send(source.is_off(partition.as_deref())));
+        let serve = move || asked.iter().try_for_each(|()| answer.send(source.read()));
         let _ = thread::Builder::new().spawn(serve);
         Self { questions, answers, is_waiting: false }
     }
 
-    /// Whether the site no longer wants a job in this partition measured.
-    pub fn is_off(&mut self, partition: Option<&str>) -> bool {
+    /// Returns the settings as they are now, unless they cannot be read or are slow to come.
+    pub fn settings(&mut self) -> Option<Arc<Settings>> {
         if !self.is_waiting {
-            let _ = self.questions.send(partition.map(str::to_owned));
+            let _ = self.questions.send(());
         }
         let answer = self.answers.recv_timeout(READ_TIME);
         self.is_waiting = answer.is_err();
-        answer == Ok(true)
+        answer.ok()?
     }
 }
 
@@ -47,20 +46,21 @@ struct Source {
     plugstack_file: Option<PathBuf>,
     arguments: Vec<String>,
     /// The settings are worked out anew only when the file's text or the arguments change.
-    last_read: Option<(String, Settings)>,
+    last_read: Option<(String, Arc<Settings>)>,
 }
 
 impl Source {
     /// A file that cannot be read, as for a moment while it is replaced or during an outage of its file system,
     /// turns nothing off. A sampler cannot be started again, so it stops only for what a file says.
-    fn is_off(&mut self, partition: Option<&str>) -> bool {
+    fn read(&mut self) -> Option<Arc<Settings>> {
         self.follow_plugstack();
         let file = SettingsFile::read(&self.arguments);
-        let Ok(text) = &file.text else { return false };
+        let text = file.text.as_ref().ok()?;
         self.last_read.take_if(|(known, _)| known != text);
-        let (_, settings) =
-            self.last_read.get_or_insert_with(|| (text.clone(), Settings::of(&file, &self.arguments).0));
-        !settings.covers(partition)
+        let (_, settings) = self
+            .last_read
+            .get_or_insert_with(|| (text.clone(), Settings::of(&file, &self.arguments).0.into()));
+        Some(Arc::clone(settings))
     }
 
     fn follow_plugstack(&mut self) {

@@ -8,6 +8,7 @@ mod job;
 mod live;
 pub mod row;
 pub mod runs;
+mod slices;
 
 use std::io::{self, Read};
 use std::time::Duration;
@@ -20,6 +21,7 @@ use crate::sys::lines::Watched;
 
 pub use accounted_run::AccountedRun;
 pub use runs::{Runs, this_run};
+pub use slices::query_in_slices;
 
 const FIGURES: &str =
     "JobID,JobIDRaw,JobName,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,TotalCPU,MaxRSS,ExitCode,SubmitLine";
@@ -77,6 +79,8 @@ fn ask(
 ) -> io::Result<Runs> {
     let mut sacct = command::command("sacct")?;
     let separator = command::separator(b"!#$%&*<>?@^~|;:/");
+    // Times are printed as seconds, so this bears only on those that are given.
+    sacct.env("TZ", "UTC0");
     sacct
         .args(["--duplicates", "--parsable", "--noconvert", "--format", format])
         .arg(format!("--delimiter={separator}"));

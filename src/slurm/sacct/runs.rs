@@ -30,12 +30,19 @@ pub struct Runs {
     warned: Vec<Column>,
     receiver: Option<SyncSender<Vec<AccountedRun>>>,
     has_passed_on: bool,
+    /// How many of the runs that have come began after `counted_from`, those that were passed on included.
+    pub(super) count: usize,
+    counted_from: UnixTime,
 }
 
 impl Runs {
     /// Returns runs that are not kept, but sent to `receiver` in batches.
     pub fn passing_on_to(receiver: SyncSender<Vec<AccountedRun>>) -> Self {
         Self { receiver: Some(receiver), ..Self::default() }
+    }
+
+    pub(super) fn counting_from(self, counted_from: UnixTime) -> Self {
+        Self { counted_from, ..self }
     }
 
     fn pass_on_oldest(&mut self) {
@@ -118,6 +125,7 @@ impl Runs {
             Some(index) => self.runs[index] = run,
             None => {
                 self.highest = self.highest.max(run.id);
+                self.count += usize::from(run.started_at >= Some(self.counted_from));
                 self.runs.push(run);
                 self.pass_on_oldest();
             }

@@ -9,10 +9,11 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow};
 
 use super::history::Recalled;
-use super::{Context, Sink, Stage, Writer, log_loss, write_one};
-use crate::model::{Identity, Run};
+use super::{Context, Outcome, Results, Sink, Stage, Writer, count, log_loss, write_one};
+use crate::model::{Event, Failure, Identity, Run};
 use crate::node::epilog::hold::NodeHold;
 use crate::node::epilog::script;
+use crate::node::health;
 use crate::sys::clock::Deadline;
 use crate::sys::fork::Forked;
 use crate::sys::self_limits;
@@ -42,6 +43,7 @@ pub fn write(mut sinks: &[&dyn Sink], context: &Context<'_>, jobs: &mut Vec<Run>
             Stop::Died(cause) => log_loss(sinks[0], &cause),
             Stop::TimedOut => log_loss(sinks[0], &anyhow!("its file system did not answer in time")),
         }
+        count(sinks[0], Outcome::Failed);
         sinks = &sinks[1..];
     }
 }
@@ -55,11 +57,13 @@ fn try_in_one_child(
 ) -> Result<(), Stop> {
     let stderr = io::stderr();
     let sockets = [&context.local.output, &context.local.script].into_iter().flatten().map(AsFd::as_fd);
-    let kept: Vec<_> = sockets.chain([stderr.as_fd()]).collect();
+    let kept: Vec<_> =
+        sockets.chain(sinks.iter().filter_map(|&sink| sink.descriptor())).chain([stderr.as_fd()]).collect();
     let child = Forked::start(c"rightsize-write", &kept, |progress| {
         // This is the child's own copy of the runs.
         if let Err(error) = in_child(sinks, context, mem::take(jobs), progress) {
             eprintln!("{error:#}");
+            let _ = progress.write_all(&[Outcome::Failed as u8]);
         }
     });
     let mut child = child.map_err(|error| Stop::Died(error.into()))?;
@@ -74,21 +78,28 @@ fn try_in_one_child(
                 return Err(Stop::TimedOut);
             }
         }
-        if child.output.read_exact(&mut [0]).is_err() {
+        let mut told = [0];
+        if child.output.read_exact(&mut told).is_err() {
             let status = child.status().unwrap_or_default();
             return Err(Stop::Died(anyhow!("its writer ended with {status}")));
         }
+        let outcome = [Outcome::Written, Outcome::Skipped].into_iter().find(|&known| known as u8 == told[0]);
+        count(*sink, outcome.unwrap_or(Outcome::Failed));
         *sinks = rest;
     }
     hold.release();
-    if child.result(1, Deadline::after(TIDY_TIME)).is_err() {
-        child.kill();
-        eprintln!("the store's upkeep was not done in time");
+    match child.result(1, Deadline::after(TIDY_TIME)) {
+        Ok(failures) if failures.is_empty() => {}
+        Ok(_) => health::count(Event::Failed(Failure::Upkeep)),
+        Err(_) => {
+            child.kill();
+            health::report(Failure::Upkeep, "the store's upkeep was not done in time");
+        }
     }
     Ok(())
 }
 
-/// Writes a byte to `progress` after each sink.
+/// Writes each sink's outcome to `progress`, as a byte.
 fn in_child(
     sinks: &[&dyn Sink],
     context: &Context<'_>,
@@ -113,8 +124,8 @@ fn in_child(
     let recalled = Recalled::of(&jobs, context);
     let parts = recalled.assess(jobs, context);
     for sink in sinks {
-        write_one(*sink, context, &parts);
-        progress.write_all(&[0])?;
+        let outcome = write_one(*sink, context, &Results { parts: &parts, history: &recalled });
+        progress.write_all(&[outcome as u8])?;
     }
     let tidied = sinks.iter().try_for_each(|sink| sink.tidy());
     if sinks.iter().any(|sink| sink.stage() == Stage::WhenComplete) {

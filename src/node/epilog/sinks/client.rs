@@ -2,9 +2,9 @@
 
 use anyhow::{Context as _, Result};
 
-use super::{Context, Sink, Stage, Writer, store};
+use super::{Context, Outcome, Results, Sink, Stage, Writer, store};
 use crate::advice::Assessment;
-use crate::model::{Record, RecordPart, Run};
+use crate::model::{Failure, Record, RecordPart, Run};
 use crate::render;
 
 pub struct Client;
@@ -12,6 +12,10 @@ pub struct Client;
 impl Sink for Client {
     fn loss(&self) -> &'static str {
         "no summary was left for srun or salloc"
+    }
+
+    fn failure(&self) -> Failure {
+        Failure::Summary
     }
 
     fn stage(&self) -> Stage {
@@ -22,7 +26,7 @@ impl Sink for Client {
         store::writer_in_home(context)
     }
 
-    fn write(&self, context: &Context<'_>, parts: &[Assessment]) -> Result<()> {
+    fn write(&self, context: &Context<'_>, &Results { parts, .. }: &Results<'_>) -> Result<Outcome> {
         let (store, _) = store::users_store(context)?;
         // The client needs only the text, and the runs' ids and times.
         let outline = |Assessment { job, .. }: &Assessment| {
@@ -35,6 +39,7 @@ impl Sink for Client {
             summary: Some(render::summary(parts)),
             ..Record::new(parts.iter().map(outline).collect())
         };
-        store.post(&record).with_context(|| store.directory().display().to_string())
+        store.post(&record).with_context(|| store.directory().display().to_string())?;
+        Ok(Outcome::Written)
     }
 }

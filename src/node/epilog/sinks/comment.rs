@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 
-use super::{Context, Sink, Stage, Writer};
+use super::{Context, Outcome, Results, Sink, Stage, Writer};
 use crate::advice::Assessment;
 use crate::format::jobstats;
+use crate::model::Failure;
 use crate::node::epilog::{Libslurm, accounting};
 use crate::sys::clock::Deadline;
 
@@ -36,6 +37,10 @@ impl Sink for AdminComment {
         "no AdminComment was written"
     }
 
+    fn failure(&self) -> Failure {
+        Failure::AdminComment
+    }
+
     fn stage(&self) -> Stage {
         Stage::WhenComplete
     }
@@ -44,14 +49,14 @@ impl Sink for AdminComment {
         Writer::Root
     }
 
-    fn write(&self, context: &Context<'_>, parts: &[Assessment]) -> Result<()> {
+    fn write(&self, context: &Context<'_>, &Results { parts, .. }: &Results<'_>) -> Result<Outcome> {
         let deadline = Deadline::after(LONGEST_WAIT);
         for part in parts {
             if let Some(comment) = comment_for(part)? {
                 publish(context.slurm, &comment, deadline)?;
             }
         }
-        Ok(())
+        Ok(Outcome::Written)
     }
 }
 

@@ -27,10 +27,14 @@ pub struct Recalled {
 }
 
 impl Recalled {
+    pub fn nothing() -> Self {
+        Self { others: Ok(Vec::new()), is_index_due: false }
+    }
+
     pub fn of(jobs: &[Run], context: &Context<'_>) -> Self {
         let unread = |reason: Reason, is_index_due| Self { others: Err(reason), is_index_due };
         if context.settings.store.directory.is_none() {
-            return Self { others: Ok(Vec::new()), is_index_due: false };
+            return Self::nothing();
         }
         let store = match users_store(context) {
             Ok((store, _)) => store,

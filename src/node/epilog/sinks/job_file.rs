@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Context, Sink, Stage, Writer};
-use crate::advice::Assessment;
-use crate::node::output::JobFiles;
+use super::{Context, Outcome, Results, Sink, Stage, Writer};
+use crate::model::Failure;
+use crate::node::output::{JobFiles, Placed};
 use crate::render;
 use crate::sys::clock::Deadline;
 
@@ -21,6 +21,10 @@ impl Sink for JobFile {
         "no summary was written"
     }
 
+    fn failure(&self) -> Failure {
+        Failure::Summary
+    }
+
     fn stage(&self) -> Stage {
         Stage::BeforeRelease
     }
@@ -31,7 +35,7 @@ impl Sink for JobFile {
         Writer::User { hold: context.schedule.release, limit }
     }
 
-    fn write(&self, context: &Context<'_>, parts: &[Assessment]) -> Result<()> {
+    fn write(&self, context: &Context<'_>, &Results { parts, .. }: &Results<'_>) -> Result<Outcome> {
         let origin = context.local.origin.as_ref();
         let files = JobFiles::of(
             context.local.output.as_ref().map(AsFd::as_fd),
@@ -39,6 +43,7 @@ impl Sink for JobFile {
             context.ending.job,
             origin.and_then(|origin| origin.name.as_deref()).unwrap_or_default(),
         );
-        files.append_summary(&render::summary(parts))
+        let placed = files.append_summary(&render::summary(parts))?;
+        Ok(if placed == Placed::Written { Outcome::Written } else { Outcome::Skipped })
     }
 }

@@ -5,7 +5,10 @@ mod client;
 mod comment;
 mod history;
 mod job_file;
+mod staff;
 mod store;
+
+use std::os::fd::BorrowedFd;
 
 use anyhow::Result;
 
@@ -15,11 +18,13 @@ use super::hold::NodeHold;
 use super::local::Local;
 use super::schedule::Schedule;
 use crate::advice::Assessment;
-use crate::model::{Inventory, Run};
+use crate::model::{Event, Failure, Inventory, Run};
+use crate::node::health;
 use crate::settings::Settings;
 use crate::sys::clock::Deadline;
 
 pub use comment::Comment;
+use history::Recalled;
 
 pub struct Context<'a> {
     pub slurm: &'static dyn Libslurm,
@@ -46,16 +51,38 @@ pub enum Writer {
     User { hold: Deadline, limit: Deadline },
 }
 
+/// The job's components with their advice, and the earlier runs that it rests on.
+pub struct Results<'a> {
+    pub parts: &'a [Assessment],
+    pub history: &'a Recalled,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Written,
+    /// There was nothing to write, or no place that wants it.
+    Skipped,
+    Failed,
+}
+
 pub trait Sink {
     /// What the log says if it fails.
     fn loss(&self) -> &'static str;
+
+    /// What its failure is counted as.
+    fn failure(&self) -> Failure;
 
     fn stage(&self) -> Stage;
 
     /// It is asked when the sink's turn comes.
     fn writer(&self, context: &Context<'_>) -> Writer;
 
-    fn write(&self, context: &Context<'_>, parts: &[Assessment]) -> Result<()>;
+    /// A descriptor that the user's process needs for it.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn write(&self, context: &Context<'_>, results: &Results<'_>) -> Result<Outcome>;
 
     /// Does the upkeep that nothing needs to wait for, after a `write` in the same process.
     fn tidy(&self) -> Result<()> {
@@ -63,12 +90,14 @@ pub trait Sink {
     }
 }
 
-/// Returns this job's sinks in the order of writing: the user's first, and root's last.
+/// Returns this job's sinks in the order of writing, except that root's are all written last.
 pub fn for_job(context: &Context<'_>) -> Vec<Box<dyn Sink>> {
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if context.local.has_batch_step() {
         sinks.push(Box::new(job_file::JobFile));
     }
+    // A home that hangs must not cost the staff their copy of the advice.
+    sinks.extend(staff::sinks(context));
     if context.settings.store.directory.is_some() {
         sinks.push(Box::new(store::UserStore::default()));
         if !context.local.has_batch_step() {
@@ -87,20 +116,26 @@ pub fn write(sinks: &[Box<dyn Sink>], context: &Context<'_>, jobs: &mut Vec<Run>
     as_user::write(&users, context, jobs, hold);
     if !roots.is_empty() {
         hold.release();
-        let parts = assess(jobs.clone(), context);
+        let history = Recalled::nothing();
+        let parts = history.assess(jobs.clone(), context);
         for sink in roots {
-            write_one(sink, context, &parts);
+            count(sink, write_one(sink, context, &Results { parts: &parts, history: &history }));
         }
     }
 }
 
-fn assess(jobs: Vec<Run>, context: &Context<'_>) -> Vec<Assessment> {
-    jobs.into_iter().map(|job| Assessment::of(job, context.inventory, &context.settings.policy)).collect()
+fn write_one(sink: &dyn Sink, context: &Context<'_>, results: &Results<'_>) -> Outcome {
+    sink.write(context, results).unwrap_or_else(|error| {
+        log_loss(sink, &error);
+        Outcome::Failed
+    })
 }
 
-fn write_one(sink: &dyn Sink, context: &Context<'_>, parts: &[Assessment]) {
-    if let Err(error) = sink.write(context, parts) {
-        log_loss(sink, &error);
+fn count(sink: &dyn Sink, outcome: Outcome) {
+    match outcome {
+        Outcome::Written if sink.failure() == Failure::Summary => health::count(Event::SummaryWritten),
+        Outcome::Failed => health::count(Event::Failed(sink.failure())),
+        Outcome::Written | Outcome::Skipped => {}
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
-use super::{Context, Sink, Stage, Writer};
+use super::{Context, Outcome, Results, Sink, Stage, Writer};
 use crate::advice::Assessment;
 use crate::history::store::Store;
-use crate::model::{Record, RecordPart};
+use crate::model::{Failure, Record, RecordPart};
 use crate::render;
 use crate::sys::clock::Deadline;
 use crate::sys::identity::Account;
@@ -28,6 +28,10 @@ impl Sink for UserStore {
         "no record was stored"
     }
 
+    fn failure(&self) -> Failure {
+        Failure::Record
+    }
+
     fn stage(&self) -> Stage {
         Stage::WhenComplete
     }
@@ -36,7 +40,7 @@ impl Sink for UserStore {
         writer_in_home(context)
     }
 
-    fn write(&self, context: &Context<'_>, parts: &[Assessment]) -> Result<()> {
+    fn write(&self, context: &Context<'_>, &Results { parts, .. }: &Results<'_>) -> Result<Outcome> {
         let (store, user) = users_store(context)?;
         let part = |Assessment { job, advice }: &Assessment| {
             let mut run = job.clone();
@@ -52,7 +56,7 @@ impl Sink for UserStore {
         if added.is_pruning_due {
             let _ = self.to_prune.set(store);
         }
-        Ok(())
+        Ok(Outcome::Written)
     }
 
     fn tidy(&self) -> Result<()> {

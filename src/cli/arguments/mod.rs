@@ -1,5 +1,7 @@
 //! The command line.
 
+mod staff;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -8,6 +10,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use crate::advice::RULES;
 use crate::model::Seconds;
 use crate::settings::GpuSample;
+
+pub use staff::{Choice, Cluster, Digest, LiveSource, When};
 
 /// Shows what a Slurm job used, and what to request next time.
 #[derive(Parser)]
@@ -78,12 +82,14 @@ pub enum Command {
     Replay(Replay),
     /// Measure a command, with no plugin and no root, inside a job or outside Slurm
     Run(RunOptions),
-    /// Show one of your running jobs live: every node's CPU, memory and GPUs
+    /// Show one of your running jobs live, or as root any: every node's CPU, memory and GPUs
     Watch(Watch),
     /// Show your running and waiting jobs, free GPUs, last week's waste, and your files
     Checkup(Checkup),
-    /// Sum up what all the jobs that you may see held and used
+    /// Rank users and workloads by what their jobs could free, and show what the advice has saved
     Cluster(Cluster),
+    /// Write a short message to each user or group leader whose jobs could free much
+    Digest(Digest),
     /// Check that this host is set up, and say how to mend what is not
     Doctor(Doctor),
     /// Write the man pages and shell completions into a `share` folder
@@ -108,13 +114,13 @@ pub struct Common {
     /// Write one self-contained page with charts instead; - is standard output
     #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "format"])]
     pub html: Option<PathBuf>,
-    /// Read saved sacct output instead of asking Slurm; - is standard input
-    #[arg(long, value_name = "FILE")]
-    pub sacct: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub struct History {
+    /// Read saved sacct output instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
     /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
     #[arg(long, value_name = "TIME", default_value = "30d", value_parser = period)]
     pub since: Seconds,
@@ -214,53 +220,32 @@ pub struct Checkup {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("jobs").multiple(true))]
 pub struct Doctor {
     /// Instead, read this host's GPUs for 20 s both ourselves and through nvidia-smi or rocm-smi, and compare
-    #[arg(long, conflicts_with = "submit")]
+    #[arg(long, conflicts_with_all = ["jobs", "json"])]
     pub compare: bool,
     /// Also run a tiny real job, and check its summary
-    #[arg(long)]
+    #[arg(long, group = "jobs")]
     pub submit: bool,
-    /// The longest to wait for that job, which is then cancelled
-    #[arg(long, value_name = "TIME", default_value = "5m", requires = "submit", value_parser = |text: &str| Seconds::parse_between(text, "1s", "7d"))]
+    /// Also check every compute node, or those in a list such as n[1-4], through a tiny job on each
+    #[arg(long, value_name = "LIST", num_args = 0..=1, default_missing_value = "", group = "jobs", alias = "all-nodes")]
+    pub nodes: Option<String>,
+    /// Reach each node through this command in place of a job, such as "ssh -o BatchMode=yes"
+    #[arg(long, value_name = "COMMAND", requires = "nodes")]
+    pub via: Option<String>,
+    /// Check only what is the node's own, taking this host for that node
+    #[arg(long, value_name = "NODE", hide = true, conflicts_with = "jobs")]
+    pub as_node: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// The longest to wait for a job, which is then cancelled
+    #[arg(long, value_name = "TIME", default_value = "5m", requires = "jobs", value_parser = |text: &str| Seconds::parse_between(text, "1s", "7d"))]
     pub wait: Seconds,
-    /// For that job, such as -p gpu --gres=gpu:1
-    #[arg(last = true, value_name = "SBATCH_OPTION", requires = "submit")]
+    /// For those jobs, such as -p gpu --gres=gpu:1
+    #[arg(last = true, value_name = "SBATCH_OPTION", requires = "jobs")]
     pub sbatch_options: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Cluster {
-    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
-    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = period)]
-    pub since: Seconds,
-    /// What each row of the table is
-    #[arg(long, value_enum, default_value_t = By::User)]
-    pub by: By,
-    /// What to print
-    #[arg(long, value_enum, default_value_t = TableFormat::Text)]
-    pub format: TableFormat,
-    #[command(flatten)]
-    pub common: Common,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum By {
-    User,
-    Account,
-    Partition,
-    GpuType,
-}
-
-impl By {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::User => "user",
-            Self::Account => "account",
-            Self::Partition => "partition",
-            Self::GpuType => "gpu-type",
-        }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

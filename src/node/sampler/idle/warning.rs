@@ -1,5 +1,4 @@
 //! `idle_warning`: one line in the job's log for each stretch in which all of its GPUs do nothing.
-#![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,13 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::as_frozen;
 use crate::model::messages::IdleNotice;
-use crate::model::{Identity, LiveNode, Seconds};
+use crate::model::{Failure, Identity, LiveNode, Seconds};
 use crate::node::log;
 use crate::node::output::{JobFiles, Placed};
-use crate::render;
+use crate::render::idle;
 use crate::sys::child::Background;
-use crate::sys::own_program;
 use crate::sys::self_limits::{self, KillTimer};
+use crate::sys::{clock, own_program};
 
 const WRITE_TIME: Duration = Duration::from_secs(30);
 /// The writer's exit status when it should be run again at the next checkpoint.
@@ -56,7 +55,9 @@ pub struct Warner {
 impl Warner {
     /// `warning` is `None` while some GPU works. `output` is the socket in which the job's output waits.
     pub fn update(&mut self, job: u32, warning: Option<&Warning>, output: &OwnedFd) {
-        let log_loss = |cause: &str| log::failure(job, &format!("no idle warning was written: {cause}"));
+        let log_loss = |cause: &str| {
+            log::failure(job, Failure::IdleAction, &format!("no idle warning was written: {cause}"))
+        };
         match Background::reap(&mut self.writer) {
             Some(Err(failure)) if failure.status.code() == Some(NOT_YET.into()) => self.has_warned = false,
             Some(Err(failure)) => log_loss(&failure.cause),
@@ -79,14 +80,11 @@ impl Warner {
 /// The `warn` role. It takes copies of the output's descriptors, and leaves the originals for the epilogue.
 pub fn write(warning: &Warning) -> Result<ExitCode> {
     KillTimer::start(WRITE_TIME)?;
-    let now = jiff::tz::TimeZone::system()
-        .to_datetime(jiff::Timestamp::now())
-        .strftime("%Y-%m-%d %H:%M:%S")
-        .to_string();
+    let now = clock::local_time();
     warning.owner.become_irrevocably()?;
     self_limits::die_with_parent();
     let files = JobFiles::of(Some(io::stdin().as_fd()), None, warning.job, &warning.job_name);
-    let line = render::idle_warning(warning.job, warning.gpus, warning.idle_for, &now);
+    let line = idle::line(&now, &idle::warning(warning.job, warning.gpus, warning.idle_for));
     Ok(if files.append_between_lines(&line)? == Placed::NotYet {
         ExitCode::from(NOT_YET)
     } else {
@@ -102,8 +100,9 @@ mod tests {
     #[test]
     fn a_node_that_is_busy_or_unheard_of_prevents_the_warning() {
         let idle = |counts: &[Option<u32>], nodes| {
-            let notice =
-                |(node, &idle_gpus)| (format!("n{node}"), IdleNotice { as_of: UnixTime(1.0), idle_gpus });
+            let notice = |(node, &idle_gpus)| {
+                (format!("n{node}"), IdleNotice { as_of: UnixTime(1.0), idle_gpus, quiet: None })
+            };
             idle_everywhere(&counts.iter().enumerate().map(notice).collect(), nodes)
         };
         assert_eq!(idle(&[Some(2), Some(4)], 2), Some(6));

@@ -1,0 +1,191 @@
+//! Whether some job waits for GPUs such as a running job holds.
+
+use std::io;
+
+use super::queue::{gpus_asked, table};
+use super::{gres, hostlist};
+use crate::sys::clock::Deadline;
+
+/// A job that waits for any other reason, such as a hold, a dependency or a limit, would not start on freed GPUs.
+const FOR_WANT_OF_ROOM: [&str; 4] =
+    ["Resources", "Priority", "Nodes required for job are", "ReqNodeNotAvail, May be reserved"];
+const JOB_FIELDS: [&str; 10] = [
+    "Reason",
+    "Partition",
+    "Feature",
+    "ReqNodes",
+    "ExcNodes",
+    "Reservation",
+    "tres-per-node",
+    "tres-per-job",
+    "tres-per-task",
+    "tres-per-socket",
+];
+const NODE_FIELDS: [&str; 4] = ["NodeList", "PartitionName", "Features", "Gres"];
+
+/// A node as it is offered in one partition.
+struct Offer {
+    node: String,
+    partition: String,
+    features: Vec<String>,
+    gpu_kinds: Vec<String>,
+}
+
+struct Waiter {
+    partitions: Vec<String>,
+    constraint: String,
+    required_nodes: Vec<String>,
+    excluded_nodes: Vec<String>,
+    reservation: String,
+    /// `None` stands for any type.
+    gpu_kinds: Vec<Option<String>>,
+}
+
+/// What the running job holds.
+pub struct Holdings<'a> {
+    pub nodes: &'a [String],
+    /// It is `None` if the job has several types, or Slurm does not say.
+    pub gpu_kind: Option<&'a str>,
+    pub reservation: Option<&'a str>,
+}
+
+pub fn is_anyone_waiting(held: &Holdings<'_>, deadline: Deadline) -> io::Result<bool> {
+    let waiters = table("squeue", &["--all", "--local", "--states=PENDING"], JOB_FIELDS, waiter, deadline)?;
+    if waiters.is_empty() {
+        return Ok(false);
+    }
+    let nodes = format!("--nodes={}", held.nodes.join(","));
+    let offers = table(
+        "sinfo",
+        &["--all", "--local", "--Node", &nodes],
+        NODE_FIELDS,
+        |row| Some(offer(row)),
+        deadline,
+    )?;
+    Ok(waiters.iter().any(|waiter| offers.iter().any(|offer| waiter.could_use(offer, held))))
+}
+
+fn unless_null(text: &str) -> &str {
+    if text == "(null)" { "" } else { text }
+}
+
+fn names(list: &str) -> Vec<String> {
+    unless_null(list).split_terminator(',').map(str::to_owned).collect()
+}
+
+/// Returns `None` unless the job wants GPUs, and waits only for room.
+fn waiter(
+    [reason, partitions, constraint, required, excluded, reservation, asked @ ..]: [&str; 10],
+) -> Option<Waiter> {
+    let nodes = |list| hostlist::expand(unless_null(list)).unwrap_or_default();
+    let gpu_kinds: Vec<_> = gpus_asked(&asked).iter().map(|gpus| gpus.kind.map(str::to_owned)).collect();
+    let lacks_room = FOR_WANT_OF_ROOM.iter().any(|start| reason.starts_with(start));
+    (lacks_room && !gpu_kinds.is_empty()).then(|| Waiter {
+        partitions: names(partitions),
+        constraint: unless_null(constraint).into(),
+        required_nodes: nodes(required),
+        excluded_nodes: nodes(excluded),
+        reservation: unless_null(reservation).into(),
+        gpu_kinds,
+    })
+}
+
+fn offer([node, partition, features, resources]: [&str; 4]) -> Offer {
+    let gpus = gres::parse(resources).into_iter().filter(|gres| gres.name == "gpu");
+    Offer {
+        node: node.into(),
+        partition: partition.into(),
+        features: names(features),
+        gpu_kinds: gpus.filter_map(|gpus| gpus.kind.map(str::to_owned)).collect(),
+    }
+}
+
+impl Waiter {
+    fn could_use(&self, offer: &Offer, held: &Holdings<'_>) -> bool {
+        let is_held_kind =
+            |kind: &String| held.gpu_kind.map_or_else(|| offer.gpu_kinds.contains(kind), |held| held == kind);
+        self.partitions.contains(&offer.partition)
+            && self.reservation == held.reservation.unwrap_or_default()
+            && (self.required_nodes.is_empty() || self.required_nodes.contains(&offer.node))
+            && !self.excluded_nodes.contains(&offer.node)
+            && self.gpu_kinds.iter().any(|kind| kind.as_ref().is_none_or(is_held_kind))
+            && satisfies(&offer.features, &self.constraint)
+    }
+}
+
+/// Evaluates `--constraint` for one node as Slurm does: from left to right, with what is in brackets first. Counts such
+/// as `a*2` ask for different nodes, so there any one part will do.
+fn satisfies(features: &[String], constraint: &str) -> bool {
+    let has_counts = constraint.contains('*');
+    // Each open bracket has its value so far, and whether the next part is joined to that by "or".
+    let mut levels = vec![(true, false)];
+    let join = |levels: &mut Vec<(bool, bool)>, part: bool| {
+        if let Some((value, is_or)) = levels.last_mut() {
+            *value = if *is_or { *value || part } else { *value && part };
+        }
+    };
+    for piece in constraint.split_inclusive(['&', ',', '|', '(', ')', '[', ']']) {
+        let name = piece.split(['*', '&', ',', '|', '(', ')', '[', ']']).next().unwrap_or_default();
+        if !name.is_empty() {
+            join(&mut levels, features.iter().any(|feature| feature == name));
+        }
+        match (piece.chars().last(), levels.last_mut()) {
+            (Some('(' | '['), _) => levels.push((true, false)),
+            (Some(')' | ']'), _) => {
+                let inner = levels.pop().is_some_and(|(value, _)| value);
+                join(&mut levels, inner);
+            }
+            (Some(operator @ ('&' | ',' | '|')), Some((_, is_or))) => *is_or = operator == '|' || has_counts,
+            _ => {}
+        }
+    }
+    levels.first().is_some_and(|&(value, _)| value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_constraint_is_judged_for_one_node() {
+        let features = ["intel".to_owned(), "ib".to_owned()];
+        for constraint in
+            ["", "ib", "amd|intel", "intel&ib", "intel,ib", "(amd|intel)&ib", "[amd*2&intel*1]", "[amd|ib]"]
+        {
+            assert!(satisfies(&features, constraint), "{constraint}");
+        }
+        for constraint in ["amd", "intel&amd", "ib&(amd|arm)", "intel|amd&eth", "[amd*2&arm*1]", "ib)"] {
+            assert!(!satisfies(&features, constraint), "{constraint}");
+        }
+    }
+
+    #[test]
+    fn only_a_job_that_could_start_on_those_gpus_waits_for_them() {
+        let node = offer(["n1", "gpu", "ib", "gpu:a100:2(S:0),gpu:t4:2"]);
+        let held = Holdings { nodes: &[], gpu_kind: Some("a100"), reservation: None };
+        let plain = ["Priority", "short,gpu", "(null)", "", "", "(null)", "gres:gpu:1", "N/A", "N/A", "N/A"];
+        let waits = |field: usize, value| {
+            let mut fields = plain;
+            fields[field] = value;
+            waiter(fields).is_some_and(|waiter| waiter.could_use(&node, &held))
+        };
+        for (field, value) in
+            [(0, "Resources"), (2, "ib"), (3, "n[1-2]"), (4, "n2"), (6, "gres/gpu:a100:2"), (6, "gres:gpu")]
+        {
+            assert!(waits(field, value), "{value}");
+        }
+        let others = [
+            (0, "Dependency"),
+            (0, "QOSMaxGRESPerUser"),
+            (1, "cpu"),
+            (2, "eth"),
+            (3, "n2"),
+            (4, "n[1-2]"),
+            (5, "course"),
+        ];
+        for (field, value) in others.into_iter().chain([(6, "gres:gpu:t4:1"), (6, "N/A"), (6, "gres:nvme:1")])
+        {
+            assert!(!waits(field, value), "{value}");
+        }
+    }
+}
