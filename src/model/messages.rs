@@ -150,7 +150,7 @@ pub struct Origin {
     pub one_task: bool,
     /// Whether the step came from `salloc`, or has a terminal.
     pub has_terminal: bool,
-    /// The `--signal` that the job was given through its environment.
+    /// The job's `--signal`, as `sbatch` settled on it, or as a session's environment has it.
     pub signal: Option<String>,
     /// These two are set for a job with `--rightsize-auto`: its memory, and its id with its place in an array.
     pub auto: Option<AutoMemory>,

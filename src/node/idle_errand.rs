@@ -17,7 +17,7 @@ pub struct Errand {
     pub node: String,
     #[serde(with = "as_frozen")]
     pub owner: Identity,
-    /// The job's `--signal`, if that was on its command line or in its environment.
+    /// The job's `--signal`, if a step has told of it.
     pub signal: Option<String>,
     pub may_ask_accounting: bool,
     pub settings: IdleSettings,

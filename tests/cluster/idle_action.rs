@@ -74,7 +74,7 @@ fn oldest_every_abandoned_job_is_cancelled_and_no_working_one() {
         .map(|(name, options, script)| start(&cluster, (name, options, &format!("{script}\n{REST}"))))
         .into();
     spared[17].wait_for("started");
-    cluster.node("n12", r#"sleep 9; kill -KILL $(pgrep -f 'rightsize-sampler job .*"node":"n12"')"#);
+    cluster.node("n12", r#"sleep 9; kill -KILL $(pgrep -f '[r]ightsize-sampler job .*"node":"n12"')"#);
     spared.push(cluster.sbatch_as("bob", &format!("-G1 {USUAL_NODES}"), "until [ -e go ]; do sleep 1; done"));
     let abandoned = ABANDONED.map(|scenario| start(&cluster, scenario));
     let array = cluster.sbatch(

@@ -28,9 +28,11 @@ fn shown() -> BTreeSet<String> {
 fn oldest_every_command_in_the_manual_runs() {
     // A cluster of its own, whose few job ids cannot be mistaken for the manual's.
     let cluster = Cluster::with_site("");
+    cluster.root("install -d -g lab -m 2750 /home/site");
+    cluster.settings("site_store = '/home/site'\n[digest]\ngpu_hours = 0\nsendmail = '/bin/true'\nsent_file = '/home/alice/sent'");
     cluster.alice("printf '#!/bin/bash\n#SBATCH --gres=gpu:2 --mem=8G --time=60\ngpu-load 80 4\n' >job.sh");
     let submit = |options: &str| cluster.alice(&format!("sbatch --parsable {options}")).trim().to_owned();
-    let job = submit("--gpu-sample-log=gpu.csv job.sh");
+    let job = submit("-A physics --gpu-sample-log=gpu.csv job.sh");
     let array = submit("--array=6-7 --comment=rule_align --wrap 'sleep 3'");
     let parts = submit("-n1 : -n1 --wrap 'sleep 3'");
     cluster.settle();
@@ -39,12 +41,16 @@ fn oldest_every_command_in_the_manual_runs() {
 
     let shown = shown();
     let sacct = shown.iter().find(|line| line.starts_with("sacct -P")).unwrap();
-    cluster.alice(&format!("{sacct} >saved"));
+    cluster.alice(&format!("{sacct} >saved; rightsize cluster --export >log"));
     let stand_ins = [
         ("watch [JOBID]", format!("watch {}", running.id)),
         ("watch", "watch --once".into()),
         ("--sacct FILE", "--sacct saved".into()),
         ("--gpu-log FILE", "--gpu-log gpu.csv".into()),
+        ("LOGFILE", "log".into()),
+        ("ACCOUNT", "physics".into()),
+        ("PARTITION", "main".into()),
+        ("USER", "alice".into()),
         ("FILE", "page.html".into()),
         ("123_", format!("{array}_")),
         ("123+", format!("{parts}+")),

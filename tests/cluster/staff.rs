@@ -217,7 +217,7 @@ fn a_site_store_that_fails_costs_only_its_record_and_is_logged_and_counted() {
         ),
         ("mount -t tmpfs -o mode=700 none /home/site", "Permission denied"),
         (
-            "mkdir /tmp/hung; chown keeper /tmp/hung; bindfs /tmp/hung /home/site; pkill -STOP -x bindfs",
+            "mkdir /tmp/hung; chown keeper /tmp/hung; bindfs -o nonempty /tmp/hung /home/site; pkill -STOP -x bindfs",
             "it did not answer in time",
         ),
     ] {
@@ -251,7 +251,7 @@ fn the_silent_trial_shows_staff_everything_even_without_accounting_or_a_home() {
     let seen = &staff(&cluster, &format!("rightsize {} --json", job.id))["jobs"][0];
     assert!(
         seen["gpus"].as_array().unwrap().len() == 4
-            && seen["next_request"].to_string().contains("--gres=gpu:a100:1"),
+            && seen["next_request"].to_string().contains("--gres=gpu:1"),
         "{seen}"
     );
     assert_eq!(staff(&cluster, "rightsize cluster --json")["total"]["measured_jobs"], 1);

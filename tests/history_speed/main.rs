@@ -1,5 +1,6 @@
-//! `ci/bench history` and `ci/bench auto`: what a long history costs, and what automatic sizing gains.
+//! `ci/bench history`, `cluster` and `auto`: what a long history costs, and what automatic sizing gains.
 
+mod fleet;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod replay;
@@ -34,6 +35,8 @@ fn array() {
 fn main() {
     if std::env::args().any(|word| word == "auto") {
         array();
+    } else if std::env::args().any(|word| word == "cluster") {
+        fleet::of_a_million();
     } else if std::env::args().any(|word| word == "history") {
         store::with_many_records(1);
         store::with_many_records(50);

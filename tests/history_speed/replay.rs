@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::process::Command;
 
-const RIGHTSIZE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/ci/stage-22.05/usr/local/bin/rightsize");
+pub const RIGHTSIZE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/target/ci/stage-22.05/usr/local/bin/rightsize");
 const JOBS: u32 = 1_000_000;
 
 pub fn of_a_million() {

@@ -14,7 +14,7 @@ use super::uptake::LOOK_BACK;
 use crate::advice::{Policy, hash};
 use crate::history::catalog::{Catalog, is_same_run};
 use crate::history::entry::Entry;
-use crate::history::row_lines::RowLines;
+use crate::history::row_lines::{Reckoning, RowLines};
 use crate::history::site_store::SiteStore;
 use crate::history::store::Row;
 use crate::history::{Observer, sources};
@@ -52,10 +52,12 @@ impl<'a> Rows<'a> {
 
     pub fn read_site_store(&mut self, store: &SiteStore) -> Result<()> {
         let since = self.scope.period.since.map(|since| UnixTime(since.0 - LOOK_BACK.0));
-        let mut lines = RowLines::default();
-        let read = store.each_row(since, &mut lines, &mut |row| self.offer(row));
-        read.with_context(|| format!("the site's store cannot be read: {}", store.directory().display()))?;
-        self.warn_of(&lines);
+        let read = store.each_row(since, &mut |row| self.offer(row));
+        self.warn_of(
+            &read.with_context(|| {
+                format!("the site's store cannot be read: {}", store.directory().display())
+            })?,
+        );
         Ok(())
     }
 
@@ -65,12 +67,12 @@ impl<'a> Rows<'a> {
         paths: &[impl AsRef<Path>],
         open: impl Fn(&Path) -> Result<R>,
     ) -> Result<()> {
-        let mut lines = RowLines::default();
+        let mut offer = |row: &RunRow<'_>| self.offer(row);
+        let mut lines = RowLines::new(&mut offer);
         for path in paths.iter().map(AsRef::as_ref) {
-            lines
-                .read(open(path)?, path, &mut |row| self.offer(row))
-                .with_context(|| path.display().to_string())?;
+            lines.read(open(path)?, path).with_context(|| path.display().to_string())?;
         }
+        let lines = lines.finish();
         let skipped = lines.warning().map(|warning| format!(": {warning}")).unwrap_or_default();
         ensure!(
             lines.rows > 0,
@@ -80,7 +82,7 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    fn warn_of(&self, lines: &RowLines) {
+    fn warn_of(&self, lines: &Reckoning) {
         lines.warning().inspect(|warning| self.observer.warn(warning));
     }
 

@@ -1,7 +1,7 @@
 //! Whether the cuts that users were advised to make were made, what that freed, and whether it did harm.
 //!
-//! A cut is taken when a later run of the workload goes at least halfway to the advised size, and has less than any
-//! run before it. Without that last condition, a workload that is sized for each input would seem to take advice.
+//! A cut is taken when a later run of the workload goes at least halfway to the advised size from the least that any
+//! run had before. Measured from the advised run itself, a workload that is sized for each input would seem to take advice.
 
 use std::collections::HashMap;
 
@@ -151,10 +151,8 @@ impl Trail {
     fn follow_one(&self, runs: &[Step], resource: Resource) -> TakenCut {
         let mut cut =
             TakenCut { name: runs[0].name, resource, from: 0.0, to: 0.0, uptake: Uptake::default() };
-        let advice_of = |run: &Step| {
-            Some((run.ended_at, self.size(run.had, resource)?, self.size(run.advised, resource)?))
-        };
-        let mut advice: Vec<(u32, f64, f64)> = runs.iter().filter_map(advice_of).collect();
+        let advice_of = |run: &Step| Some((run.ended_at, self.size(run.advised, resource)?));
+        let mut advice: Vec<(u32, f64)> = runs.iter().filter_map(advice_of).collect();
         advice.sort_by_key(|&(given_at, ..)| given_at);
         cut.uptake.advised = (!advice.is_empty()).into();
 
@@ -163,10 +161,10 @@ impl Trail {
         for run in runs.iter().take_while(|_| !advice.is_empty()) {
             let Some(size) = self.size(run.had, resource) else { continue };
             let given = advice.partition_point(|&(given_at, ..)| given_at <= run.started_at);
-            if let Some(&(_, had, advised)) = advice[..given].last() {
+            if let Some(&(_, advised)) = advice[..given].last() {
                 cut.uptake.ran_again |= u32::from(!run.hours.is_nan());
-                if size < smallest && size <= f64::midpoint(had, advised) {
-                    before_cut.get_or_insert(had);
+                if size < smallest && smallest.is_finite() && size <= f64::midpoint(smallest, advised) {
+                    before_cut.get_or_insert(smallest);
                 }
             }
             smallest = smallest.min(size);

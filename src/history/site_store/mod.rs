@@ -19,7 +19,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::fleet::monday_of;
-use super::row_lines::RowLines;
+use super::row_lines::{Reckoning, RowLines};
 use super::store::{lines, name_part, unless_gone};
 use crate::format::record_v1;
 use crate::model::{JobId, RecordKey, RecordPart, RunRow, UnixTime};
@@ -110,19 +110,19 @@ impl SiteStore {
     pub fn each_row(
         &self,
         since: Option<UnixTime>,
-        lines: &mut RowLines,
         take: &mut dyn FnMut(&RunRow<'_>),
-    ) -> io::Result<()> {
+    ) -> io::Result<Reckoning> {
+        let mut lines = RowLines::new(take);
         for week in self.weeks()?.into_iter().filter(|&week| Some(week) >= since.map(week_of)) {
             for path in self.files(week, ROWS)? {
                 let Some(file) = unless_gone(File::open(&path)).map_err(|error| naming(&path, &error))?
                 else {
                     continue;
                 };
-                lines.read(file, &path, take).map_err(|error| naming(&path, &error))?;
+                lines.read(file, &path).map_err(|error| naming(&path, &error))?;
             }
         }
-        Ok(())
+        Ok(lines.finish())
     }
 
     /// Returns the runs that have one of `ids`, raw or as `sbatch` printed it. `ends` are the times at which accounting
@@ -146,9 +146,10 @@ impl SiteStore {
 fn add_runs(rows: &Path, ids: &[u32], runs: &mut Vec<RecordPart>) -> io::Result<()> {
     let is_wanted = |id: JobId| ids.contains(&id.raw) || ids.contains(&id.submitted());
     let mut submitted = Vec::new();
-    RowLines::default().read(File::open(rows)?, rows, &mut |row| {
-        submitted.extend(is_wanted(row.id).then(|| row.id.submitted()));
-    })?;
+    let mut note = |row: &RunRow<'_>| submitted.extend(is_wanted(row.id).then(|| row.id.submitted()));
+    let mut of_rows = RowLines::new(&mut note);
+    of_rows.read(File::open(rows)?, rows)?;
+    of_rows.finish();
     if submitted.is_empty() {
         return Ok(());
     }

@@ -28,7 +28,7 @@ fn copy_of(id: u32, weeks_ago: f64) -> StaffCopy {
 /// Returns the jobs that have a row, and those that also have their record.
 fn kept(store: &SiteStore) -> (Vec<u32>, Vec<u32>) {
     let mut rows = Vec::new();
-    store.each_row(None, &mut RowLines::default(), &mut |row| rows.push(row.id.raw)).unwrap();
+    store.each_row(None, &mut |row| rows.push(row.id.raw)).unwrap();
     let records = store.runs_of(&rows, &[]).unwrap().iter().map(|part| part.run.id.raw).collect();
     (rows, records)
 }

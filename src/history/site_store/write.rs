@@ -16,6 +16,7 @@ const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
 const STAFFS_FOLDER: u32 = 0o2750;
 const STAFFS_FILE: u32 = 0o640;
+const PASSES_ON_ITS_GROUP: u32 = 0o2000;
 const WRITABLE_BY_ALL: u32 = 0o002;
 
 impl SiteStore {
@@ -29,6 +30,7 @@ impl SiteStore {
             // The epilogue has given up root's right to hand a file to any group.
             writer.groups.extend(self.directory.metadata().map(|folder| folder.gid()));
         }
+        rustix::process::umask(Mode::WGRP | Mode::RWXO);
         writer.become_irrevocably()
     }
 
@@ -37,7 +39,7 @@ impl SiteStore {
         let top = self.open_top()?;
         let group = top.metadata()?.gid();
         let week = week_of(UnixTime(copy.ended_at)).to_string();
-        match rustix::fs::mkdirat(&top, &week, Mode::from_raw_mode(PRIVATE_FOLDER)) {
+        match rustix::fs::mkdirat(&top, &week, first_mode(&top, PRIVATE_FOLDER, STAFFS_FOLDER)?) {
             Ok(()) | Err(Errno::EXIST) => {}
             Err(error) => return Err(error.into()),
         }
@@ -87,11 +89,19 @@ fn is_own(status: &fs::Metadata) -> bool {
     status.uid() == rustix::process::geteuid().as_raw()
 }
 
+/// Returns the mode for a new entry. Where `parent` passes on its group, that is the final one at once: a writer outside
+/// the group could not change a folder's mode without taking that property from it.
+fn first_mode(parent: &File, private: u32, staffs: u32) -> io::Result<Mode> {
+    let passes_on_its_group = parent.metadata()?.mode() & PASSES_ON_ITS_GROUP != 0;
+    Ok(Mode::from_raw_mode(if passes_on_its_group { staffs } else { private }))
+}
+
 /// Opens an entry that must be the writer's own, and lets `group` read it if it is new. One that cannot be given to
 /// that group stays private, since the writer's own group may hold every user.
 fn open_own(parent: &File, name: &str, flags: OFlags, group: u32) -> io::Result<File> {
     let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let entry = File::from(rustix::fs::openat(parent, name, flags, Mode::from_raw_mode(PRIVATE_FILE))?);
+    let entry =
+        File::from(rustix::fs::openat(parent, name, flags, first_mode(parent, PRIVATE_FILE, STAFFS_FILE)?)?);
     let status = entry.metadata()?;
     if !is_own(&status) || !(status.is_dir() || (status.is_file() && status.nlink() == 1)) {
         return Err(io::Error::other(format!("{name} is not one of site_store_user's own files")));

@@ -12,7 +12,7 @@ use crate::model::{
     Submission,
 };
 use crate::slurm::controller::JobRecord;
-use crate::slurm::directives::Directives;
+use crate::slurm::directives::{Directives, signal_lead};
 use crate::slurm::sacct;
 
 pub struct Sources<'a> {
@@ -89,6 +89,12 @@ impl Sources<'_> {
         }
         if let (Measured::Value(request), Some(line)) = (&mut job.request, &job.submission.command_line) {
             Directives::of_command_line(line).describe_ties(request);
+        }
+        // A value with a space in it hides the options after it on the command line.
+        if let (Measured::Value(request), Some(signal)) =
+            (&mut job.request, self.origin.and_then(|origin| origin.signal.as_deref()))
+        {
+            request.signal_lead = Some(signal_lead(signal));
         }
         job.spread_cpus_evenly();
         keep_memory_as_given(&mut job);

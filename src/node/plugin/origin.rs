@@ -5,6 +5,7 @@ use std::env;
 use std::path::Path;
 
 use super::ffi::{self, Spank};
+use super::sbatch_options::SbatchOptions;
 use crate::model::StepId;
 use crate::model::messages::{Origin, Placement};
 use crate::slurm::hostlist;
@@ -14,6 +15,8 @@ pub const LOG_NODE_VARIABLE: &str = "SLURM_RIGHTSIZE_LOG_NODE";
 /// Carries `sbatch`'s command line to the batch step, which removes it before the script runs.
 /// `salloc` puts only its own name there.
 const COMMAND_LINE_VARIABLE: &str = "SLURM_RIGHTSIZE_COMMAND_LINE";
+/// The same for the `--signal` that `sbatch` has settled on.
+const SIGNAL_VARIABLE: &str = "SLURM_RIGHTSIZE_SIGNAL";
 const SALLOC: &str = "salloc";
 /// Anything longer is left out, so that a step's message stays within its limit however it is escaped.
 const MAX_TEXT_BYTES: usize = 8 << 10;
@@ -28,6 +31,8 @@ pub fn export_command_line() {
     let is_salloc = words.first().is_some_and(|program| Path::new(program).ends_with(SALLOC));
     let line = if is_salloc { SALLOC } else { &line };
     ffi::export(COMMAND_LINE_VARIABLE, if line.len() <= MAX_TEXT_BYTES { line } else { "" });
+    let signal = SbatchOptions::find().and_then(|options| options.get("signal"));
+    ffi::export(SIGNAL_VARIABLE, &signal.unwrap_or_default());
 }
 
 pub fn of_step(spank: &Spank, job: u32, step: StepId) -> Option<Origin> {
@@ -43,7 +48,13 @@ pub fn of_step(spank: &Spank, job: u32, step: StepId) -> Option<Origin> {
     let is_single = |variable| spank.job_variable(variable).is_none_or(|count| count == "1");
     let command_line = text(COMMAND_LINE_VARIABLE);
     let is_typed_into = command_line.as_deref() == Some(SALLOC) || text("SLURM_PTY_PORT").is_some();
+    let signal = if step == StepId::BATCH {
+        name(SIGNAL_VARIABLE)
+    } else {
+        name("SALLOC_SIGNAL").or_else(|| name("SLURM_SIGNAL"))
+    };
     spank.unset_job_variable(COMMAND_LINE_VARIABLE);
+    spank.unset_job_variable(SIGNAL_VARIABLE);
     Some(Origin {
         owner: spank.owner()?,
         batch: step == StepId::BATCH,
@@ -59,11 +70,7 @@ pub fn of_step(spank: &Spank, job: u32, step: StepId) -> Option<Origin> {
         said_gpus_per_node: spank.job_variable("SLURM_GPUS_PER_NODE").is_some(),
         in_array: spank.job_variable("SLURM_ARRAY_JOB_ID").is_some(),
         one_task: !has_several_nodes && is_single("SLURM_NTASKS") && is_single("SLURM_HET_SIZE"),
-        signal: if step == StepId::BATCH {
-            name("SBATCH_SIGNAL")
-        } else {
-            name("SALLOC_SIGNAL").or_else(|| name("SLURM_SIGNAL"))
-        },
+        signal,
         auto: None,
         id: None,
         output: None,

@@ -32,6 +32,7 @@ pub fn of_job(errand: &Errand, record: JobRecord<'_>) -> Option<Signal> {
     Signal::parse(&errand.signal.clone().or_else(elsewhere)?)
 }
 
+/// A job that was submitted without the plugin has only this.
 fn in_script(errand: &Errand) -> Option<String> {
     let read = || {
         let (_, files) = socket::peek_with_fds(io::stdout().as_fd(), ScriptCall::MAX_BYTES)?;

@@ -14,8 +14,6 @@ use crate::model::{Event, Failure, Seconds, UnixTime};
 use crate::node::idle_errand::{Answer, Errand, Idleness, Location, ROLE, Task};
 use crate::node::{EPILOG, health, log};
 use crate::settings::{IdleAction, IdleSettings};
-use crate::slurm::directives::Directives;
-use crate::slurm::options::OptionName;
 use crate::sys::child::{self, Background};
 use crate::sys::clock::{self, Deadline};
 
@@ -121,13 +119,12 @@ impl Enforcer {
 
     fn start(&mut self, task: Task, subject: &Subject<'_>) {
         let origin = subject.scene.origin;
-        let typed = Directives::of_command_line(origin.command_line.as_deref().unwrap_or_default());
         let errand = Errand {
             task,
             job: subject.scene.setup.job,
             node: subject.scene.setup.node.clone(),
             owner: origin.owner.clone(),
-            signal: typed.value(OptionName::Signal).map(str::to_owned).or_else(|| origin.signal.clone()),
+            signal: origin.signal.clone(),
             may_ask_accounting: subject.may_ask_accounting,
             settings: self.settings.clone(),
         };
