@@ -1,20 +1,22 @@
 //! Whether some job waits for GPUs such as a running job holds.
 
+use std::collections::HashMap;
 use std::io;
 
 use super::queue::{gpus_asked, table};
-use super::{gres, hostlist};
+use super::{command, gres, hostlist};
 use crate::sys::clock::Deadline;
 
 /// A job that waits for any other reason, such as a hold, a dependency or a limit, would not start on freed GPUs.
 const FOR_WANT_OF_ROOM: [&str; 4] =
     ["Resources", "Priority", "Nodes required for job are", "ReqNodeNotAvail, May be reserved"];
+const PENDING: [&str; 3] = ["--all", "--local", "--states=PENDING"];
 const JOB_FIELDS: [&str; 10] = [
     "Reason",
     "Partition",
     "Feature",
     "ReqNodes",
-    "ExcNodes",
+    "JobID",
     "Reservation",
     "tres-per-node",
     "tres-per-job",
@@ -32,10 +34,10 @@ struct Offer {
 }
 
 struct Waiter {
+    id: String,
     partitions: Vec<String>,
     constraint: String,
     required_nodes: Vec<String>,
-    excluded_nodes: Vec<String>,
     reservation: String,
     /// `None` stands for any type.
     gpu_kinds: Vec<Option<String>>,
@@ -50,7 +52,7 @@ pub struct Holdings<'a> {
 }
 
 pub fn is_anyone_waiting(held: &Holdings<'_>, deadline: Deadline) -> io::Result<bool> {
-    let waiters = table("squeue", &["--all", "--local", "--states=PENDING"], JOB_FIELDS, waiter, deadline)?;
+    let waiters = table("squeue", &PENDING, JOB_FIELDS, waiter, deadline)?;
     if waiters.is_empty() {
         return Ok(false);
     }
@@ -62,7 +64,26 @@ pub fn is_anyone_waiting(held: &Holdings<'_>, deadline: Deadline) -> io::Result<
         |row| Some(offer(row)),
         deadline,
     )?;
-    Ok(waiters.iter().any(|waiter| offers.iter().any(|offer| waiter.could_use(offer, held))))
+    let usable =
+        |waiter: &Waiter| offers.iter().filter(|offer| waiter.could_use(offer, held)).collect::<Vec<_>>();
+    let candidates: HashMap<&str, Vec<&Offer>> = waiters
+        .iter()
+        .map(|waiter| (waiter.id.as_str(), usable(waiter)))
+        .filter(|(_, offers)| !offers.is_empty())
+        .collect();
+    if candidates.is_empty() {
+        return Ok(false);
+    }
+    // Older releases print the nodes that a job excludes only in this form, which lacks the fields above.
+    let exclusions =
+        command::run("squeue", &[&PENDING[..], &["--noheader", "--format=%A %x"]].concat(), deadline)?;
+    Ok(exclusions.lines().any(|line| {
+        let (id, excluded) = line.split_once(' ').unwrap_or((line, ""));
+        candidates.get(id).is_some_and(|offers| {
+            let excluded = node_names(excluded.trim());
+            offers.iter().any(|offer| !excluded.contains(&offer.node))
+        })
+    }))
 }
 
 fn unless_null(text: &str) -> &str {
@@ -73,18 +94,21 @@ fn names(list: &str) -> Vec<String> {
     unless_null(list).split_terminator(',').map(str::to_owned).collect()
 }
 
+fn node_names(list: &str) -> Vec<String> {
+    hostlist::expand(unless_null(list)).unwrap_or_default()
+}
+
 /// Returns `None` unless the job wants GPUs, and waits only for room.
 fn waiter(
-    [reason, partitions, constraint, required, excluded, reservation, asked @ ..]: [&str; 10],
+    [reason, partitions, constraint, required, id, reservation, asked @ ..]: [&str; 10],
 ) -> Option<Waiter> {
-    let nodes = |list| hostlist::expand(unless_null(list)).unwrap_or_default();
     let gpu_kinds: Vec<_> = gpus_asked(&asked).iter().map(|gpus| gpus.kind.map(str::to_owned)).collect();
     let lacks_room = FOR_WANT_OF_ROOM.iter().any(|start| reason.starts_with(start));
     (lacks_room && !gpu_kinds.is_empty()).then(|| Waiter {
         partitions: names(partitions),
         constraint: unless_null(constraint).into(),
-        required_nodes: nodes(required),
-        excluded_nodes: nodes(excluded),
+        required_nodes: node_names(required),
+        id: id.into(),
         reservation: unless_null(reservation).into(),
         gpu_kinds,
     })
@@ -107,7 +131,6 @@ impl Waiter {
         self.partitions.contains(&offer.partition)
             && self.reservation == held.reservation.unwrap_or_default()
             && (self.required_nodes.is_empty() || self.required_nodes.contains(&offer.node))
-            && !self.excluded_nodes.contains(&offer.node)
             && self.gpu_kinds.iter().any(|kind| kind.as_ref().is_none_or(is_held_kind))
             && satisfies(&offer.features, &self.constraint)
     }
@@ -163,26 +186,19 @@ mod tests {
     fn only_a_job_that_could_start_on_those_gpus_waits_for_them() {
         let node = offer(["n1", "gpu", "ib", "gpu:a100:2(S:0),gpu:t4:2"]);
         let held = Holdings { nodes: &[], gpu_kind: Some("a100"), reservation: None };
-        let plain = ["Priority", "short,gpu", "(null)", "", "", "(null)", "gres:gpu:1", "N/A", "N/A", "N/A"];
+        let plain = ["Priority", "short,gpu", "(null)", "", "7", "(null)", "gres:gpu:1", "N/A", "N/A", "N/A"];
         let waits = |field: usize, value| {
             let mut fields = plain;
             fields[field] = value;
             waiter(fields).is_some_and(|waiter| waiter.could_use(&node, &held))
         };
         for (field, value) in
-            [(0, "Resources"), (2, "ib"), (3, "n[1-2]"), (4, "n2"), (6, "gres/gpu:a100:2"), (6, "gres:gpu")]
+            [(0, "Resources"), (2, "ib"), (3, "n[1-2]"), (6, "gres/gpu:a100:2"), (6, "gres:gpu")]
         {
             assert!(waits(field, value), "{value}");
         }
-        let others = [
-            (0, "Dependency"),
-            (0, "QOSMaxGRESPerUser"),
-            (1, "cpu"),
-            (2, "eth"),
-            (3, "n2"),
-            (4, "n[1-2]"),
-            (5, "course"),
-        ];
+        let others =
+            [(0, "Dependency"), (0, "QOSMaxGRESPerUser"), (1, "cpu"), (2, "eth"), (3, "n2"), (5, "course")];
         for (field, value) in others.into_iter().chain([(6, "gres:gpu:t4:1"), (6, "N/A"), (6, "gres:nvme:1")])
         {
             assert!(!waits(field, value), "{value}");

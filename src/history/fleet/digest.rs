@@ -53,7 +53,7 @@ pub struct Message {
 
 #[derive(Default)]
 struct Runs {
-    item: Option<Item>,
+    item: Option<Box<Item>>,
     /// The end and the length of the last run that completed with nothing to change.
     last_fine: Option<(UnixTime, Seconds)>,
 }
@@ -92,13 +92,15 @@ impl Digest {
             next_request: NewOption::parse_all(row.next_request.split_whitespace()),
             was_given: row.was_given,
         };
-        let item = runs.item.get_or_insert_with(|| Item {
-            user: user.to_string(),
-            account,
-            workload: row.workload.to_string(),
-            jobs: 0,
-            waste: Waste::default(),
-            latest: latest(),
+        let item = runs.item.get_or_insert_with(|| {
+            Box::new(Item {
+                user: user.to_string(),
+                account,
+                workload: row.workload.to_string(),
+                jobs: 0,
+                waste: Waste::default(),
+                latest: latest(),
+            })
         });
         item.jobs += 1;
         item.waste.add(Tally::of(row, &rules, hours).waste());
@@ -110,7 +112,8 @@ impl Digest {
     /// Returns one message for each person who has a section that passes one of `thresholds`. `leaders` has the
     /// readers of each account's section.
     pub fn messages(self, thresholds: [f64; 3], leaders: &BTreeMap<String, Vec<String>>) -> Vec<Message> {
-        let mut items: Vec<Item> = self.workloads.into_values().filter_map(Runs::unless_mended).collect();
+        let mut items: Vec<Box<Item>> =
+            self.workloads.into_values().filter_map(Runs::unless_mended).collect();
         items.sort_by(|a, b| b.waste.compare(a.waste).then(a.latest.id.cmp(&b.latest.id)));
         let mut by_user = BTreeMap::<&str, Vec<&Item>>::new();
         let mut by_account = BTreeMap::<&str, Vec<&Item>>::new();
@@ -138,7 +141,7 @@ impl Digest {
 
 impl Runs {
     /// Nobody is told of what they have put right since.
-    fn unless_mended(self) -> Option<Item> {
+    fn unless_mended(self) -> Option<Box<Item>> {
         let item = self.item?;
         let mends = |(ended_at, elapsed)| {
             ended_at > item.latest.ended_at && elapsed >= item.latest.elapsed * TELLING_SHARE

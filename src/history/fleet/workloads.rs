@@ -8,7 +8,7 @@ use crate::advice::hash;
 use crate::model::{JobId, RunRow};
 
 /// With more workloads than this, the half that could free the least is forgotten.
-const MAX_WORKLOADS: usize = 50_000;
+const MAX_WORKLOADS: usize = 40_000;
 const JOBS_KEPT: usize = 3;
 /// GPUs come first, so for every this many workloads one is shown for its cores and memory alone.
 const SHOWN_FOR_EACH_OTHER: usize = 3;

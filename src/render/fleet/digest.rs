@@ -47,10 +47,7 @@ fn write_section(section: &Section, period: &str, page: &mut Page) {
         None => format!("{} of your jobs", section.jobs),
     };
     page.gap();
-    page.paragraph(
-        "",
-        format!("Over {period}, {jobs} held {} more than was needed.", amounts(section.waste)),
-    );
+    page.wrap("", "", format!("Over {period}, {jobs} held {} more than was needed.", amounts(section.waste)));
     for item in &section.items {
         write_item(item, section.account.is_some(), page);
     }
