@@ -13,7 +13,7 @@ use super::catalog::{Catalog, Stored, is_same_run};
 use super::entry::Entry;
 use super::script::OwnScripts;
 use super::selection::Selector;
-use super::site_store::SiteStore;
+use super::site_store::{Access, SiteStore};
 use super::store::{Index, Row, Store};
 use crate::model::{Inventory, JobId, NodeUsage, RecordPart, Seconds, UnixTime};
 use crate::settings::{self, Settings};
@@ -128,13 +128,16 @@ fn staff_copies(
         return Vec::new();
     }
     let ids: Vec<u32> = selectors.iter().map(|selector| selector.0.submitted()).collect();
-    store.runs_of(&ids, if are_all_known { &ends } else { &[] }).unwrap_or_else(|error| {
-        if store.is_for_caller(&error) {
-            observer
-                .warn(&format!("the site's store cannot be read: {}: {error}", store.directory().display()));
+    let read = match store.access() {
+        Access::Open => store.runs_of(&ids, if are_all_known { &ends } else { &[] }),
+        Access::Denied(_) | Access::Absent(_) => return Vec::new(),
+        Access::Broken(cause) => {
+            observer.warn(&cause);
+            return Vec::new();
         }
-        Vec::new()
-    })
+    };
+    read.inspect_err(|error| observer.warn(&format!("{}: {error}", store.directory().display())))
+        .unwrap_or_default()
 }
 
 fn warn_of_unaccounted(error: &io::Error, observer: &dyn Observer) {

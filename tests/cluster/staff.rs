@@ -202,7 +202,7 @@ fn a_site_store_that_fails_costs_only_its_record_and_is_logged_and_counted() {
         wait_for_rows(&cluster, rows_after);
         job.id
     };
-    let missing = cluster.user("carol", "rightsize cluster --source site-store --json");
+    let missing = cluster.user("carol", "rightsize cluster --json");
     assert!(missing.status == 1 && missing.stderr.contains("it holds no records"));
     assert!(!cluster.holds("rightsize cluster --json"));
     cluster

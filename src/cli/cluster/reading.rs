@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::cli::arguments::{Choice, LiveSource, When};
+use crate::cli::output::warn;
 use crate::cli::progress::{self, Terminal};
 use crate::history::fleet::source::Rows;
 use crate::history::fleet::{Period, Scope};
-use crate::history::site_store::SiteStore;
+use crate::history::site_store::{Access, SiteStore};
 use crate::history::sources;
 use crate::model::{RunRow, Seconds, UnixTime};
 use crate::render::fleet::Source;
@@ -104,13 +105,16 @@ fn place<'a>(choice: &'a Choice, settings: &Settings) -> Result<Place<'a>> {
     }
     let store = sources::site_store(settings, &sources::kept_inventory().unwrap_or_default())
         .context("the settings name no site_store")?;
-    match store.check_readable() {
-        Ok(()) => Ok(Place::SiteStore(store)),
-        Err(error) if !is_demanded && !store.is_for_caller(&error) => Ok(Place::Accounting),
-        Err(error) => anyhow::bail!(
-            "the site's store cannot be read: {}: {error}; --source accounting asks slurmdbd instead",
-            store.directory().display()
-        ),
+    match store.access() {
+        Access::Open => Ok(Place::SiteStore(store)),
+        Access::Denied(_) if !is_demanded => Ok(Place::Accounting),
+        Access::Absent(cause) if !is_demanded => {
+            warn(format_args!("only accounting is asked, since {cause}"));
+            Ok(Place::Accounting)
+        }
+        Access::Denied(cause) | Access::Absent(cause) | Access::Broken(cause) => {
+            bail!("{cause}; --source accounting asks slurmdbd instead")
+        }
     }
 }
 

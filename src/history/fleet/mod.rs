@@ -174,5 +174,5 @@ impl Fleet {
 
 /// A rule that only a later release knows is left out.
 pub fn rules_of(row: &RunRow<'_>) -> Vec<RuleId> {
-    row.findings.split(' ').filter_map(RuleId::named).collect()
+    row.findings.split_whitespace().filter_map(RuleId::named).collect()
 }

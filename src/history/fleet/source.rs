@@ -44,8 +44,11 @@ impl<'a> Rows<'a> {
 
     /// Logs can overlap, and accounting gives a run for each slice of time that it touches.
     fn offer(&mut self, row: &RunRow<'_>) {
-        if self.scope.chooses(row) && self.seen.insert(hash((&row.cluster, row.id, row.started_at.0 as u64)))
-        {
+        // Without a start, the runs of a requeued job cannot be told from one that comes twice.
+        let mut is_new = || {
+            row.started_at.0 == 0.0 || self.seen.insert(hash((&row.cluster, row.id, row.started_at.0 as u64)))
+        };
+        if self.scope.chooses(row) && is_new() {
             (self.take)(row);
         }
     }

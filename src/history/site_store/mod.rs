@@ -13,7 +13,9 @@ mod write;
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -24,6 +26,7 @@ use super::store::{lines, name_part, unless_gone};
 use crate::format::record_v1;
 use crate::model::{JobId, RecordKey, RecordPart, RunRow, UnixTime};
 use crate::settings::SiteStoreSettings;
+use crate::sys::clock::Deadline;
 use crate::sys::identity::Account;
 
 pub use copy::{StaffCopy, without_names};
@@ -37,6 +40,17 @@ pub struct SiteStore {
     settings: SiteStoreSettings,
     /// Clusters may share a store. One that cannot tell its own name reads them all.
     cluster: Option<String>,
+}
+
+/// Each failure comes with its cause, in words.
+pub enum Access {
+    Open,
+    /// The caller is not staff.
+    Denied(String),
+    /// It is not there, which leaves it unknown whether the caller is staff.
+    Absent(String),
+    /// The caller is staff, and should be able to read it.
+    Broken(String),
 }
 
 /// Returns the name of the folder for the runs that end at `time`.
@@ -53,23 +67,38 @@ impl SiteStore {
         &self.directory
     }
 
-    /// Fails with `PermissionDenied` for one who is not staff, even if the top folder is open to all. An empty folder
-    /// counts as missing, since that is how a file system looks that is not mounted.
-    pub fn check_readable(&self) -> io::Result<()> {
+    /// Says whether the caller can read the store. One that hangs takes a few seconds to tell.
+    pub fn access(&self) -> Access {
+        const ANSWER_TIME: Duration = Duration::from_secs(5);
+        const READABLE_BY_ALL: u32 = 0o004;
+        let store = self.clone();
+        let look = move || {
+            let is_private =
+                store.directory.metadata().is_ok_and(|folder| folder.mode() & READABLE_BY_ALL == 0);
+            (store.check_readable(), is_private && fs::read_dir(&store.directory).is_ok())
+        };
+        let silence = || (Err(io::Error::new(io::ErrorKind::TimedOut, "it does not answer")), false);
+        let (outcome, is_let_in) = Deadline::after(ANSWER_TIME).run(look).unwrap_or_else(silence);
+        let Err(error) = outcome else { return Access::Open };
+        let is_writer = Account::current().is_some_and(|account| account.name == self.settings.user);
+        let cause = format!("the site's store cannot be read: {}: {error}", self.directory.display());
+        if is_let_in || is_writer || rustix::process::geteuid().is_root() {
+            Access::Broken(cause)
+        } else if error.kind() == io::ErrorKind::PermissionDenied {
+            Access::Denied(cause)
+        } else {
+            Access::Absent(cause)
+        }
+    }
+
+    /// Fails for one who is not staff, even if the top folder is open to all. An empty folder counts as missing, since
+    /// that is how a file system looks that is not mounted.
+    fn check_readable(&self) -> io::Result<()> {
         let latest = self
             .weeks()?
             .pop()
             .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it holds no records"))?;
         self.files(latest, ROWS).map(drop)
-    }
-
-    /// Whether the caller should hear of a failure to read the store. Ordinary users are not meant to read it, and
-    /// their host may not even have it.
-    pub fn is_for_caller(&self, failure: &io::Error) -> bool {
-        let is_writer = Account::current().is_some_and(|account| account.name == self.settings.user);
-        rustix::process::geteuid().is_root()
-            || is_writer
-            || !matches!(failure.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound)
     }
 
     /// The earliest comes first.

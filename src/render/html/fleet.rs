@@ -27,12 +27,12 @@ pub fn fleet(report: &FleetReport) -> String {
                 p { (coverage(report)) }
                 @if !fleet.total.findings().is_empty() { p { "The commonest findings: " (commonest(&fleet.total)) "." } }
             }
+            (trend(fleet))
             h2 { "By " (fleet.by.name()) }
             (table(lines.chain([("All".into(), &fleet.total, String::new())]), "Worst jobs", fleet.has_billing))
             p.soft { (legend()) }
             (workloads(fleet))
             (findings(fleet))
-            (trend(fleet))
             @if let Some(advice) = &report.advice { (uptake(advice, fleet)) }
             @if report.shows_jobs { (jobs(fleet)) }
         },
@@ -45,7 +45,7 @@ fn table<'a>(
     last: &str,
     has_billing: bool,
 ) -> Markup {
-    html! { div.wide { table {
+    html! { div.wide { table.dense {
         tr {
             th {} th { "Jobs" } th { "Measured" }
             @for unit in UNITS { th { (unit) } th { "used" } th { "free" } }
@@ -61,7 +61,7 @@ fn table<'a>(
                     td { strong { (or_dash(held.if_measured(held.freeable), hours)) } }
                 }
                 @if has_billing { td { (hours(tally.billing_hours)) } }
-                td { (last) }
+                td.ids { (last) }
             }
         }
     } } }
@@ -71,7 +71,7 @@ fn workloads(fleet: &Fleet) -> Markup {
     let workloads = fleet.workloads.most_wasteful(WORKLOADS);
     html! { @if !workloads.is_empty() {
         h2 { "The most wasteful workloads" }
-        div.wide { table {
+        div.wide { table.dense {
             tr { th { "User" } th { "Workload" } th { "Jobs" } th { "Could be freed" } th { "Commonest findings" } th { "Worst jobs" } }
             @for workload in workloads {
                 tr {
@@ -128,7 +128,7 @@ fn uptake(advice: &AdviceTaken, fleet: &Fleet) -> Markup {
     let lines = uptake_cells(advice);
     html! { @if !lines.is_empty() {
         h2 { "Advice taken" }
-        div.wide { table {
+        div.wide { table.dense {
             tr { @for heading in UPTAKE_HEADINGS { th { (heading) } } }
             @for cells in lines { tr { @for cell in cells { td { (cell) } } } }
         } }
@@ -143,7 +143,7 @@ fn uptake(advice: &AdviceTaken, fleet: &Fleet) -> Markup {
 fn jobs(fleet: &Fleet) -> Markup {
     html! { @for (name, line) in fleet.lines() {
         h2 { "Jobs of " (fleet.by.name()) " " (name) }
-        div.wide { table {
+        div.wide { table.dense {
             tr { th { "Job" } th { "User" } th { "Workload" } th { "Could be freed" } th { "Findings" } th { "Next request" } }
             @for job in line.jobs.all() {
                 tr {
