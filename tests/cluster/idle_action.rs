@@ -1,6 +1,6 @@
 //! `idle_action`: every abandoned job ends within a minute of its limit, and no working one does.
 
-use crate::harness::{Cluster, Job, more_nodes};
+use crate::harness::{Cluster, Job, more_nodes, release};
 
 const LIMIT: u32 = 16;
 const SETTINGS: &str = "idle_limit = '16s'\ncheckpoint = '1s'\nidle_warning = 'off'\n";
@@ -41,7 +41,7 @@ const SPARED: [(&str, &str, &str); 18] = [
     ("compiles", "-G1", "echo 'class A {}' >A.java; while javac A.java; do sleep 2; done &"),
     ("computes on the other node", "-N2 --gres=gpu:1", "srun bash -c '[ $SLURM_NODEID = 0 ] || while workload cpu=1 sleep=2; do :; done' &"),
     ("downloads slowly", "-G1", "perl -e 'open F, \">/dev/null\"; while (1) { syswrite F, \"x\" x 300000; sleep 1 }' &"),
-    ("fills memory", "-G1 --mem=2G", "perl -e 'while (1) { push @all, \"x\" x 2500000; sleep 1 }' &"),
+    ("fills memory", "-G1 --mem=2G", "perl -e 'while (1) { push @all, chr(rand 99) x 2500000; sleep 1 }' &"),
     ("wakes after its warning", "-G1", "(until grep -q 'will be cancelled' slurm-$SLURM_JOB_ID.out; do sleep 0.5; done; gpu-load 90 900) &"),
     ("has no GPU", "", ""),
     ("exempt account", "-G1 -A course", ""),
@@ -53,6 +53,15 @@ const SPARED: [(&str, &str, &str); 18] = [
     ("loses one node's sampler", "-N2 --gres=gpu:1 -x n1 -w n11,n12", "srun true; echo started"),
 ];
 
+/// Real programs are installed only beside the oldest release.
+fn has_programs() -> bool {
+    release() == "22.05"
+}
+
+fn can_run((.., script): &(&str, &str, &str)) -> bool {
+    has_programs() || !["python3", "Rscript", "javac"].iter().any(|program| script.contains(program))
+}
+
 fn start<'a>(cluster: &'a Cluster, (name, options, script): (&str, &str, &str)) -> Job<'a> {
     cluster.sbatch(&format!("-J \"{name}\" {USUAL_NODES} {options}"), script)
 }
@@ -62,21 +71,23 @@ fn accounted(cluster: &Cluster, job: &str, field: &str) -> String {
 }
 
 #[test]
-fn oldest_every_abandoned_job_is_cancelled_and_no_working_one() {
-    let cluster =
-        Cluster::with_programs(&format!("{}\necho PartitionName=viz Nodes=ALL >>slurm.conf", more_nodes(15)));
+fn every_abandoned_job_is_cancelled_and_no_working_one() {
+    let site = format!("{}\necho PartitionName=viz Nodes=ALL >>slurm.conf", more_nodes(15));
+    let cluster = if has_programs() { Cluster::with_programs(&site) } else { Cluster::with_site(&site) };
     cluster.root("sacctmgr -i add qos debug; on n10 gpu-sim fault=no-driver");
     cluster.settings(&format!(
         "{SETTINGS}idle_action = 'cancel'\ngpu_sampling = 'forced'\nidle_exempt_users = ['bob']\n\
          idle_exempt_accounts = ['course']\nidle_exempt_qos = ['debug']\nidle_exempt_partitions = ['viz']"
     ));
-    let mut spared: Vec<_> = SPARED
-        .map(|(name, options, script)| start(&cluster, (name, options, &format!("{script}\n{REST}"))))
-        .into();
-    spared[17].wait_for("started");
+    let mut spared = Vec::new();
+    for (name, options, script) in SPARED.into_iter().filter(can_run) {
+        spared.push(start(&cluster, (name, options, &format!("{script}\n{REST}"))));
+    }
+    spared.last().unwrap().wait_for("started");
     cluster.node("n12", r#"sleep 9; kill -KILL $(pgrep -f '[r]ightsize-sampler job .*"node":"n12"')"#);
     spared.push(cluster.sbatch_as("bob", &format!("-G1 {USUAL_NODES}"), "until [ -e go ]; do sleep 1; done"));
-    let abandoned = ABANDONED.map(|scenario| start(&cluster, scenario));
+    let abandoned: Vec<_> =
+        ABANDONED.into_iter().filter(can_run).map(|scenario| start(&cluster, scenario)).collect();
     let array = cluster.sbatch(
         &format!("-G1 -a 1-2 {USUAL_NODES}"),
         &format!("[ $SLURM_ARRAY_TASK_ID = 2 ] || gpu-load 90 900 &\n{REST}"),
@@ -106,7 +117,7 @@ fn oldest_every_abandoned_job_is_cancelled_and_no_working_one() {
         assert!((LIMIT..LIMIT + 60).contains(&elapsed.parse().unwrap()), "{name}");
         assert!(comment.starts_with("rightsize: ") && comment.contains("been idle for 0:00:16"), "{name}");
     }
-    for (job, (name, options, script)) in abandoned.iter().zip(ABANDONED) {
+    for (job, (name, options, script)) in abandoned.iter().zip(ABANDONED.into_iter().filter(can_run)) {
         let told = if options.contains("result.json") {
             job.file(&format!("rightsize-{}.txt", job.id))
         } else {

@@ -217,7 +217,7 @@ fn a_site_store_that_fails_costs_only_its_record_and_is_logged_and_counted() {
         ),
         ("mount -t tmpfs -o mode=700 none /home/site", "Permission denied"),
         (
-            "mkdir /tmp/hung; chown keeper /tmp/hung; bindfs -o nonempty /tmp/hung /home/site; pkill -STOP -x bindfs",
+            "mkdir /tmp/hung; chown keeper /tmp/hung; mount -t tmpfs none /home/site; bindfs /tmp/hung /home/site; pkill -STOP -x bindfs",
             "it did not answer in time",
         ),
     ] {
@@ -227,7 +227,7 @@ fn a_site_store_that_fails_costs_only_its_record_and_is_logged_and_counted() {
             "n1",
             &format!("job {job}: no copy went to the site's store: /home/site: {cause}"),
         );
-        cluster.node("n1", "pkill -CONT -x bindfs || true; umount -l /home/site");
+        cluster.node("n1", "pkill -CONT -x bindfs || true; while umount -l /home/site; do :; done");
     }
     run(2);
     let counters = cluster.node("n1", "grep -v ' 0$' /tmp/rightsize-node.prom | grep -v '^#'");

@@ -49,7 +49,7 @@ fn systemd_with_a_pid_namespace_for_each_job() {
 fn systemd_with_homes_on_nfs() {
     // Each host has its own cache, which holds a file's size for a minute.
     let cluster = Cluster::with_site(
-        "mkdir /srv/home; mount --bind /home /srv/home; mount -t nfsd none /proc/fs/nfsd; mount -t tmpfs none /var/lib/nfs
+        "install -d -o bob -g lab -m 2750 /home/site; mkdir /srv/home; mount --bind /home /srv/home; mount -t nfsd none /proc/fs/nfsd; mount -t tmpfs none /var/lib/nfs
         touch /var/lib/nfs/etab; exportfs -o rw,root_squash,no_subtree_check,fsid=0 '127.0.0.0/8:/srv/home'
         rpc.mountd -N 3; rpc.nfsd -N 3 --grace-time 10 --lease-time 90 2
         echo 'mount -t nfs4 -o nosharecache,actimeo=60,soft localhost:/ /home' >/cluster/node-site; sh /cluster/node-site",
@@ -58,9 +58,12 @@ fn systemd_with_homes_on_nfs() {
         cluster.node("n2", "stat -fc %T /home; touch /home/by-root 2>/dev/null || echo squashed"),
         "nfs\nsquashed\n"
     );
+    cluster.settings("site_store = '/home/site'\nsite_store_user = 'bob'");
     let job = cluster.sbatch("-N2 --mem=4G", "srun workload hold=100 sleep=3");
     job.summary().says("Next time").lacks("nodes measured");
     assert!(cluster.alice(&format!("rightsize {}", job.id)).contains("Node n2"));
+    cluster.wait_until("test -s /srv/home/site/*/lab.n1.records.jsonl");
+    assert_eq!(cluster.json("rightsize cluster --source site-store --json")["total"]["measured_jobs"], 1);
 
     // Under emulation the job's end outlasts the second that srun waits, so srun's own epilog waits for it first.
     // Its look at the store leaves this host with the same stale cache as an early look by srun.
