@@ -38,11 +38,13 @@ pub fn cancel_warning(
 /// It has no apostrophe, which some releases of slurmdbd cannot store.
 pub fn reason(gpus: u32, limit: Seconds, needs_waiting_job: bool) -> String {
     let waiting = if needs_waiting_job { ", and another job is waiting" } else { "" };
-    format!("its {}, which is the limit here{waiting}", have_been_idle(gpus, limit))
+    format!("its {} or more, which is the limit here{waiting}", have_been_idle(gpus, limit))
 }
 
 pub fn signal_notice(job: JobId, signal: &str, reason: &str) -> String {
-    format!("job {job} gets its signal {signal} now, and is then cancelled: {reason}.")
+    format!(
+        "job {job} gets its signal {signal} now, and unless it then uses its GPUs it is cancelled: {reason}."
+    )
 }
 
 pub fn cancel_notice(job: JobId, reason: &str) -> String {

@@ -79,6 +79,13 @@ pub fn associations(user: &str, deadline: Deadline) -> io::Result<Vec<Associatio
     Ok(rows.lines().filter_map(parse_association).collect())
 }
 
+pub fn partition_names(deadline: Deadline) -> io::Result<Vec<String>> {
+    Ok(show(&["partition"], deadline)?
+        .lines()
+        .filter_map(|line| field(line, "PartitionName").map(Into::into))
+        .collect())
+}
+
 /// Asks slurmdbd for each account and each of its coordinators.
 pub fn coordinators(deadline: Deadline) -> io::Result<Vec<(String, String)>> {
     let rows = command::run(

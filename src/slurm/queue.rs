@@ -121,7 +121,8 @@ pub fn nodes(deadline: Deadline) -> io::Result<Vec<NodeState>> {
     table("sinfo", &["--Node", "--local"], NODE_FIELDS, |row| Some(node(row)), deadline)
 }
 
-fn node([name, partition, state, gres, used, reason]: [&str; 6]) -> NodeState {
+/// Reads a node's `Gres` and `GresUsed`.
+pub(super) fn gpu_stock(gres: &str, used: &str) -> Vec<GpuStock> {
     let used = gres::parse(used);
     let mut gpus = Vec::<GpuStock>::new();
     for gpu in gres::parse(gres).into_iter().filter(|gres| gres.name == "gpu") {
@@ -137,6 +138,10 @@ fn node([name, partition, state, gres, used, reason]: [&str; 6]) -> NodeState {
             }),
         }
     }
+    gpus
+}
+
+fn node([name, partition, state, gres, used, reason]: [&str; 6]) -> NodeState {
     let is_down = state.contains('*')
         || ["down", "drain", "fail", "maint", "inval", "unknown", "error"]
             .iter()
@@ -150,7 +155,7 @@ fn node([name, partition, state, gres, used, reason]: [&str; 6]) -> NodeState {
             && !state.contains('$')
             && !["reserved", "future", "reboot"].iter().any(|start| state.starts_with(start)),
         reason: Some(reason.to_owned()).filter(|reason| reason != "none"),
-        gpus,
+        gpus: gpu_stock(gres, used),
     }
 }
 

@@ -55,17 +55,13 @@ pub struct SiteNode {
 impl Site {
     /// With `only_node`, no other node is asked about.
     pub fn query(only_node: Option<&str>, deadline: Deadline) -> io::Result<Self> {
-        let show = |what| inventory::show(&[what], deadline);
         let nodes: Vec<&str> = ["node"].into_iter().chain(only_node).collect();
         let pair =
             |line: &str| line.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().into()));
         Ok(Self {
-            config: show("config")?.lines().filter_map(pair).collect(),
+            config: inventory::show(&["config"], deadline)?.lines().filter_map(pair).collect(),
             nodes: inventory::show(&nodes, deadline)?.lines().filter_map(node).collect(),
-            partitions: show("partition")?
-                .lines()
-                .filter_map(|line| field(line, "PartitionName").map(Into::into))
-                .collect(),
+            partitions: inventory::partition_names(deadline)?,
         })
     }
 

@@ -3,34 +3,38 @@
 use std::collections::HashMap;
 use std::io;
 
-use super::queue::{gpus_asked, table};
-use super::{command, gres, hostlist};
+use super::gres::Gres;
+use super::queue::{gpu_stock, gpus_asked, table};
+use super::{command, hostlist};
+use crate::model::GpuStock;
 use crate::sys::clock::Deadline;
 
 /// A job that waits for any other reason, such as a hold, a dependency or a limit, would not start on freed GPUs.
 const FOR_WANT_OF_ROOM: [&str; 4] =
     ["Resources", "Priority", "Nodes required for job are", "ReqNodeNotAvail, May be reserved"];
 const PENDING: [&str; 3] = ["--all", "--local", "--states=PENDING"];
-const JOB_FIELDS: [&str; 10] = [
+const JOB_FIELDS: [&str; 12] = [
     "Reason",
     "Partition",
     "Feature",
     "ReqNodes",
     "JobID",
     "Reservation",
+    "NumNodes",
+    "NumTasks",
     "tres-per-node",
     "tres-per-job",
     "tres-per-task",
     "tres-per-socket",
 ];
-const NODE_FIELDS: [&str; 4] = ["NodeList", "PartitionName", "Features", "Gres"];
+const NODE_FIELDS: [&str; 5] = ["NodeList", "PartitionName", "Features", "Gres", "GresUsed"];
 
 /// A node as it is offered in one partition.
 struct Offer {
     node: String,
     partition: String,
     features: Vec<String>,
-    gpu_kinds: Vec<String>,
+    gpus: Vec<GpuStock>,
 }
 
 struct Waiter {
@@ -39,8 +43,8 @@ struct Waiter {
     constraint: String,
     required_nodes: Vec<String>,
     reservation: String,
-    /// `None` stands for any type.
-    gpu_kinds: Vec<Option<String>>,
+    /// Each type that it asks for, with `None` for any, and how many of it on a node.
+    gpus: Vec<(Option<String>, u64)>,
 }
 
 /// What the running job holds.
@@ -99,39 +103,52 @@ fn node_names(list: &str) -> Vec<String> {
 }
 
 /// Returns `None` unless the job wants GPUs, and waits only for room.
-fn waiter(
-    [reason, partitions, constraint, required, id, reservation, asked @ ..]: [&str; 10],
-) -> Option<Waiter> {
-    let gpu_kinds: Vec<_> = gpus_asked(&asked).iter().map(|gpus| gpus.kind.map(str::to_owned)).collect();
+fn waiter(fields: [&str; 12]) -> Option<Waiter> {
+    let [reason, partitions, constraint, required, id, reservation, nodes, tasks, asked @ ..] = fields;
+    let [per_node, per_job, per_task, per_socket] = asked;
+    let [nodes, tasks] = [nodes, tasks]
+        .map(|count| count.split('-').next().and_then(|least| least.parse().ok()).unwrap_or(1_u64).max(1));
+    let mut gpus = Vec::new();
+    for (field, times) in [(per_node, nodes), (per_job, 1), (per_task, tasks), (per_socket, nodes)] {
+        let on_a_node = |asked: &Gres<'_>| {
+            (asked.kind.map(str::to_owned), asked.count.saturating_mul(times).div_ceil(nodes))
+        };
+        gpus.extend(gpus_asked(&[field]).iter().map(on_a_node));
+    }
     let lacks_room = FOR_WANT_OF_ROOM.iter().any(|start| reason.starts_with(start));
-    (lacks_room && !gpu_kinds.is_empty()).then(|| Waiter {
+    (lacks_room && !gpus.is_empty()).then(|| Waiter {
         partitions: names(partitions),
         constraint: unless_null(constraint).into(),
         required_nodes: node_names(required),
         id: id.into(),
         reservation: unless_null(reservation).into(),
-        gpu_kinds,
+        gpus,
     })
 }
 
-fn offer([node, partition, features, resources]: [&str; 4]) -> Offer {
-    let gpus = gres::parse(resources).into_iter().filter(|gres| gres.name == "gpu");
+fn offer([node, partition, features, resources, used]: [&str; 5]) -> Offer {
     Offer {
         node: node.into(),
         partition: partition.into(),
         features: names(features),
-        gpu_kinds: gpus.filter_map(|gpus| gpus.kind.map(str::to_owned)).collect(),
+        gpus: gpu_stock(resources, used),
     }
 }
 
 impl Waiter {
     fn could_use(&self, offer: &Offer, held: &Holdings<'_>) -> bool {
-        let is_held_kind =
-            |kind: &String| held.gpu_kind.map_or_else(|| offer.gpu_kinds.contains(kind), |held| held == kind);
+        // With enough GPUs free on the node, it is waiting for something else.
+        let lacks_held_gpus = |(kind, count): &(Option<String>, u64)| {
+            let fitting =
+                || offer.gpus.iter().filter(|stock| kind.as_ref().is_none_or(|kind| *kind == stock.kind));
+            let is_held_kind = kind.as_deref().zip(held.gpu_kind).is_none_or(|(wanted, held)| wanted == held);
+            let free: u64 = fitting().map(|stock| stock.total.saturating_sub(stock.used)).sum();
+            is_held_kind && fitting().next().is_some() && free < *count
+        };
         self.partitions.contains(&offer.partition)
             && self.reservation == held.reservation.unwrap_or_default()
             && (self.required_nodes.is_empty() || self.required_nodes.contains(&offer.node))
-            && self.gpu_kinds.iter().any(|kind| kind.as_ref().is_none_or(is_held_kind))
+            && self.gpus.iter().any(lacks_held_gpus)
             && satisfies(&offer.features, &self.constraint)
     }
 }
@@ -184,24 +201,36 @@ mod tests {
 
     #[test]
     fn only_a_job_that_could_start_on_those_gpus_waits_for_them() {
-        let node = offer(["n1", "gpu", "ib", "gpu:a100:2(S:0),gpu:t4:2"]);
+        let node =
+            offer(["n1", "gpu", "ib", "gpu:a100:2(S:0),gpu:t4:2", "gpu:a100:2(IDX:0-1),gpu:t4:1(IDX:2)"]);
         let held = Holdings { nodes: &[], gpu_kind: Some("a100"), reservation: None };
-        let plain = ["Priority", "short,gpu", "(null)", "", "7", "(null)", "gres:gpu:1", "N/A", "N/A", "N/A"];
-        let waits = |field: usize, value| {
+        let plain = [
+            "Priority",
+            "short,gpu",
+            "(null)",
+            "",
+            "7",
+            "(null)",
+            "1",
+            "1",
+            "gres:gpu:2",
+            "N/A",
+            "N/A",
+            "N/A",
+        ];
+        let waits = |&(field, value): &(usize, &str)| {
             let mut fields = plain;
             fields[field] = value;
             waiter(fields).is_some_and(|waiter| waiter.could_use(&node, &held))
         };
-        for (field, value) in
-            [(0, "Resources"), (2, "ib"), (3, "n[1-2]"), (6, "gres/gpu:a100:2"), (6, "gres:gpu")]
-        {
-            assert!(waits(field, value), "{value}");
+        for change in [(0, "Resources"), (2, "ib"), (3, "n[1-2]"), (6, "4-8"), (8, "gres/gpu:a100")] {
+            assert!(waits(&change), "{change:?}");
         }
-        let others =
+        let held_up =
             [(0, "Dependency"), (0, "QOSMaxGRESPerUser"), (1, "cpu"), (2, "eth"), (3, "n2"), (5, "course")];
-        for (field, value) in others.into_iter().chain([(6, "gres:gpu:t4:1"), (6, "N/A"), (6, "gres:nvme:1")])
-        {
-            assert!(!waits(field, value), "{value}");
+        let not_for_these = ["gres:gpu:t4:2", "gres:gpu:1", "N/A", "gres:nvme:1"].map(|asked| (8, asked));
+        for change in held_up.iter().chain(&not_for_these) {
+            assert!(!waits(change), "{change:?}");
         }
     }
 }

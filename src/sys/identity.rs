@@ -23,6 +23,11 @@ impl Account {
         Some(Self { name: user.name, home: user.dir })
     }
 
+    /// A number counts as a user's, whoever has it.
+    pub fn exists(name: &str) -> bool {
+        name.parse::<u32>().is_ok() || User::from_name(name).is_ok_and(|user| user.is_some())
+    }
+
     pub fn current() -> Option<Self> {
         Self::of(Uid::current().as_raw())
     }

@@ -13,3 +13,4 @@ pub mod own_program;
 pub mod parallel;
 pub mod self_limits;
 pub mod socket;
+pub mod tcp;

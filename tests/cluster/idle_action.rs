@@ -11,7 +11,7 @@ const USUAL_NODES: &str = "-x n[9-12]";
 
 /// Each has a name, options and a script. None does more than a few seconds' work before it is abandoned.
 #[rustfmt::skip]
-const ABANDONED: [(&str, &str, &str); 16] = [
+const ABANDONED: [(&str, &str, &str); 17] = [
     ("never used", "-G1", "sleep 900"),
     ("finished but stays", "-G1", "gpu-load 90 3; sleep 900"),
     ("holds a model", "-G1", "gpu-load -m 30000 0 900"),
@@ -20,6 +20,7 @@ const ABANDONED: [(&str, &str, &str); 16] = [
     ("polls for a file", "-G1", "while sleep 2; do date; done"),
     ("half a progress bar", "-G1", "printf '42%%'; sleep 900"),
     ("output is data", "-G1 -o result.json", "echo '{\"a\": 1}'; sleep 900"),
+    ("empty output", "-G1 -o empty.out", "sleep 900"),
     ("output is off", "-G1 --rightsize=off", "sleep 900"),
     ("two nodes", "-N2 --gres=gpu:1", "srun sleep 900"),
     ("second node never used", "-N2 --gres=gpu:1", "sleep 900"),
@@ -32,7 +33,7 @@ const ABANDONED: [(&str, &str, &str); 16] = [
 
 /// Each goes on for as long as the test does, and must then complete.
 #[rustfmt::skip]
-const SPARED: [(&str, &str, &str); 18] = [
+const SPARED: [(&str, &str, &str); 19] = [
     ("trains", "-G1", "gpu-load 90 900 &"),
     ("light load", "-G1", "gpu-load 2 900 &"),
     ("serves now and then", "-G1", "while sleep 9; do gpu-load 30 0.5; done &"),
@@ -41,6 +42,7 @@ const SPARED: [(&str, &str, &str); 18] = [
     ("compiles", "-G1", "echo 'class A {}' >A.java; while javac A.java; do sleep 2; done &"),
     ("computes on the other node", "-N2 --gres=gpu:1", "srun bash -c '[ $SLURM_NODEID = 0 ] || while workload cpu=1 sleep=2; do :; done' &"),
     ("downloads slowly", "-G1", "perl -e 'open F, \">/dev/null\"; while (1) { syswrite F, \"x\" x 300000; sleep 1 }' &"),
+    ("streams over TCP", "-G1", r#"perl -MIO::Socket -e '$l = IO::Socket::INET->new(Listen => 1, LocalAddr => "127.0.0.1"); $c = IO::Socket::INET->new("127.0.0.1:" . $l->sockport); $s = $l->accept; while (1) { send $c, "x" x 30000, 0; recv $s, $b, 30000, 0; select undef, undef, undef, 0.1 }' &"#),
     ("fills memory", "-G1 --mem=2G", "perl -e 'while (1) { push @all, chr(rand 99) x 2500000; sleep 1 }' &"),
     ("wakes after its warning", "-G1", "(until grep -q 'will be cancelled' slurm-$SLURM_JOB_ID.out; do sleep 0.5; done; gpu-load 90 900) &"),
     ("has no GPU", "", ""),
@@ -118,10 +120,11 @@ fn every_abandoned_job_is_cancelled_and_no_working_one() {
         assert!(comment.starts_with("rightsize: ") && comment.contains("been idle for 0:00:16"), "{name}");
     }
     for (job, (name, options, script)) in abandoned.iter().zip(ABANDONED.into_iter().filter(can_run)) {
-        let told = if options.contains("result.json") {
-            job.file(&format!("rightsize-{}.txt", job.id))
-        } else {
-            job.output()
+        let beside = || job.file(&format!("rightsize-{}.txt", job.id));
+        let told = match options.split_once("-o ") {
+            Some((_, "result.json")) => beside(),
+            Some((_, empty)) => beside() + &job.file(empty),
+            None => job.output(),
         };
         let (before, after) = told.split_once("cancelled: its ").unwrap_or_else(|| panic!("{name}: {told}"));
         assert!(
@@ -131,6 +134,7 @@ fn every_abandoned_job_is_cancelled_and_no_working_one() {
         );
     }
     assert!(!cluster.alice("cat result.json").contains("rightsize"));
+    assert!(cluster.alice("cat empty.out").contains(" is cancelled: "));
     for (name, _) in sessions {
         let told = cluster.alice(&format!("cat {name}.txt"));
         assert!(told.contains("Unless it goes back to work") && told.contains("cancelled: its "), "{told}");
@@ -173,11 +177,20 @@ fn a_dry_run_only_logs_and_a_site_can_drop_both_conditions() {
         "RUNNING(null)\n"
     );
 
+    for (mistake, logged) in [
+        ("partitions = ['mian']", "which is no partition"),
+        ("users = ['alcie']", "whom this node does not know"),
+    ] {
+        cluster.settings(&format!("{settings}\nidle_action = 'cancel'\nidle_exempt_{mistake}"));
+        cluster.assert_logged("n1", logged);
+    }
+
     cluster.root(&format!("scontrol update jobid={} admincomment='ticket 7'", job.id));
     cluster.settings(&format!("{settings}\nidle_action = 'cancel'"));
     assert!(job.outcome().starts_with("CANCELLED") && job.summary().before.contains("signalled\n"));
     cluster.settle();
-    let reason = "ticket 7; rightsize: cancelled: its GPU has been idle for 0:00:05, which is the limit here";
+    let reason =
+        "ticket 7; rightsize: cancelled: its GPU has been idle for 0:00:05 or more, which is the limit here";
     assert_eq!(accounted(&cluster, &job.id.to_string(), "admincomment"), reason);
     cluster.assert_logged("n1", &format!("job {}: it was cancelled", job.id));
 }

@@ -125,3 +125,13 @@ fn names_stay_text_and_no_mail_goes_to_what_is_not_a_name() {
         on_log("cluster --json", &log).json()["total"]
     );
 }
+
+#[test]
+fn no_cut_of_memory_that_rests_on_slurms_polling_is_mailed() {
+    let rows = "JobID|JobName|User|State|ElapsedRaw|Timelimit|AllocTRES|NTasks|MaxRSS|TotalCPU
+7|fit|ana|COMPLETED|360000|5-00:00:00|cpu=1,mem=500G,node=1|||4-04:00:00
+7.batch|batch||COMPLETED|360000||cpu=1,mem=500G,node=1|1|1G|4-04:00:00\n";
+    assert!(crate::sacct(rows, &[]).ok().contains("--mem="));
+    let mail = feed(rightsize(&["digest", "--sacct", "-"]), rows).words();
+    assert!(mail.contains("For what to request next time: rightsize 7") && !mail.contains("--mem"), "{mail}");
+}

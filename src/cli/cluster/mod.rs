@@ -53,7 +53,7 @@ pub fn run(options: &Cluster, settings: &Settings, out: &mut Output) -> Result<(
     match format {
         TableFormat::Text => out.styled(&fleet::text(&report)),
         TableFormat::Csv => out.plain(fleet::csv(&report)?),
-        TableFormat::Json => out.plain(format!("{}\n", fleet::json(&report))),
+        TableFormat::Json => fleet::write_json(&report, out.stream()),
     }?;
     Ok(())
 }

@@ -90,6 +90,7 @@ fn of_this_host(
     }
     checks.push(("store", site::store(settings)));
     checks.extend(site::site_store(settings).map(|check| ("site store", check)));
+    problems.extend(site::unknown_users(settings));
     checks.extend(site::settings(settings, problems).into_iter().map(|check| ("settings", check)));
     checks
 }

@@ -113,6 +113,17 @@ pub fn unknown_partitions(settings: &Settings, site: &Site) -> Vec<String> {
     unknown.map(|(key, name)| format!("{key}: this cluster has no partition {name}")).collect()
 }
 
+/// With a domain, a leader need not be a user of this cluster.
+pub fn unknown_users(settings: &Settings) -> Vec<String> {
+    let digest = &settings.digest;
+    let leaders =
+        digest.leaders.values().flatten().filter(|name| digest.domain.is_none() && !name.contains('@'));
+    let exempt = settings.idle.exempt_users.iter().map(|name| ("idle_exempt_users", name));
+    let unknown =
+        exempt.chain(leaders.map(|name| ("digest.leaders", name))).filter(|(_, name)| !Account::exists(name));
+    unknown.map(|(key, name)| format!("{key}: this host has no user {name}")).collect()
+}
+
 pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
     let more = problems.split_off(problems.len().min(SETTINGS_SHOWN)).len();
     let mut checks: Vec<_> =

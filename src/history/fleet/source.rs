@@ -18,7 +18,7 @@ use crate::history::row_lines::{Reckoning, RowLines};
 use crate::history::site_store::SiteStore;
 use crate::history::store::Row;
 use crate::history::{Observer, sources};
-use crate::model::{RunRow, UnixTime};
+use crate::model::{RunRow, Source, UnixTime};
 use crate::settings::Settings;
 use crate::slurm::sacct::{self, AccountedRun, Runs};
 use crate::sys::clock;
@@ -161,6 +161,12 @@ fn with_row(catalog: &Catalog, entry: Entry<'_>, policy: &Policy, take: impl FnO
         && let Some(published) = run.published_findings()
     {
         row.findings = published.join(" ").into();
+    }
+    // The user may have been told otherwise: from a peak that Slurm's polling missed, or from the workload's history.
+    let rests_on_polling = row.cuts.memory.is_some()
+        && job.memory().value().is_some_and(|memory| memory.source == Source::Accounting);
+    if rests_on_polling || matches!(entry, Entry::Stored(..)) {
+        row.next_request = "".into();
     }
     take(&row);
 }

@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use crate::advice::CORES_PER_GIB;
-use crate::model::{Bytes, Holding, RuleId, RunRow};
+use crate::model::{Bytes, Holding, Resource, RuleId, RunRow};
 
 /// GPU-, core- or GiB-hours.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -135,7 +135,7 @@ impl Tally {
     pub fn findings(&self) -> Vec<(RuleId, u32)> {
         let mut findings: Vec<_> =
             RuleId::ALL.into_iter().zip(self.findings).filter(|&(_, jobs)| jobs > 0).collect();
-        findings.sort_by_key(|&(_, jobs)| Reverse(jobs));
+        findings.sort_by_key(|&(rule, jobs)| Reverse((jobs, rule.explains_waste_of(Resource::Gpus))));
         findings
     }
 

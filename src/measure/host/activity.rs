@@ -1,16 +1,18 @@
 //! Tells whether a job's processes are moving data, which no cgroup counts for network file systems or downloads.
 #![forbid(unsafe_code)]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::time::Duration;
 
 use super::processes::{self, labelled};
 use crate::model::Bytes;
 use crate::sys::clock::{Deadline, Started};
+use crate::sys::tcp;
 
 /// A process that is stuck can hold up a read of its files, so the looking is done on another thread.
 const LOOK_TIME: Duration = Duration::from_millis(200);
+const MAX_DESCRIPTORS: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Process {
@@ -19,7 +21,11 @@ struct Process {
     is_blocked: bool,
 }
 
-type Look = BTreeMap<u32, Process>;
+struct Look {
+    processes: BTreeMap<u32, Process>,
+    /// What each of their TCP connections has carried, by its inode. No process is charged for `send` and `recv`.
+    connections: BTreeMap<u64, u64>,
+}
 
 /// What happened between two looks.
 pub struct Traffic {
@@ -38,10 +44,7 @@ impl TrafficWatch {
     /// Returns `None` if it cannot be told: at the first look, and while one hangs.
     pub fn look(&mut self, processes: Vec<u32>) -> Option<Traffic> {
         let deadline = Deadline::after(LOOK_TIME);
-        let looking = self
-            .overdue
-            .take()
-            .unwrap_or_else(|| Started::new(move || processes.into_iter().filter_map(read).collect()));
+        let looking = self.overdue.take().unwrap_or_else(|| Started::new(move || look_at(&processes)));
         let Some(now) = looking.wait(deadline) else {
             self.overdue = Some(looking);
             return None;
@@ -50,6 +53,22 @@ impl TrafficWatch {
         self.last = Some(now);
         traffic
     }
+}
+
+fn look_at(ids: &[u32]) -> Look {
+    let sockets: BTreeSet<u64> = ids.iter().flat_map(|&id| sockets_of(id)).collect();
+    let mut connections =
+        if sockets.is_empty() { BTreeMap::new() } else { tcp::bytes_carried().unwrap_or_default() };
+    connections.retain(|inode, _| sockets.contains(inode));
+    Look { processes: ids.iter().copied().filter_map(read).collect(), connections }
+}
+
+fn sockets_of(id: u32) -> impl Iterator<Item = u64> {
+    let descriptors =
+        fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten().flatten().take(MAX_DESCRIPTORS);
+    descriptors.filter_map(|entry| {
+        fs::read_link(entry.path()).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    })
 }
 
 fn read(id: u32) -> Option<(u32, Process)> {
@@ -61,13 +80,16 @@ fn read(id: u32) -> Option<(u32, Process)> {
 }
 
 fn between(last: &Look, now: &Look) -> Traffic {
-    let moved = now
+    let by_calls = now.processes.iter().map(|(id, process)| {
+        process.moved.saturating_sub(last.processes.get(id).map_or(0, |before| before.moved))
+    });
+    let by_network = now
+        .connections
         .iter()
-        .map(|(id, process)| process.moved.saturating_sub(last.get(id).map_or(0, |before| before.moved)));
+        .map(|(inode, bytes)| bytes.saturating_sub(last.connections.get(inode).copied().unwrap_or(0)));
+    let was_blocked = |id| last.processes.get(id).is_some_and(|before: &Process| before.is_blocked);
     Traffic {
-        moved: Bytes(moved.fold(0, u64::saturating_add)),
-        waits_for_storage: now
-            .iter()
-            .any(|(id, process)| process.is_blocked && last.get(id).is_some_and(|before| before.is_blocked)),
+        moved: Bytes(by_calls.chain(by_network).fold(0, u64::saturating_add)),
+        waits_for_storage: now.processes.iter().any(|(id, process)| process.is_blocked && was_blocked(id)),
     }
 }

@@ -99,12 +99,13 @@ impl JobFiles {
     }
 
     /// Writes a line that cannot wait for a better moment. Where the job's files are data or may become so, it goes
-    /// to a file beside them. It is written `Nowhere` only if the job has no files.
-    pub fn append_notice(&self, line: &str) -> Result<Placed> {
+    /// to a file beside them. It is written `Nowhere` only if the job has no files. After the job's last line,
+    /// nothing can become data any more.
+    pub fn append_notice(&self, line: &str, is_last: bool) -> Result<Placed> {
         for (index, candidate) in self.candidates.iter().enumerate() {
             let file = reopen_to_append(&candidate.open()?)?;
             let look = self.look_at(candidate, &file)?;
-            if look.is_log && !self.may_become_data(index, &look) {
+            if look.is_log && (is_last || !self.may_become_data(index, &look)) {
                 let line_break = if look.is_at_line_start { "" } else { "\n" };
                 return append(&file, look.size, &format!("{line_break}{line}")).map(|()| Placed::Written);
             }

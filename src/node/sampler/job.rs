@@ -35,6 +35,8 @@ use crate::sys::{self_limits, socket};
 
 /// The plugin sends right after it connects; this only bounds one that was stopped in between.
 const MESSAGE_TIME: Duration = Duration::from_secs(1);
+/// Checkpoints are this close while an idle job is about to be cancelled.
+const PRESSING_CHECKPOINT: Duration = Duration::from_secs(2);
 
 /// This stands for a slurmstepd in another PID namespace that ended before it could be found.
 const NO_PROCESS: u32 = 0;
@@ -152,7 +154,10 @@ impl Sampler {
                 self.take_reports();
             }
             let is_watched = self.watchers.next_frame().is_some();
-            let is_followed = self.logs.is_open() || is_watched || self.setup.prometheus_dir.is_some();
+            let is_followed = self.logs.is_open()
+                || self.idle.is_pressing()
+                || is_watched
+                || self.setup.prometheus_dir.is_some();
             // A message is a step or a watcher coming or going, which ends a steady stretch.
             if message {
                 next_tick = next_tick.min(Deadline::after(self.setup.interval));
@@ -184,6 +189,9 @@ impl Sampler {
                 next_checkpoint = Deadline::after(self.setup.checkpoint + leeway / 2);
                 if self.checkpoint().is_break() {
                     return;
+                }
+                if self.idle.is_pressing() {
+                    next_checkpoint = next_checkpoint.min(Deadline::after(PRESSING_CHECKPOINT + leeway));
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! The cluster report for programs and spreadsheets. Keys and columns are only ever added.
 
-use std::io;
+use std::io::{self, Write};
 
+use serde::Serializer;
 use serde_json::{Value, json};
 
 use super::{FleetReport, WORKLOADS, commonest, taker};
@@ -90,7 +91,8 @@ fn tally_json(tally: &Tally, fleet: &Fleet, mut more: Value) -> Value {
     more
 }
 
-pub fn json(report: &FleetReport) -> Value {
+/// The rows are written one at a time, since with their jobs they can be many.
+pub fn write_json(report: &FleetReport, out: &mut impl Write) -> io::Result<()> {
     let fleet = &report.fleet;
     let job = |job: &JobLine| {
         let next_request: Vec<&str> = job.next_request.split_whitespace().collect();
@@ -112,20 +114,25 @@ pub fn json(report: &FleetReport) -> Value {
         let [gpus, cores, memory] = hours.map(rounded);
         json!({"rule": rule.name(), "jobs": fleet.total.jobs_with(rule), "gpu_hours": gpus, "core_hours": cores, "gib_hours": memory})
     };
-    json!({
+    let rest = json!({
         "schema": SCHEMA,
         "by": fleet.by.name(),
         "source": report.source.key(),
         "since": fleet.period.since.map(|time| time.0 as u64),
         "until": fleet.period.until.map(|time| time.0 as u64),
         "total": tally_json(&fleet.total, fleet, json!({})),
-        "rows": fleet.lines().into_iter().map(line).collect::<Value>(),
         "workloads": fleet.workloads.most_wasteful(WORKLOADS).into_iter().map(workload).collect::<Value>(),
         "workloads_thinned": fleet.workloads.is_thinned,
         "costliest_findings": fleet.costliest_findings().into_iter().map(finding).collect::<Value>(),
         "weeks": fleet.weeks.all().map(week).collect::<Value>(),
         "advice": report.advice.as_ref().map(|advice| advice_json(advice, fleet)),
-    })
+    });
+    out.write_all(b"{\"rows\":")?;
+    serde_json::Serializer::new(&mut *out).collect_seq(fleet.lines().into_iter().map(line))?;
+    for (key, value) in rest.as_object().into_iter().flatten() {
+        write!(out, ",\"{key}\":{value}")?;
+    }
+    out.write_all(b"}\n")
 }
 
 fn advice_json(advice: &AdviceTaken, fleet: &Fleet) -> Value {

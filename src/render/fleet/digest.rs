@@ -82,6 +82,9 @@ fn write_item(item: &Item, names_user: bool, page: &mut Page) {
 
     if latest.next_request.is_empty() {
         let pointer = match (latest.id.array, latest.rules.first()) {
+            (None, _) if !latest.was_given => {
+                format!("For what to request next time: rightsize {}", latest.id)
+            }
             (None, Some(rule)) => {
                 format!("No smaller request can be promised yet. What to try: rightsize explain {rule}")
             }

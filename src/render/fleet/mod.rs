@@ -11,7 +11,7 @@ use crate::history::fleet::{AdviceTaken, Fleet, JobLine, TakenCut, Tally, Uptake
 use crate::model::{Bytes, JobId, Resource, Seconds};
 use crate::words::{count, list, percent};
 
-pub use data::{csv, json};
+pub use data::{csv, write_json};
 pub use text::{text, write_workloads};
 
 pub const WORKLOADS: usize = 10;
@@ -116,6 +116,13 @@ pub fn verdict(total: &Tally) -> String {
 pub fn commonest(tally: &Tally) -> String {
     let findings = tally.findings().into_iter().take(3).map(|(rule, jobs)| format!("{rule} ({jobs})"));
     findings.collect::<Vec<_>>().join(", ")
+}
+
+/// Returns a workload's findings, with those first that explain its idle GPUs, by which it is ranked.
+pub fn telling_findings(tally: &Tally) -> String {
+    let mut findings = tally.findings();
+    findings.sort_by_key(|(rule, _)| !rule.explains_waste_of(Resource::Gpus));
+    list(findings.into_iter().map(|(rule, jobs)| format!("{rule} ({jobs})")))
 }
 
 pub fn ids(jobs: impl Iterator<Item = JobId>) -> String {

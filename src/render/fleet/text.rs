@@ -2,8 +2,8 @@
 
 use super::{
     FINDINGS, FleetReport, PARTIAL_WEEK, THINNED, UNITS, UPTAKE_HEADINGS, UPTAKE_LEGEND, WORKLOADS, amounts,
-    commonest, coverage, cut_in_words, hours, ids, legend, or_dash, rule_names, taker, uptake_cells, verdict,
-    week_name,
+    commonest, coverage, cut_in_words, hours, ids, legend, or_dash, rule_names, taker, telling_findings,
+    uptake_cells, verdict, week_name,
 };
 use crate::history::fleet::{AdviceTaken, Fleet, Held, JobLine, Tally};
 use crate::render::page::{Page, clean, shorten, shorten_start};
@@ -114,8 +114,9 @@ pub fn write_workloads(fleet: &Fleet, most: usize, page: &mut Page) {
         let tally = &workload.tally;
         let (user, name) = (shorten(&workload.user, 16), shorten_start(&workload.name, 44));
         page.line(format!("* {user}: {name}, {}", count(tally.jobs, "job")));
-        let findings =
-            Some(commonest(tally)).filter(|text| !text.is_empty()).map(|text| format!(" Findings: {text}."));
+        let findings = Some(telling_findings(tally))
+            .filter(|text| !text.is_empty())
+            .map(|text| format!(" Findings: {text}."));
         let worst = ids(workload.worst_jobs.wasteful().copied());
         page.paragraph("  ", format!("{}{} Worst: {worst}.", verdict(tally), findings.unwrap_or_default()));
     }

@@ -6,8 +6,8 @@ use super::{chart, document};
 use crate::history::fleet::{AdviceTaken, Fleet, Tally, Week};
 use crate::render::fleet::{
     FINDINGS, FleetReport, PARTIAL_WEEK, THINNED, UNITS, UPTAKE_HEADINGS, UPTAKE_LEGEND, WORKLOADS, amounts,
-    commonest, coverage, cut_in_words, hours, ids, legend, or_dash, rule_names, taker, uptake_cells, verdict,
-    week_name,
+    commonest, coverage, cut_in_words, hours, ids, legend, or_dash, rule_names, taker, telling_findings,
+    uptake_cells, verdict, week_name,
 };
 use crate::words::percent;
 
@@ -72,11 +72,11 @@ fn workloads(fleet: &Fleet) -> Markup {
     html! { @if !workloads.is_empty() {
         h2 { "The most wasteful workloads" }
         div.wide { table.dense {
-            tr { th { "User" } th { "Workload" } th { "Jobs" } th { "Could be freed" } th { "Commonest findings" } th { "Worst jobs" } }
+            tr { th { "User" } th { "Workload" } th { "Jobs" } th { "Could be freed" } th { "Findings" } th { "Worst jobs" } }
             @for workload in workloads {
                 tr {
                     td { (workload.user) } td.name { (workload.name) } td { (workload.tally.jobs) }
-                    td { (amounts(workload.tally.waste())) } td { (commonest(&workload.tally)) }
+                    td { (amounts(workload.tally.waste())) } td { (telling_findings(&workload.tally)) }
                     td { (ids(workload.worst_jobs.wasteful().copied())) }
                 }
             }

@@ -21,9 +21,9 @@ use crate::node::idle_errand::{Answer, Errand, Idleness, Location, Task};
 use crate::node::tree::Place;
 use crate::render::idle;
 use crate::settings::{IdleAction, IdleSettings};
-use crate::slurm::command;
 use crate::slurm::controller::{self, JobRecord};
 use crate::slurm::waiting::{self, Holdings};
+use crate::slurm::{command, inventory};
 use crate::sys::capabilities::{self, Capabilities};
 use crate::sys::clock::Deadline;
 use crate::sys::fork::Forked;
@@ -62,9 +62,12 @@ fn run(errand: &Errand, record: JobRecord<'_>) -> Result<Answer> {
     if let Some(reason) = reason_to_spare(errand, idleness, record, &nodes) {
         return Ok(Answer::Spared(reason));
     }
+    if let Some(mistake) = mistaken_exemption(&errand.settings)? {
+        return Ok(Answer::Spared(mistake));
+    }
     let (job, settings) = (record.id(), &errand.settings);
     let is_for_real = settings.action == IdleAction::Cancel;
-    let tell = |line: String| tell::tell(errand, record, &line);
+    let tell = |line: String| tell::tell(errand, record, &line, false);
 
     if let Task::Warn { time_left, .. } = errand.task {
         if is_for_real {
@@ -94,7 +97,7 @@ fn run(errand: &Errand, record: JobRecord<'_>) -> Result<Answer> {
         return Ok(Answer::Signalled(signal.lead));
     }
     note_in_accounting(record, &idle::comment("cancelled", &reason))?;
-    tell(idle::cancel_notice(job, &reason))?;
+    tell::tell(errand, record, &idle::cancel_notice(job, &reason), true)?;
     cancel(job)?;
     Ok(Answer::Cancelled)
 }
@@ -149,6 +152,20 @@ fn exemption(settings: &IdleSettings, uid: u32, record: JobRecord<'_>) -> Option
             .any(|listed| listed.eq_ignore_ascii_case(&name))
             .then(|| format!("its {what} is exempt"))
     })
+}
+
+/// A name that does not exist is a slip, and may have been meant for this very job.
+fn mistaken_exemption(settings: &IdleSettings) -> Result<Option<String>> {
+    if let Some(user) = settings.exempt_users.iter().find(|user| !Account::exists(user)) {
+        return Ok(Some(format!("idle_exempt_users names {user}, whom this node does not know")));
+    }
+    if settings.exempt_partitions.is_empty() {
+        return Ok(None);
+    }
+    let known =
+        inventory::partition_names(Deadline::after(STEP_TIME)).context("the partitions cannot be read")?;
+    let unknown = settings.exempt_partitions.iter().find(|name| !known.contains(name));
+    Ok(unknown.map(|name| format!("idle_exempt_partitions names {name}, which is no partition")))
 }
 
 fn is_anyone_waiting(record: JobRecord<'_>, nodes: &[String]) -> Result<bool> {

@@ -18,12 +18,14 @@ use crate::sys::clock::{self, Deadline};
 /// The controller passes a message on in the background, and the job's end must not overtake it.
 const DELIVERY_TIME: Duration = Duration::from_secs(1);
 
-pub fn tell(errand: &Errand, record: JobRecord<'_>, text: &str) -> Result<()> {
+/// `is_last` says that the job is cancelled straight afterwards.
+pub fn tell(errand: &Errand, record: JobRecord<'_>, text: &str, is_last: bool) -> Result<()> {
     let line = idle::line(&clock::local_time(), text);
     let write_to_log = || {
         let name = record.submission().name.unwrap_or_default();
         let files = JobFiles::of(Some(io::stdin().as_fd()), None, errand.job, &name);
-        let placed = files.append_notice(&line).map_err(|error| io::Error::other(format!("{error:#}")))?;
+        let placed =
+            files.append_notice(&line, is_last).map_err(|error| io::Error::other(format!("{error:#}")))?;
         Ok(placed == Placed::Written)
     };
     // An output that was deleted, or is on a full disk, must not keep the job alive for ever.

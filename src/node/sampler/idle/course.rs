@@ -42,6 +42,10 @@ impl Course {
         Self { stage: Stage::Watching, checkpoint, retry: None }
     }
 
+    pub fn has_signalled(&self) -> bool {
+        matches!(self.stage, Stage::Signalled { .. })
+    }
+
     /// Whether an order that is being carried out still stands, given how idle the job is now.
     pub fn still_holds(&self, idleness: Option<Idleness>, settings: &IdleSettings) -> bool {
         let least = match self.stage {
@@ -65,8 +69,9 @@ impl Course {
                 // Where only the GPUs are watched, it cannot be seen when the job has done.
                 let least_wait = if settings.spares_busy_jobs { SETTLING.min(lead) } else { lead };
                 let settled = idle_for(settling).filter(|_| now - at >= least_wait);
-                if settled.is_none() && now - at > lead + settling + self.checkpoint * 4.0 {
-                    // The signal has put the job back to work.
+                // Saving may take longer than the job's lead, but GPUs that work after it mean that the job goes on.
+                let time_to_save = if idleness.is_some() { LONGEST_LEAD } else { lead };
+                if settled.is_none() && now - at > time_to_save + settling + self.checkpoint * 4.0 {
                     *self = Self::new(self.checkpoint);
                 }
                 settled.map(Task::Cancel)
@@ -198,6 +203,10 @@ mod tests {
         };
         let answer = |task, _| Some(obliging(task, Some(600.0)));
         assert_eq!(orders(busy_until(125.0), answer), [(90, 'W'), (120, 'E'), (125, 'C')]);
+        assert_eq!(orders(busy_until(140.0), answer), [(90, 'W'), (120, 'E'), (140, 'C')]);
+        let trains_until_140 =
+            |minute: f64| busy_until(140.0)(minute).filter(|&time| time > 0.0 && minute < 200.0);
+        assert_eq!(orders(trains_until_140, answer), [(90, 'W'), (120, 'E')]);
         assert_eq!(orders(busy_until(250.0), answer), [(90, 'W'), (120, 'E')]);
     }
 

@@ -71,6 +71,10 @@ impl Enforcer {
         &self.settings
     }
 
+    pub fn is_ending_the_job(&self) -> bool {
+        self.course.has_signalled()
+    }
+
     pub fn location(&self) -> Option<&Location> {
         self.location.as_ref()
     }

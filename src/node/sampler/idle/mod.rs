@@ -43,6 +43,8 @@ pub struct IdleWatch {
     enforcer: Enforcer,
     /// Until this uptime the job may be answering its signal, and even a short quiet is told of.
     tell_all_until: Seconds,
+    checkpoint: Seconds,
+    is_pressing: bool,
 }
 
 impl IdleWatch {
@@ -50,15 +52,22 @@ impl IdleWatch {
     pub fn new(setup: &SamplerSetup, epilog: PathBuf) -> Self {
         Self {
             warner: Warner::default(),
-            quiet: QuietWatch::default(),
+            quiet: QuietWatch::new(setup.checkpoint.into()),
             enforcer: Enforcer::new(setup.checkpoint.into(), epilog),
             tell_all_until: Seconds::ZERO,
+            checkpoint: setup.checkpoint.into(),
+            is_pressing: false,
         }
     }
 
     /// Whether the site has a job's quiet timed, as far as the settings have been read.
     pub fn is_on(&self) -> bool {
         self.enforcer.settings().action != IdleAction::Warn
+    }
+
+    /// Whether the job may be cancelled at any moment. Its GPUs are then followed live, and checkpoints come sooner.
+    pub fn is_pressing(&self) -> bool {
+        self.is_pressing
     }
 
     /// How long a node waits for a step to name the job's GPUs, before it samples all that the job may open.
@@ -117,7 +126,10 @@ impl IdleWatch {
 
     /// A quiet that is too short to matter is kept back, so that a working job's nodes send nothing.
     fn quiet_to_tell(&mut self, live: &LiveNode, processes: impl FnOnce() -> Vec<u32>) -> Option<Quiet> {
+        /// A job that is still there this long after its limit is spared, or waits for somebody to want its GPUs.
+        const PRESSING_FOR: Seconds = Seconds(60.0);
         let settings: &IdleSettings = self.enforcer.settings();
+        self.is_pressing = false;
         if !self.is_on() || gpus_idle_for(live).is_none() {
             self.quiet.reset();
             return None;
@@ -127,6 +139,10 @@ impl IdleWatch {
         if time >= settings.limit {
             self.tell_all_until = now + course::LONGEST_LEAD;
         }
+        let is_at_its_limit =
+            time + self.checkpoint * 2.0 >= settings.limit && time < settings.limit + PRESSING_FOR;
+        let may_be_saving = now < self.tell_all_until && time < PRESSING_FOR;
+        self.is_pressing = is_at_its_limit || may_be_saving || self.enforcer.is_ending_the_job();
         (time >= settings.warning_time() || now < self.tell_all_until)
             .then_some(Quiet { gpus: live.now.gpus.len() as u32, time })
     }

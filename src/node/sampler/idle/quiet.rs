@@ -1,6 +1,6 @@
 //! How long a job has been quiet on this node: its GPUs measured idle, and nothing else visibly at work.
 
-use crate::measure::host::activity::{Traffic, TrafficWatch};
+use crate::measure::host::activity::TrafficWatch;
 use crate::model::{Bytes, GpuMoment, GpuUsage, LiveNode, Seconds};
 
 /// An idle notebook or a monitor stays well below these, and a compiler, a loader or a download is far above.
@@ -10,7 +10,7 @@ const WORKING_BYTES_PER_SECOND: f64 = 100.0 * 1024.0;
 const FILLING_BYTES_PER_SECOND: f64 = 1024.0 * 1024.0;
 /// A GPU that draws this share of its limit works, whatever its load reads.
 const WORKING_POWER: f32 = 0.7;
-/// Work is judged over at least this long, so that one short command is not taken for it.
+/// Work is judged over a checkpoint's time and at least this long, so that one short command is not taken for it.
 const SHORTEST_STRETCH: Seconds = Seconds(2.0);
 
 #[derive(Clone, Copy)]
@@ -21,11 +21,12 @@ struct Totals {
     memory: Bytes,
 }
 
-#[derive(Default)]
 pub struct QuietWatch {
-    /// The node's uptime when the quiet began, and when it was last confirmed.
-    quiet: Option<(Seconds, Seconds)>,
-    last: Option<Totals>,
+    stretch: Seconds,
+    /// The node's uptime when the quiet began.
+    since: Option<Seconds>,
+    /// The totals as the present stretch began, and the bytes that have been moved in it.
+    opening: Option<(Totals, Bytes)>,
     traffic: TrafficWatch,
 }
 
@@ -44,50 +45,50 @@ pub fn gpus_idle_for(live: &LiveNode) -> Option<Seconds> {
 }
 
 impl QuietWatch {
+    pub fn new(checkpoint: Seconds) -> Self {
+        Self {
+            stretch: checkpoint.max(SHORTEST_STRETCH),
+            since: None,
+            opening: None,
+            traffic: TrafficWatch::default(),
+        }
+    }
+
     pub fn reset(&mut self) {
-        self.quiet = None;
-        self.last = None;
+        self.since = None;
+        self.opening = None;
     }
 
     /// Returns how long the job has been quiet at `now`. `processes` is `None` if only the GPUs matter.
     pub fn update(&mut self, live: &LiveNode, processes: Option<Vec<u32>>, now: Seconds) -> Option<Seconds> {
-        let Some(gpus_idle) = gpus_idle_for(live) else {
-            self.reset();
-            return None;
-        };
-        let is_quiet = match processes {
-            Some(_) if self.last.is_some_and(|last| now - last.at < SHORTEST_STRETCH) => None,
-            Some(processes) => Some(self.has_rested(live, processes, now)),
-            None => Some(true),
-        };
-        match (is_quiet, &mut self.quiet) {
-            (Some(true), Some((_, until))) => *until = now,
-            (Some(_), quiet) => *quiet = Some((now, now)),
-            (None, _) => {}
+        let gpus_idle = gpus_idle_for(live)?;
+        if processes.is_some_and(|processes| !self.has_rested(live, processes, now)) {
+            self.since = None;
         }
-        self.quiet.map(|(since, until)| gpus_idle.min(until - since))
+        Some(gpus_idle.min(now - *self.since.get_or_insert(now)))
     }
 
-    /// Whether the job is known to have done next to nothing since the last call.
+    /// Whether the job is known to have done next to nothing in the present stretch.
     fn has_rested(&mut self, live: &LiveNode, processes: Vec<u32>, now: Seconds) -> bool {
         let gpu_memory: Bytes = live.now.gpus.iter().filter_map(|gpu| gpu.memory).sum();
-        let totals = live.usage.cpu.value().map(|cpu| Totals {
-            at: now,
-            cpu_time: cpu.time,
-            memory: live.now.memory.unwrap_or_default() + gpu_memory,
-        });
+        let memory = live.now.memory.unwrap_or_default() + gpu_memory;
+        let totals = live.usage.cpu.value().map(|cpu| Totals { at: now, cpu_time: cpu.time, memory });
         let traffic = self.traffic.look(processes);
-        match (std::mem::replace(&mut self.last, totals), totals, traffic) {
-            (Some(before), Some(after), Some(traffic)) => !shows_work(before, after, &traffic),
-            _ => false,
-        }
-    }
-}
+        let opening = std::mem::replace(&mut self.opening, totals.map(|totals| (totals, Bytes::ZERO)));
+        let (Some((before, moved)), Some(after), Some(traffic)) = (opening, totals, traffic) else {
+            return false;
+        };
 
-fn shows_work(before: Totals, after: Totals, traffic: &Traffic) -> bool {
-    let seconds = (after.at - before.at).0;
-    (after.cpu_time - before.cpu_time).0 >= WORKING_CORES * seconds
-        || traffic.moved.as_f64() >= WORKING_BYTES_PER_SECOND * seconds
-        || (after.memory - before.memory).as_f64() >= FILLING_BYTES_PER_SECOND * seconds
-        || traffic.waits_for_storage
+        let moved = moved + traffic.moved;
+        let length = after.at - before.at;
+        let seconds = length.max(self.stretch).0;
+        let has_worked = (after.cpu_time - before.cpu_time).0 >= WORKING_CORES * seconds
+            || moved.as_f64() >= WORKING_BYTES_PER_SECOND * seconds
+            || (after.memory - before.memory).as_f64() >= FILLING_BYTES_PER_SECOND * seconds
+            || traffic.waits_for_storage;
+        if !has_worked && length < self.stretch {
+            self.opening = Some((before, moved));
+        }
+        !has_worked
+    }
 }
