@@ -40,6 +40,7 @@ pub fn of_a_million() {
         measure("cluster --json", "report");
         let report: Value = serde_json::from_slice(&fs::read(site.join("report")).unwrap()).unwrap();
         assert_eq!(report["total"]["jobs"], RUNS);
+        measure("cluster --json --jobs", "report");
         measure("cluster --export", "rows");
         measure("digest", "messages");
     }
