@@ -84,7 +84,7 @@ fn an_array_a_history_and_the_cluster_keep_a_hostile_name_as_text() {
             ["12 COMPLETED", "#SBATCH --mem=", "Requested against used", "The spread"],
         ),
         ("history", "history".into(), [HOSTILE, "#SBATCH --mem=", "Requested against used", "The spread"]),
-        ("cluster", "cluster".into(), ["Held but not used", "By user", "alice", HOSTILE]),
+        ("cluster", "cluster".into(), ["Could be freed", "By user", "alice", HOSTILE]),
     ] {
         let seen = check(&Page::new(name, &cluster.alice(&format!("rightsize {call} --html -"))));
         assert_in_order(seen["text"].as_str().unwrap(), &order);
