@@ -14,6 +14,7 @@ pub mod script_runs;
 pub mod selection;
 pub mod site_store;
 pub mod sources;
+pub mod staff_copies;
 pub mod store;
 pub mod upcoming;
 pub mod workload;

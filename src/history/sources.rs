@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::Observer;
 use super::catalog::{Catalog, Stored, is_same_run};
 use super::entry::Entry;
 use super::script::OwnScripts;
 use super::selection::Selector;
-use super::site_store::{Access, SiteStore};
 use super::store::{Index, Row, Store};
-use crate::model::{Inventory, JobId, NodeUsage, RecordPart, Seconds, UnixTime};
+use super::{Observer, staff_copies};
+use crate::model::{Inventory, JobId, NodeUsage, Seconds, UnixTime};
 use crate::settings::{self, Settings};
 use crate::slurm::inventory;
 use crate::slurm::sacct::{self, AccountedRun, Runs};
@@ -88,7 +87,14 @@ pub fn named(
         }
     }
     let rows = sacct::query(&["--jobs".into(), ids.join(",")], JOB_WAIT, observer.asking_accounting());
-    let copies = staff_copies(selectors, stored.as_ref(), rows.as_ref().ok(), &inventory, settings, observer);
+    let copies = staff_copies::of_named(
+        selectors,
+        stored.as_ref(),
+        rows.as_ref().ok(),
+        &inventory,
+        settings,
+        observer,
+    );
     // The site's store can stand in for accounting, as the caller's own does.
     let rows = rows.or_else(|error| {
         if copies.is_empty() {
@@ -100,44 +106,6 @@ pub fn named(
     let mut catalog = combine(stored, rows, inventory, observer)?;
     catalog.add_copies(copies);
     Ok(catalog)
-}
-
-pub fn site_store(settings: &Settings, inventory: &Inventory) -> Option<SiteStore> {
-    SiteStore::of(&settings.site_store, inventory.site.cluster.clone().or_else(settings::cluster_name))
-}
-
-/// Returns what the site's store has of the named jobs, if the caller is staff and may lack records of them.
-fn staff_copies(
-    selectors: &[Selector],
-    stored: Option<&Stored>,
-    accounted: Option<&Runs>,
-    inventory: &Inventory,
-    settings: &Settings,
-    observer: &dyn Observer,
-) -> Vec<RecordPart> {
-    let Some(store) = site_store(settings, inventory) else { return Vec::new() };
-    let own = stored.map_or(&[][..], |stored| &stored.rows);
-    let runs = accounted.map_or(&[][..], |found| &found.runs);
-    let unstored = runs.iter().filter(|run| run.has_run() && !own.iter().any(|row| is_same_run(row, run)));
-    let ends: Vec<UnixTime> = unstored.filter_map(|run| run.ended_at).collect();
-    let is_known = |selector: &Selector| {
-        own.iter().map(Row::id).chain(runs.iter().map(|run| run.id)).any(|id| selector.matches(id))
-    };
-    let are_all_known = selectors.iter().all(is_known);
-    if are_all_known && ends.is_empty() {
-        return Vec::new();
-    }
-    let ids: Vec<u32> = selectors.iter().map(|selector| selector.0.submitted()).collect();
-    let read = match store.access() {
-        Access::Open => store.runs_of(&ids, if are_all_known { &ends } else { &[] }),
-        Access::Denied(_) | Access::Absent(_) => return Vec::new(),
-        Access::Broken(cause) => {
-            observer.warn(&cause);
-            return Vec::new();
-        }
-    };
-    read.inspect_err(|error| observer.warn(&format!("{}: {error}", store.directory().display())))
-        .unwrap_or_default()
 }
 
 fn warn_of_unaccounted(error: &io::Error, observer: &dyn Observer) {

@@ -12,7 +12,7 @@ use crate::cli::progress::{self, Terminal};
 use crate::history::fleet::source::Rows;
 use crate::history::fleet::{Period, Scope};
 use crate::history::site_store::{Access, SiteStore};
-use crate::history::sources;
+use crate::history::{sources, staff_copies};
 use crate::model::{RunRow, Seconds, UnixTime};
 use crate::render::fleet::Source;
 use crate::settings::Settings;
@@ -103,7 +103,7 @@ fn place<'a>(choice: &'a Choice, settings: &Settings) -> Result<Place<'a>> {
     {
         return Ok(Place::Accounting);
     }
-    let store = sources::site_store(settings, &sources::kept_inventory().unwrap_or_default())
+    let store = staff_copies::site_store(settings, &sources::kept_inventory().unwrap_or_default())
         .context("the settings name no site_store")?;
     match store.access() {
         Access::Open => Ok(Place::SiteStore(store)),
