@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use crate::model::Seconds;
+use jiff::tz::TimeZone;
+
+use crate::model::{Seconds, UnixTime};
 
 /// Writes a share as a percentage, which is neither "0%" for something nor "100%" for nearly all.
 pub fn percent(share: f64) -> String {
@@ -32,6 +34,12 @@ pub fn roughly(time: Seconds) -> String {
     let (length, unit) =
         units.into_iter().find(|(length, _)| time.0 >= length * 1.5).unwrap_or((1.0, "second"));
     count((time.0 / length).round().max(1.0) as u64, unit)
+}
+
+/// "2026-12-01 08:00".
+pub fn local_time(time: UnixTime, zone: &TimeZone) -> String {
+    let time = jiff::Timestamp::from_second(time.0 as i64).unwrap_or_default();
+    zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
 /// "a", "a and b", "a, b and c", "a, b, c and 4 more".

@@ -1,9 +1,6 @@
 //! `rightsize replay`: what the advice would have freed on past jobs, and how many it would have killed.
 
-use std::sync::mpsc;
-use std::thread;
-
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use super::arguments::{self, TableFormat};
 use super::output::{Output, warn};
@@ -13,7 +10,7 @@ use crate::history::sources;
 use crate::model::Inventory;
 use crate::render::replay;
 use crate::settings::Settings;
-use crate::slurm::sacct::{AccountedRun, Runs};
+use crate::slurm::sacct::Runs;
 use crate::words::count;
 
 pub fn run(options: &arguments::Replay, settings: &Settings, out: &mut Output) -> Result<()> {
@@ -50,23 +47,20 @@ pub fn run(options: &arguments::Replay, settings: &Settings, out: &mut Output) -
     Ok(())
 }
 
-/// Accounting's rows are boiled down on another thread as they come, so that they are never all held.
+/// Accounting's rows are boiled down as they come, so that they are never all held.
 fn read(options: &arguments::Replay, inventory: &Inventory) -> Result<Past> {
-    let (sender, batches) = mpsc::sync_channel::<Vec<AccountedRun>>(1);
-    thread::scope(|scope| {
-        let boiling = scope.spawn(move || {
-            let mut past = Past::default();
-            batches.iter().flatten().for_each(|run| past.add(&run, inventory));
-            past
-        });
-        let runs = Runs::passing_on_to(sender);
-        match &options.sacct {
-            Some(path) => sources::read_saved(progress::open(path)?, path, runs, &Terminal).map(drop),
-            None => {
-                let of_all = options.allusers || rustix::process::getuid().is_root();
-                sources::pass_on_accounted(options.since, of_all, runs, &Terminal)
-            }
-        }?;
-        boiling.join().map_err(|_| anyhow!("the runs could not be read"))
-    })
+    let read_into = |runs: &dyn Fn() -> Runs| match &options.sacct {
+        Some(path) => sources::read_saved(progress::open(path)?, path, runs(), &Terminal).map(drop),
+        None => {
+            let of_all = options.allusers || rustix::process::getuid().is_root();
+            sources::pass_on_accounted(options.since, of_all, runs(), &Terminal)
+        }
+    };
+    let mut past = Past::default();
+    sources::in_batches(read_into, |batch| {
+        for run in &batch {
+            past.add(run, inventory);
+        }
+    })?;
+    Ok(past)
 }

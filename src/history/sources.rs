@@ -4,6 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -200,6 +202,19 @@ fn stored_after(
         settings,
         observer,
     )
+}
+
+/// Runs `read` on another thread, and gives `take` each batch that is put into the [`Runs`] which that has made.
+pub fn in_batches(
+    read: impl FnOnce(&dyn Fn() -> Runs) -> Result<()> + Send,
+    take: impl FnMut(Vec<AccountedRun>),
+) -> Result<()> {
+    let (sender, batches) = mpsc::sync_channel(1);
+    thread::scope(|scope| {
+        let reading = scope.spawn(move || read(&|| Runs::passing_on_to(sender.clone())));
+        batches.into_iter().for_each(take);
+        reading.join().map_err(|_| anyhow!("the runs could not be read"))?
+    })
 }
 
 /// Puts what accounting has of the caller's jobs, or with `of_all` of everyone's, into `runs`, which pass them on.

@@ -8,8 +8,8 @@ use super::fleet::{verdict, write_workloads};
 use super::page::{Page, shorten, shorten_start};
 use super::pending::why_waiting;
 use crate::history::fleet::Fleet;
-use crate::model::{FileUsage, JobState, Measured, NodeState, QueuedJob, UnixTime};
-use crate::words::{count, list};
+use crate::model::{FileUsage, JobState, Measured, NodeState, QueuedJob};
+use crate::words::{count, list, local_time};
 
 const MAX_ROWS: usize = 20;
 
@@ -20,11 +20,6 @@ pub struct Checkup {
     pub last_week: Measured<Fleet>,
     pub files: Vec<FileUsage>,
     pub zone: TimeZone,
-}
-
-fn local_time(time: UnixTime, zone: &TimeZone) -> String {
-    let time = jiff::Timestamp::from_second(time.0 as i64).unwrap_or_default();
-    zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
 pub fn checkup(checkup: &Checkup) -> String {

@@ -30,6 +30,14 @@ pub fn lock(path: &Path, deadline: Deadline) -> Option<fs::File> {
     Some(file)
 }
 
+/// Fails unless the caller could add to the files in `folder`. It leaves nothing there.
+pub fn check_room(folder: &Path) -> io::Result<()> {
+    // An empty file fits even where the disk or the quota is full.
+    let mut file = tempfile::tempfile_in(folder)?;
+    file.write_all(&[b'\n'; 16 << 10])?;
+    file.sync_data()
+}
+
 /// The time since the file was last written.
 pub fn age(path: &Path) -> Option<Duration> {
     path.metadata().ok()?.modified().ok()?.elapsed().ok()

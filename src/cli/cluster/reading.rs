@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::cli::arguments::{Choice, LiveSource, When};
@@ -13,11 +12,11 @@ use crate::history::fleet::source::Rows;
 use crate::history::fleet::{Period, Scope};
 use crate::history::site_store::{Access, SiteStore};
 use crate::history::{sources, staff_copies};
-use crate::model::{RunRow, Seconds, UnixTime};
+use crate::model::{RunRow, Seconds};
 use crate::render::fleet::Source;
 use crate::settings::Settings;
 use crate::sys::clock;
-use crate::words::count;
+use crate::words::{count, local_time};
 
 enum Place<'a> {
     SiteStore(SiteStore),
@@ -125,10 +124,7 @@ fn the_last(time: Seconds) -> String {
 }
 
 fn between(period: Period) -> String {
-    let local = |time: UnixTime| {
-        let time = TimeZone::system().to_datetime(Timestamp::from_second(time.0 as i64).unwrap_or_default());
-        time.strftime("%Y-%m-%d %H:%M").to_string().trim_end_matches(" 00:00").to_owned()
-    };
+    let local = |time| local_time(time, &TimeZone::system()).trim_end_matches(" 00:00").to_owned();
     let until = local(period.until.unwrap_or_default());
     period
         .since

@@ -3,8 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::Path;
-use std::sync::mpsc;
-use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -93,7 +91,7 @@ impl<'a> Rows<'a> {
     pub fn read_saved(&mut self, input: impl Read + Send, path: &Path) -> Result<()> {
         let observer = self.observer;
         let mut has_runs = false;
-        in_batches(
+        sources::in_batches(
             |runs| sources::read_saved(input, path, runs(), observer).map(drop),
             |batch| {
                 has_runs |= !batch.is_empty();
@@ -133,7 +131,7 @@ impl<'a> Rows<'a> {
             }
             Ok(())
         };
-        in_batches(ask, |mut batch| {
+        sources::in_batches(ask, |mut batch| {
             batch.retain(|run| !is_stored(run));
             let mut catalog = Catalog::new(None, batch, observer);
             catalog.inventory = own.inventory.clone();
@@ -169,17 +167,4 @@ fn with_row(catalog: &Catalog, entry: Entry<'_>, policy: &Policy, take: impl FnO
         row.next_request = "".into();
     }
     take(&row);
-}
-
-/// Runs `read` on another thread, and gives `take` each batch that is put into the [`Runs`] which that has made.
-fn in_batches(
-    read: impl FnOnce(&dyn Fn() -> Runs) -> Result<()> + Send,
-    take: impl FnMut(Vec<AccountedRun>),
-) -> Result<()> {
-    let (sender, batches) = mpsc::sync_channel(1);
-    thread::scope(|scope| {
-        let reading = scope.spawn(move || read(&|| Runs::passing_on_to(sender.clone())));
-        batches.into_iter().for_each(take);
-        reading.join().map_err(|_| anyhow!("the runs could not be read"))?
-    })
 }

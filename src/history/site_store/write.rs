@@ -1,7 +1,7 @@
 //! Adds to the site's store. Only its writer and the group of its top folder can read what is made in it.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 
 use nix::unistd::User;
@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use super::{RECORDS, ROWS, SiteStore, StaffCopy, week_of};
 use crate::history::store::{append_to, name_part};
 use crate::model::{Identity, UnixTime};
+use crate::sys::files;
 
 const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
@@ -56,10 +57,7 @@ impl SiteStore {
     /// Whether the writer, who calls it, could add a record.
     pub fn check_writable(&self) -> io::Result<()> {
         self.open_top()?;
-        // An empty file fits even where the disk or the quota is full.
-        let mut file = tempfile::tempfile_in(&self.directory)?;
-        file.write_all(&[b'\n'; 16 << 10])?;
-        file.sync_data()
+        files::check_room(&self.directory)
     }
 
     /// Makes the folder if its parent is there, and refuses one in which a user could have laid traps.

@@ -22,6 +22,7 @@ use std::time::SystemTime;
 use crate::format::record_v1::{self, BadLine};
 use crate::model::{Record, Seconds, UnixTime};
 use crate::settings::{StoreSettings, directory_of};
+use crate::sys::files;
 use crate::sys::identity::Account;
 
 /// Several times the record of 4,096 nodes with 8 GPUs each.
@@ -96,10 +97,7 @@ impl Store {
         if nearest == self.directory {
             self.check_owner()?;
         }
-        // An empty file fits even where the disk or the quota is full.
-        let mut file = tempfile::tempfile_in(nearest)?;
-        file.write_all(&[b'\n'; 16 << 10])?;
-        file.sync_data()
+        files::check_room(nearest)
     }
 
     /// Under a shared parent, someone else could have made the directory first.

@@ -69,8 +69,7 @@ impl JobFiles {
             let file = candidate.open()?;
             let look = self.look_at(candidate, &file)?;
             if look.is_log {
-                let line_break = if look.is_at_line_start { "" } else { "\n" };
-                return append(&file, look.size, &format!("{line_break}{summary}")).map(|()| Placed::Written);
+                return append_on_own_line(&file, &look, summary);
             }
         }
         ensure!(!self.is_forced, "the output is not text");
@@ -106,8 +105,7 @@ impl JobFiles {
             let file = reopen_to_append(&candidate.open()?)?;
             let look = self.look_at(candidate, &file)?;
             if look.is_log && (is_last || !self.may_become_data(index, &look)) {
-                let line_break = if look.is_at_line_start { "" } else { "\n" };
-                return append(&file, look.size, &format!("{line_break}{line}")).map(|()| Placed::Written);
+                return append_on_own_line(&file, &look, line);
             }
         }
         let Some(first) = self.candidates.first() else { return Ok(Placed::Nowhere) };
@@ -250,6 +248,11 @@ fn read_part(mut reader: &File, offset: u64, max_bytes: u64) -> io::Result<Vec<u
     let mut part = Vec::new();
     reader.take(max_bytes).read_to_end(&mut part)?;
     Ok(part)
+}
+
+fn append_on_own_line(file: &File, look: &Look, text: &str) -> Result<Placed> {
+    let line_break = if look.is_at_line_start { "" } else { "\n" };
+    append(file, look.size, &format!("{line_break}{text}")).map(|()| Placed::Written)
 }
 
 /// Appends to a file of `size` bytes in one write, so that jobs that share it do not interleave.
