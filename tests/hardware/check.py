@@ -107,7 +107,8 @@ def beside_a_profiler(bench: Bench) -> None:
 def beside_nsight(bench: Bench) -> None:
     if not shutil.which("ncu"):
         raise Skipped("ncu is not installed")
-    command = ["ncu", "--launch-count", "2", *bench.command("fp64", 2)]
+    # Left to itself, ncu would lock the GPU's clocks.
+    command = ["ncu", "--clock-control", "none", "--launch-count", "2", *bench.command("fp64", 2)]
     if "Duration" not in bench.output(command):
         raise Skipped("ncu cannot profile here even without sampling")
     job = [bench.rightsize, "run", "--json", "/dev/null", "--", *command]
