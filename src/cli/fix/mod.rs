@@ -1,13 +1,13 @@
 //! `rightsize fix`: the next request, as a change to the script.
 
+mod comments;
 mod edit;
+mod save;
 mod standing;
 mod undo;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,6 +29,8 @@ use crate::slurm::directives::Directives;
 use crate::slurm::options::OptionName;
 use crate::sys::clock::Deadline;
 use crate::words::count;
+use comments::StaleComment;
+use save::Saved;
 use standing::Yardstick;
 use undo::Edit;
 
@@ -57,7 +59,7 @@ fn take_back(script: Option<&Path>, out: &mut Output) -> Result<()> {
         )
     };
     out.styled(&diff(&render::clean(&name), &now, &restored))?;
-    replace(&path, &restored).with_context(|| format!("{name} was not changed"))?;
+    write(&path, &name, &now, &restored)?;
     edit.forget()?;
     warn(format_args!("the last change to {name} has been taken back"));
     Ok(())
@@ -154,8 +156,11 @@ fn fix(script: &Path, options: &Fix, settings: &Settings, out: &mut Output) -> R
     }
 
     out.styled(&diff(&render::clean(&name), &old, &new))?;
+    for StaleComment { line, text } in comments::stale(&old, &new) {
+        warn(format_args!("the comment on line {line} ({text}) may no longer be true; it is left as it is"));
+    }
     if options.write {
-        replace(&path, &new).with_context(|| format!("{name} was not changed"))?;
+        write(&path, &name.to_string(), &old, &new)?;
         if let Err(error) = Edit::between(&path, &old, &new).remember() {
             warn(format_args!("--undo will not be able to take this back: {error}"));
         }
@@ -233,16 +238,18 @@ fn diff(name: &str, old: &[u8], new: &[u8]) -> String {
     similar::TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).header(name, name).to_string()
 }
 
-fn replace(path: &Path, content: &[u8]) -> Result<()> {
-    let status = path.metadata()?;
-    ensure!(rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok(), "you may not write to it");
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().context("it has no directory")?)?;
-    draft.write_all(content)?;
-    // Its group can be kept by a member of that group; its owner only by root.
-    let _ = std::os::unix::fs::fchown(draft.as_file(), None, Some(status.gid()));
-    let _ = std::os::unix::fs::fchown(draft.as_file(), Some(status.uid()), None);
-    draft.as_file().set_permissions(status.permissions())?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
+fn write(path: &Path, name: &str, old: &[u8], new: &[u8]) -> Result<()> {
+    match save::save(path, old, new).with_context(|| format!("{name} was not changed"))? {
+        Saved::Atomically => {}
+        Saved::InPlace { other_names: 0 } => {
+            warn(format_args!(
+                "{name} was overwritten in place, since no new file could have its owner and rights"
+            ));
+        }
+        Saved::InPlace { other_names } => warn(format_args!(
+            "{name} was overwritten in place, so the change also shows under its {}",
+            count(other_names, "other name")
+        )),
+    }
     Ok(())
 }
