@@ -67,6 +67,12 @@ pub fn main() -> ExitCode {
 fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
     let mut out = Output::new();
     match arguments.command {
+        // A digest is sent as mail, whatever the terminal can show.
+        Some(Command::Digest(_)) => {}
+        Some(Command::Run(_)) => output::show_unicode_on(&io::stderr()),
+        _ => output::show_unicode_on(&io::stdout()),
+    }
+    match arguments.command {
         None => report::run(&arguments.report, settings, &mut out)?,
         Some(Command::History(options)) => history::run(&options, settings, &mut out)?,
         Some(Command::Fix(options)) => fix::run(&options, settings, &mut out)?,

@@ -1,8 +1,9 @@
 //! What the command writes: text, in colour where that is wanted; JSON; pages; and warnings.
 
+use std::env;
 use std::fmt::{Display, Write as _};
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Read, Stdout, Write};
 use std::path::Path;
 
 use anstream::{AutoStream, ColorChoice};
@@ -10,7 +11,16 @@ use anyhow::Context;
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::Value;
 
-use crate::render::json::SCHEMA;
+use crate::render::{self, json::SCHEMA};
+
+/// Lets names keep their own letters if `stream` is a terminal and the locale is UTF-8.
+pub fn show_unicode_on(stream: &impl IsTerminal) {
+    let mut locales = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().filter_map(|name| env::var(name).ok());
+    let locale = locales.find(|locale| !locale.is_empty()).unwrap_or_default();
+    if stream.is_terminal() && locale.to_ascii_lowercase().replace('-', "").contains("utf8") {
+        render::show_unicode();
+    }
+}
 
 pub struct Output {
     stdout: BufWriter<Stdout>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 
 use super::fleet::{verdict, write_workloads};
-use super::page::{Page, shorten, shorten_start};
+use super::page::{Page, cell, shorten, shorten_start};
 use super::pending::why_waiting;
 use crate::history::fleet::Fleet;
 use crate::model::{FileUsage, JobState, Measured, NodeState, QueuedJob};
@@ -61,7 +61,7 @@ fn write_rest(all: usize, noun: &str, page: &mut Page) {
 }
 
 fn name(queued: &QueuedJob) -> String {
-    shorten(queued.job.submission.shown_name(), 17)
+    cell(queued.job.submission.shown_name(), 17)
 }
 
 fn write_running(jobs: &[QueuedJob], page: &mut Page) {
@@ -83,7 +83,7 @@ fn write_running(jobs: &[QueuedJob], page: &mut Page) {
             .into_iter()
             .flatten()
             .collect();
-        page.line(format!("{:<14} {:<17} {}", job.id, name(queued), facts.join(", ")));
+        page.line(format!("{:<14} {} {}", job.id, name(queued), facts.join(", ")));
     }
     write_rest(running.len(), "job", page);
     if let Some(first) = running.first() {
@@ -98,7 +98,7 @@ fn write_waiting(jobs: &[QueuedJob], zone: &TimeZone, page: &mut Page) {
             || "no start is expected yet".into(),
             |start| format!("expected to start {}", local_time(start, zone)),
         );
-        page.line(format!("{:<14} {:<17} {start}", shorten(&queued.shown_as, 24), name(queued)));
+        page.line(format!("{:<14} {} {start}", shorten(&queued.shown_as, 24), name(queued)));
         page.paragraph("    ", why_waiting(&queued.reason));
     }
     write_rest(waiting.len(), "job", page);

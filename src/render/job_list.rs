@@ -1,6 +1,6 @@
 //! A line for each of many jobs, with the shares of its request that it used.
 
-use super::page::shorten;
+use super::page::{columns, shorten};
 use crate::advice::Finding;
 use crate::model::{MemoryTotal, Run, Spread};
 use crate::words::percent;
@@ -38,11 +38,11 @@ pub fn job_line(job: &Run, findings: &[Finding]) -> String {
     line(cells, findings.iter().map(|finding| finding.rule.name()))
 }
 
-/// The cells are ASCII. `format!` would pad them a character at a time, which shows over 100,000 lines.
+/// `format!` would pad the cells a character at a time, which shows over 100,000 lines.
 fn line<'a>(cells: [&str; COLUMNS.len()], last: impl Iterator<Item = &'a str>) -> String {
     let mut line = String::with_capacity(160);
     for (index, (cell, (_, width))) in cells.into_iter().zip(COLUMNS).enumerate() {
-        let padding = &SPACES[..width.saturating_sub(cell.len())];
+        let padding = &SPACES[..width.saturating_sub(columns(cell))];
         line.extend(if index < TEXT_COLUMNS { [cell, padding, " "] } else { [padding, cell, " "] });
     }
     line.extend(last.flat_map(|word| [" ", word]));

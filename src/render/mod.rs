@@ -38,7 +38,7 @@ pub use doctor::Check;
 pub use group::group;
 pub use job_list::{job_line, job_lines_header};
 pub use live::{Running, frame};
-pub use page::clean;
+pub use page::{clean, show_unicode};
 pub use prometheus::{metrics, node_metrics};
 pub use rules::{explain, rule_list, rules_page};
 pub use spreadsheet::{groups_csv, text_cell};

@@ -1,23 +1,77 @@
-//! Lines of plain ASCII, at most 80 columns. Everything that is printed goes through here.
+//! Lines of at most 80 columns. Everything that is printed goes through here.
+//!
+//! They are plain ASCII, unless the command has found that it writes to a UTF-8 terminal.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub const WIDTH: usize = 80;
+const ELLIPSIS: &str = "...";
 
-/// Replaces whatever is not printable ASCII, so that no text can move the cursor or start a line.
+/// Nothing on a node ever sets this, so whatever is written there stays ASCII.
+static SHOWS_UNICODE: AtomicBool = AtomicBool::new(false);
+
+/// Keeps the letters of every script in all the text that this process renders from now on.
+pub fn show_unicode() {
+    SHOWS_UNICODE.store(true, Ordering::Relaxed);
+}
+
+/// Whether a character moves the cursor, starts a line, or turns the text around it back to front.
+fn steers_the_terminal(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Puts `?` in place of each character that cannot be shown as plain text.
 pub fn clean(text: impl Display) -> String {
-    text.to_string().chars().map(|c| if c.is_ascii_graphic() || c == ' ' { c } else { '?' }).collect()
+    let shows_unicode = SHOWS_UNICODE.load(Ordering::Relaxed);
+    let is_shown =
+        |character: char| (shows_unicode || character.is_ascii()) && !steers_the_terminal(character);
+    text.to_string().chars().map(|character| if is_shown(character) { character } else { '?' }).collect()
+}
+
+/// Returns how many of a terminal's columns clean text takes. A Chinese letter takes two, and an accent none.
+pub fn columns(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
+}
+
+/// Returns the length in bytes of as many of `characters` as fit beside an ellipsis.
+fn bytes_that_fit(characters: impl Iterator<Item = char>, width: usize) -> usize {
+    let mut taken = ELLIPSIS.len();
+    let fits = |character: &char| {
+        taken += character.width().unwrap_or(0);
+        taken <= width
+    };
+    characters.take_while(fits).map(char::len_utf8).sum()
 }
 
 pub fn shorten(text: impl Display, width: usize) -> String {
     let text = clean(text);
-    if text.len() > width { format!("{}...", &text[..width.saturating_sub(3)]) } else { text }
+    if columns(&text) <= width {
+        return text;
+    }
+    format!("{}{ELLIPSIS}", &text[..bytes_that_fit(text.chars(), width)])
 }
 
-/// For paths, whose end says the most.
+/// This is for paths, whose end says the most.
 pub fn shorten_start(text: impl Display, width: usize) -> String {
     let text = clean(text);
-    if text.len() > width { format!("...{}", &text[text.len() - width.saturating_sub(3)..]) } else { text }
+    if columns(&text) <= width {
+        return text;
+    }
+    format!("{ELLIPSIS}{}", &text[text.len() - bytes_that_fit(text.chars().rev(), width)..])
+}
+
+/// Returns the text in exactly this many columns, shortened or filled up with spaces.
+pub fn cell(text: impl Display, width: usize) -> String {
+    filled(shorten(text, width), ' ', width)
+}
+
+fn filled(mut text: String, filling: char, width: usize) -> String {
+    text.extend(std::iter::repeat_n(filling, width.saturating_sub(columns(&text))));
+    text
 }
 
 #[derive(Clone, Default)]
@@ -60,7 +114,7 @@ impl Page {
     }
 
     pub fn banner(&mut self, title: impl Display) {
-        self.line(format!("{:=<WIDTH$}", format!("==== {title} ")));
+        self.line(filled(clean(format_args!("==== {title} ")), '=', WIDTH));
     }
 
     pub fn append(&mut self, other: Self) {

@@ -1,6 +1,6 @@
 //! A job's programs in words: its stages for the summary, and the whole table for everything else.
 
-use super::page::{Page, shorten};
+use super::page::{Page, cell, clean, columns, shorten};
 use crate::advice::{Freed, JobPart, StageSplit, typed};
 use crate::model::{Bytes, JobProgram, Run, Seconds, Stage, Stint};
 use crate::words::{count, list, percent};
@@ -28,8 +28,8 @@ pub fn write_stages(job: &Run, page: &mut Page) {
     let width = if job.gpus().next().is_some() { 36 } else { 46 } - label_width;
     for Line { label, names, span, gpu_utilization } in lines {
         page.line(format!(
-            "{label:<label_width$}{:<width$}{:>11}{:>12}{:>11}  {}",
-            together(&names, width),
+            "{label:<label_width$}{}{:>11}{:>12}{:>11}  {}",
+            cell(together(&names, width), width),
             span.run_time(),
             format!("{:.1} cores", span.cores()),
             span.memory_peak,
@@ -86,7 +86,7 @@ fn together(names: &[&str], width: usize) -> String {
         0 => names.join(" + "),
         more => format!("{} + {more} more", names[..shown].join(" + ")),
     };
-    let fitting = (1..=names.len()).rev().map(with_first).find(|text| text.chars().count() <= width);
+    let fitting = (1..=names.len()).rev().map(with_first).find(|text| columns(&clean(text)) <= width);
     shorten(fitting.unwrap_or_else(|| names.join(" + ")), width)
 }
 
@@ -96,8 +96,8 @@ pub fn rows(job: &Run) -> Vec<Vec<String>> {
     if programs.is_empty() {
         return Vec::new();
     }
-    let cell = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let size = |memory: Option<Bytes>| cell(memory.map(|memory| memory.to_string()));
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let size = |memory: Option<Bytes>| or_dash(memory.map(|memory| memory.to_string()));
     let heading = ["Program", "From", "For", "CPU time", "Memory", "GPU", "GPU mem"].map(String::from);
     let named = programs.iter().map(|program| {
         let whole = program.whole();
@@ -107,44 +107,45 @@ pub fn rows(job: &Run) -> Vec<Vec<String>> {
             whole.run_time().to_string(),
             whole.cpu_time.to_string(),
             size(Some(whole.memory_peak)),
-            cell(program.gpu_utilization.map(percent)),
+            or_dash(program.gpu_utilization.map(percent)),
             size(program.gpu_memory_peak),
         ]
     });
     let other_cpu_time = job.other_cpu_time(&programs);
     let other = (other_cpu_time >= Some(Seconds(0.5)) || job.other_memory_peak().is_some()).then(|| {
-        let cpu_time = cell(other_cpu_time.map(|time| time.to_string()));
+        let cpu_time = or_dash(other_cpu_time.map(|time| time.to_string()));
         [
             OTHER.into(),
-            cell(None),
-            cell(None),
+            or_dash(None),
+            or_dash(None),
             cpu_time,
             size(job.other_memory_peak()),
-            cell(None),
-            cell(None),
+            or_dash(None),
+            or_dash(None),
         ]
     });
-    let columns = if programs.iter().any(|program| program.used_gpus) { 7 } else { 5 };
-    [heading].into_iter().chain(named).chain(other).map(|row| row[..columns].to_vec()).collect()
+    let shown = if programs.iter().any(|program| program.used_gpus) { 7 } else { 5 };
+    [heading].into_iter().chain(named).chain(other).map(|row| row[..shown].to_vec()).collect()
 }
 
 /// A name that is too long for its column gets a line of its own.
 pub fn write_table(job: &Run, page: &mut Page) {
     let rows = rows(job);
     let Some(heading) = rows.first() else { return };
-    let width_of = |column: usize| rows.iter().map(|row| row[column].len() + 2).max().unwrap_or(0);
+    let width_of =
+        |column: usize| rows.iter().map(|row| columns(&clean(&row[column])) + 2).max().unwrap_or(0);
     let widths: Vec<usize> = (1..heading.len()).map(width_of).collect();
     let room = (super::page::WIDTH - 2).saturating_sub(widths.iter().sum()).min(width_of(0));
     page.gap();
     for (index, row) in rows.iter().enumerate() {
-        let name = super::clean(format!("{}{}", if index == 0 { "" } else { "  " }, row[0]));
+        let name = clean(format!("{}{}", if index == 0 { "" } else { "  " }, row[0]));
         let figures: Vec<String> =
             row[1..].iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$}")).collect();
-        let fits = name.len() <= room + 2;
+        let fits = columns(&name) <= room + 2;
         if !fits {
             page.line(&name);
         }
-        page.line(format!("{:<width$}{}", if fits { &name } else { "" }, figures.concat(), width = room + 2));
+        page.line(cell(if fits { &name } else { "" }, room + 2) + &figures.concat());
     }
     let job_peak = job.memory().value().map(|memory| memory.peak);
     if job.node_programs().any(|(.., program)| Some(program.whole().memory_peak) > job_peak) {

@@ -10,6 +10,7 @@ mod history;
 mod replay;
 mod run;
 mod saved_forms;
+mod terminal;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -130,7 +130,20 @@ pub fn settings(settings: &Settings, mut problems: Vec<String>) -> Vec<Check> {
         problems.into_iter().map(|problem| Check::broken(problem, "Correct it.")).collect();
     checks.extend((more > 0).then(|| Check::Note(format!("And {more} more like these."))));
     let rules_off: Vec<&str> = settings.policy.off.iter().map(|rule| rule.name()).collect();
+    let notes_beyond_ascii: Vec<&str> = settings
+        .policy
+        .notes
+        .iter()
+        .filter(|(_, note)| !note.is_ascii())
+        .map(|(rule, _)| rule.name())
+        .collect();
     let notes = [
+        (!notes_beyond_ascii.is_empty()).then(|| {
+            format!(
+                "The note of {} has letters beyond ASCII. A job's output file shows each of them as \"?\".",
+                list(&notes_beyond_ascii)
+            )
+        }),
         (!settings.enabled).then(|| "Rightsize is off, so nothing is measured.".into()),
         (settings.enabled && !rules_off.is_empty()).then(|| {
             format!(

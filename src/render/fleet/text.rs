@@ -6,7 +6,7 @@ use super::{
     uptake_cells, verdict, week_name,
 };
 use crate::history::fleet::{AdviceTaken, Fleet, Held, JobLine, Tally};
-use crate::render::page::{Page, clean, shorten, shorten_start};
+use crate::render::page::{Page, cell, clean, columns, shorten, shorten_start};
 use crate::words::{count, percent};
 
 const NAME_WIDTH: usize = 11;
@@ -58,13 +58,14 @@ fn write_table<'a>(title: &str, lines: impl Iterator<Item = (String, &'a Tally)>
     };
     for (name, tally) in lines {
         let mut name = clean(name);
-        if name.len() > NAME_WIDTH {
+        if columns(&name) > NAME_WIDTH {
             page.line(format!(" {}", std::mem::take(&mut name)));
         }
         let jobs =
             if tally.jobs < 100_000 { tally.jobs.to_string() } else { format!("{}k", tally.jobs / 1000) };
         let seen = percent(tally.share_measured());
-        page.line(format!(" {name:<NAME_WIDTH$}{jobs:>6}{seen:>5}{}", tally.resources().map(cells).concat()));
+        let name = cell(name, NAME_WIDTH);
+        page.line(format!(" {name}{jobs:>6}{seen:>5}{}", tally.resources().map(cells).concat()));
     }
 }
 
@@ -73,7 +74,7 @@ fn write_billing(fleet: &Fleet, page: &mut Page) {
     page.line("Billing-hours, by the partitions' weights:");
     let lines = fleet.lines().into_iter().map(|(name, line)| (name, &line.tally));
     for (name, tally) in lines.chain([("All", &fleet.total)]) {
-        page.line(format!(" {:<32}{:>8}", shorten(name, 32), hours(tally.billing_hours)));
+        page.line(format!(" {}{:>8}", cell(name, 32), hours(tally.billing_hours)));
     }
 }
 
