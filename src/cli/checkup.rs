@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 
 use super::arguments;
 use super::cluster::WEEK;
-use super::live;
 use super::output::Output;
 use super::progress::Terminal;
 use super::walk::{self, Span};
+use super::{live, sighting};
 use crate::history::catalog::Catalog;
 use crate::history::entry::Entry;
 use crate::history::fleet::source::Rows;
@@ -23,6 +23,8 @@ use crate::slurm::queue;
 use crate::sys::clock::{self, Deadline};
 use crate::sys::identity::Account;
 
+/// Each look at a job's GPUs starts a step, so a large array is not looked at in full.
+const MOST_LOOKS: usize = 32;
 const NODES_TIME: Duration = Duration::from_secs(20);
 
 fn measured<T>(outcome: Result<T>) -> Measured<T> {
@@ -41,9 +43,11 @@ pub fn run(options: &arguments::Checkup, settings: &Settings, out: &mut Output) 
         outcome => Some(outcome.with_context(|| path.display().to_string())),
     });
     let (files, failures): (Vec<_>, Vec<_>) = files.partition(Result::is_ok);
+    let jobs = live::own_jobs();
     let checkup = Checkup {
         files: files.into_iter().flatten().collect(),
-        jobs: measured(live::own_jobs()),
+        sightings: sighting::of_gpu_jobs(jobs.as_deref().unwrap_or_default(), MOST_LOOKS, settings),
+        jobs: measured(jobs),
         nodes: measured(queue::nodes(Deadline::after(NODES_TIME)).context("the controller cannot be asked")),
         last_week: measured(catalog.map(|catalog| last_week(&catalog, settings))),
         zone: jiff::tz::TimeZone::system(),

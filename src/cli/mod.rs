@@ -4,6 +4,7 @@
 mod arguments;
 mod checkup;
 mod cluster;
+mod compare;
 mod digest;
 mod doctor;
 mod fix;
@@ -17,6 +18,7 @@ mod progress;
 mod replay;
 mod report;
 mod run;
+mod sighting;
 mod walk;
 mod watch;
 
@@ -59,7 +61,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             warn(format_args!("{error:#}"));
-            if error.is::<job_names::NotAJob>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+            if error.is::<job_names::WrongCall>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }
@@ -75,6 +77,7 @@ fn dispatch(arguments: Arguments, settings: &Settings) -> Result<ExitCode> {
     match arguments.command {
         None => report::run(&arguments.report, settings, &mut out)?,
         Some(Command::History(options)) => history::run(&options, settings, &mut out)?,
+        Some(Command::Compare(options)) => compare::run(&options, settings, &mut out)?,
         Some(Command::Fix(options)) => fix::run(&options, settings, &mut out)?,
         Some(Command::Replay(options)) => replay::run(&options, settings, &mut out)?,
         Some(Command::Watch(options)) => watch::run(&options, settings, &mut out)?,

@@ -10,7 +10,7 @@ use crate::history::sources;
 use crate::model::Inventory;
 use crate::render::replay;
 use crate::settings::Settings;
-use crate::slurm::sacct::Runs;
+use crate::slurm::sacct::{AccountedRun, Runs};
 use crate::words::count;
 
 pub fn run(options: &arguments::Replay, settings: &Settings, out: &mut Output) -> Result<()> {
@@ -49,18 +49,16 @@ pub fn run(options: &arguments::Replay, settings: &Settings, out: &mut Output) -
 
 /// Accounting's rows are boiled down as they come, so that they are never all held.
 fn read(options: &arguments::Replay, inventory: &Inventory) -> Result<Past> {
-    let read_into = |runs: &dyn Fn() -> Runs| match &options.sacct {
-        Some(path) => sources::read_saved(progress::open(path)?, path, runs(), &Terminal).map(drop),
-        None => {
-            let of_all = options.allusers || rustix::process::getuid().is_root();
-            sources::pass_on_accounted(options.since, of_all, runs(), &Terminal)
-        }
-    };
     let mut past = Past::default();
-    sources::in_batches(read_into, |batch| {
-        for run in &batch {
-            past.add(run, inventory);
-        }
-    })?;
+    let add = |batch: Vec<AccountedRun>| batch.iter().for_each(|run| past.add(run, inventory));
+    if let Some(path) = &options.sacct {
+        let read_into = |runs: &dyn Fn() -> Runs| {
+            sources::read_saved(progress::open(path)?, path, runs(), &Terminal).map(drop)
+        };
+        sources::in_batches(read_into, add)?;
+    } else {
+        let of_all = options.allusers || rustix::process::getuid().is_root();
+        sources::accounted_in_batches(options.since.age(), of_all, &Terminal, add)?;
+    }
     Ok(past)
 }

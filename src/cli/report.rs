@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Report;
+use super::job_names;
 use super::live::{self, Feed};
 use super::output::{Output, warn, write_page};
 use super::progress::{Terminal, saved_runs};
@@ -24,7 +25,10 @@ use crate::sys::parallel;
 const MANY: usize = 30;
 
 pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()> {
-    let mut selectors = crate::cli::job_names::parse_all(&options.jobs)?;
+    job_names::ensure_no_misspelt_command(&options.jobs)?;
+    let saved = options.sacct.as_deref().map(saved_runs).transpose()?;
+    let words = options.job_option.after(&options.jobs);
+    let mut selectors = job_names::resolve_all(&words, saved.as_ref(), settings)?;
     if let (Some(path), None, []) = (&options.gpu_log, &options.sacct, selectors.as_slice()) {
         let log = read_log(path, options.gpu_columns.as_deref(), None)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -34,8 +38,8 @@ pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()
             out,
         );
     }
-    let catalog = if let Some(path) = &options.sacct {
-        saved_runs(path)?
+    let catalog = if let Some(saved) = saved {
+        saved
     } else {
         if selectors.is_empty() {
             selectors.push(Selector(JobId::plain(sources::latest(settings, &Terminal)?)));

@@ -12,9 +12,13 @@ use crossterm::{cursor, execute, queue};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::arguments::Watch;
+use super::job_names::{self, WrongCall};
 use super::live::{self, Feed};
 use super::output::Output;
 use crate::advice::Policy;
+use crate::history::filter::Filter;
+use crate::history::selection::Selector;
+use crate::model::JobState;
 use crate::render;
 use crate::settings::Settings;
 use crate::sys::clock::Deadline;
@@ -24,8 +28,21 @@ const KEY_WAIT: Duration = Duration::from_millis(200);
 const REDRAW: Duration = Duration::from_secs(1);
 const STALE: Duration = Duration::from_secs(8);
 
+/// Returns the caller's running job of that script or name which started last.
+fn running_by_name(word: &str) -> Result<Selector> {
+    let filter = Filter::script_or_name(word);
+    let mut jobs = live::own_jobs()?;
+    jobs.retain(|queued| queued.job.state == JobState::Running && filter.passes(&queued.job.submission));
+    let latest =
+        jobs.iter().map(|queued| &queued.job).max_by_key(|job| (job.started_at.0 as i64, job.id.raw));
+    let unknown =
+        || WrongCall(format!("{word} is not a job's id, nor the script or name of a running job of yours"));
+    Ok(Selector(latest.ok_or_else(unknown)?.id))
+}
+
 pub fn run(options: &Watch, settings: &Settings, out: &mut Output) -> Result<()> {
-    let selector = crate::cli::job_names::parse_all(options.job.as_slice())?.first().copied();
+    let words = options.job_option.after(options.job.as_slice());
+    let selector = job_names::parse_all(&words, running_by_name)?.first().copied();
     let jobs = live::choose(&live::watchable_jobs(selector.as_slice())?, selector)?;
     let id = jobs[0].job.id;
     let policy = &settings.policy;

@@ -5,11 +5,45 @@ use std::collections::BTreeMap;
 use super::Group;
 use super::catalog::Catalog;
 use super::entry::{Entry, Supplement, stored_run};
+use super::fleet::Tally;
+use super::fleet::row::row_of;
 use super::workload::Workload;
-use crate::advice::Policy;
+use crate::advice::{Advice, Policy};
 
-/// Sorts `entries` into workloads, each with one request. The one that ran last comes last.
-pub fn groups(catalog: &Catalog, entries: &[Entry<'_>], policy: &Policy) -> Vec<Group> {
+/// The runs of one workload, or of one component of it.
+pub struct WorkloadRuns<'a> {
+    workload: Workload,
+    component: Option<u32>,
+    pub entries: Vec<Entry<'a>>,
+}
+
+impl WorkloadRuns<'_> {
+    /// Works out the one request for all of the runs.
+    pub fn group(&self, catalog: &Catalog, policy: &Policy) -> Group {
+        let Self { workload, component, entries } = self;
+        let mut name = workload.shown_name();
+        name.extend(component.map(|offset| format!("+{offset}")));
+        Group {
+            folder: workload.folder.clone(),
+            program: workload.program.clone(),
+            ..catalog.group(workload.kind, name, entries, policy)
+        }
+    }
+
+    /// Sums up what the finished runs held and used, as the cluster's report does.
+    pub fn tally(&self, catalog: &Catalog, policy: &Policy) -> Tally {
+        let mut tally = Tally::default();
+        for &entry in self.entries.iter().filter(|entry| entry.is_finished()) {
+            let job = catalog.job(entry);
+            let row = row_of(&job, &Advice::default(), &catalog.inventory, policy);
+            tally.add(&Tally::of(&row, &[], job.elapsed.hours()));
+        }
+        tally
+    }
+}
+
+/// Sorts `entries` into workloads. The one that ran last comes last.
+pub fn workloads<'a>(entries: &[Entry<'a>]) -> Vec<WorkloadRuns<'a>> {
     let mut members = BTreeMap::<_, Vec<Entry<'_>>>::new();
     // Stored runs with one key are of one workload, unless accounting's comment says otherwise.
     let mut by_key = BTreeMap::<u64, Vec<Entry<'_>>>::new();
@@ -27,18 +61,12 @@ pub fn groups(catalog: &Catalog, entries: &[Entry<'_>], policy: &Policy) -> Vec<
         members.entry((workload_of(alike[0]), component)).or_default().extend(alike);
     }
     join_unknown_programs(&mut members);
-    let group = |((workload, component), entries): ((Workload, Option<u32>), Vec<Entry<'_>>)| {
-        let mut name = workload.shown_name();
-        name.extend(component.map(|offset| format!("+{offset}")));
-        Group {
-            folder: workload.folder,
-            program: workload.program,
-            ..catalog.group(workload.kind, name, &entries, policy)
-        }
-    };
-    let mut groups: Vec<Group> = members.into_iter().map(group).collect();
-    groups.sort_by_key(|group| group.latest.as_ref().map(|job| job.started_at.0 as i64));
-    groups
+    let runs = |((workload, component), entries)| WorkloadRuns { workload, component, entries };
+    let mut workloads: Vec<WorkloadRuns<'a>> = members.into_iter().map(runs).collect();
+    workloads.sort_by_cached_key(|runs| {
+        runs.entries.iter().filter(|entry| entry.is_finished()).map(|entry| entry.started_at().0 as i64).max()
+    });
+    workloads
 }
 
 /// Only a stored run knows the program of a generated script. A run that has not ended, or is known from

@@ -3,6 +3,7 @@
 
 pub mod catalog;
 pub mod entry;
+pub mod filter;
 pub mod fleet;
 mod group;
 pub mod grouping;

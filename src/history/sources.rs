@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
@@ -137,7 +138,8 @@ pub fn latest(settings: &Settings, observer: &'static dyn Observer) -> Result<u3
 
     let mut failure = None;
     for period in search_periods(store_age) {
-        let accounted = sacct::query(&own_jobs(period, false), SEARCH_WAIT, observer.asking_accounting());
+        // Without the steps there are only ids and times, which is far quicker.
+        let accounted = own_accounted_with(Some("--allocations"), period, observer);
         let runs = accounted.as_ref().map_or(&[][..], |found| &found.runs);
         let finished = runs.iter().map(Entry::Accounted).filter(|entry| entry.is_finished());
         let in_store =
@@ -171,11 +173,14 @@ fn of_period(users: String, since: Seconds) -> Vec<String> {
     vec![users, format!("--starttime=now-{:.0}minutes", (since.0 / 60.0).ceil())]
 }
 
-/// Without `steps` there are only ids and times, which is far quicker.
-fn own_jobs(since: Seconds, steps: bool) -> Vec<String> {
-    let mut selection = of_period(format!("--user={}", rustix::process::getuid().as_raw()), since);
-    selection.extend((!steps).then(|| "--allocations".into()));
-    selection
+/// Returns sacct's option for the caller's own jobs.
+fn own_jobs() -> String {
+    format!("--user={}", rustix::process::getuid().as_raw())
+}
+
+fn until_now(since: Seconds) -> Range<UnixTime> {
+    let now = clock::now();
+    UnixTime(now.0 - since.0)..now
 }
 
 /// The caller's own jobs.
@@ -217,17 +222,53 @@ pub fn in_batches(
     })
 }
 
-/// Puts what accounting has of the caller's jobs, or with `of_all` of everyone's, into `runs`, which pass them on.
-pub fn pass_on_accounted(since: Seconds, of_all: bool, runs: Runs, observer: &dyn Observer) -> Result<()> {
-    let selection = if of_all { of_period("--allusers".into(), since) } else { own_jobs(since, true) };
-    let outcome = sacct::query_into(runs, &selection, SEARCH_WAIT, observer.asking_accounting());
-    let runs = outcome.map_err(|error| anyhow!("accounting cannot be read: {}", sacct::reason(&error)))?;
-    runs.warnings.iter().for_each(|warning| observer.warn(&format!("sacct: {warning}")));
+/// Gives `take` batches of what accounting has of the caller's jobs, or with `of_all` of everyone's.
+pub fn accounted_in_batches(
+    since: Seconds,
+    of_all: bool,
+    observer: &dyn Observer,
+    mut take: impl FnMut(Vec<AccountedRun>),
+) -> Result<()> {
+    let users = if of_all { "--allusers".into() } else { own_jobs() };
+    let mut warnings = Ok(Vec::new());
+    let ask_at_once = |runs: &dyn Fn() -> Runs| {
+        let selection = of_period(users.clone(), since);
+        let found = sacct::query_into(runs(), &selection, SEARCH_WAIT, observer.asking_accounting());
+        warnings = found.map(|runs| runs.warnings);
+        Ok(())
+    };
+    in_batches(ask_at_once, &mut take)?;
+    if warnings.as_ref().is_err_and(sacct::is_too_wide) {
+        warnings =
+            sacct::distinct_in_slices(&users, until_now(since), &mut observer.asking_accounting(), &mut take);
+    }
+    for warning in
+        warnings.map_err(|error| anyhow!("accounting cannot be read: {}", sacct::reason(&error)))?
+    {
+        observer.warn(&format!("sacct: {warning}"));
+    }
     Ok(())
 }
 
 pub(super) fn own_accounted(since: Seconds, observer: &dyn Observer) -> io::Result<Runs> {
-    sacct::query(&own_jobs(since, true), SEARCH_WAIT, observer.asking_accounting())
+    own_accounted_with(None, since, observer)
+}
+
+/// One user's jobs are few enough for one query, unless the site limits how long a period may be asked for.
+fn own_accounted_with(option: Option<&str>, since: Seconds, observer: &dyn Observer) -> io::Result<Runs> {
+    let mut selection = of_period(own_jobs(), since);
+    selection.extend(option.map(String::from));
+    match sacct::query(&selection, SEARCH_WAIT, observer.asking_accounting()) {
+        Err(error) if sacct::is_too_wide(&error) => {
+            let mut found = Runs::default();
+            let watch = &mut observer.asking_accounting();
+            found.warnings = sacct::distinct_in_slices(&own_jobs(), until_now(since), watch, &mut |runs| {
+                found.runs.extend(runs)
+            })?;
+            Ok(found)
+        }
+        found => found,
+    }
 }
 
 fn unaccounted(error: &io::Error) -> anyhow::Error {

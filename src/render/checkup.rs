@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
+use super::fleet::idle_now::Sighting;
 use super::fleet::{verdict, write_workloads};
 use super::page::{Page, cell, shorten, shorten_start};
 use super::pending::why_waiting;
@@ -16,6 +17,8 @@ const MAX_ROWS: usize = 20;
 /// Each part that could not be had says why.
 pub struct Checkup {
     pub jobs: Measured<Vec<QueuedJob>>,
+    /// This is what was seen of the GPUs of some or all of the running jobs.
+    pub sightings: Vec<Sighting>,
     pub nodes: Measured<Vec<NodeState>>,
     pub last_week: Measured<Fleet>,
     pub files: Vec<FileUsage>,
@@ -32,7 +35,9 @@ pub fn checkup(checkup: &Checkup) -> String {
         }
     }
     let mut page = Page::default();
-    section("Your running jobs", &checkup.jobs, &mut page, |jobs, page| write_running(jobs, page));
+    section("Your running jobs", &checkup.jobs, &mut page, |jobs, page| {
+        write_running(jobs, &checkup.sightings, page)
+    });
     section("Your waiting jobs", &checkup.jobs, &mut page, |jobs, page| {
         write_waiting(jobs, &checkup.zone, page)
     });
@@ -64,7 +69,7 @@ fn name(queued: &QueuedJob) -> String {
     cell(queued.job.submission.shown_name(), 17)
 }
 
-fn write_running(jobs: &[QueuedJob], page: &mut Page) {
+fn write_running(jobs: &[QueuedJob], sightings: &[Sighting], page: &mut Page) {
     let running: Vec<_> = jobs
         .iter()
         .filter(|queued| matches!(queued.job.state, JobState::Running | JobState::Suspended))
@@ -86,8 +91,38 @@ fn write_running(jobs: &[QueuedJob], page: &mut Page) {
         page.line(format!("{:<14} {} {}", job.id, name(queued), facts.join(", ")));
     }
     write_rest(running.len(), "job", page);
-    if let Some(first) = running.first() {
-        page.line(format!("See one at work: rightsize watch {}", first.job.id));
+    let with_gpus = running.iter().filter(|queued| queued.has_gpus && queued.job.state == JobState::Running);
+    write_idle_gpus(sightings, with_gpus.count(), page);
+    let idle = sightings.iter().find(|seen| !seen.idle.is_empty()).map(|seen| seen.job.id);
+    if let Some(id) = idle.or(running.first().map(|first| first.job.id)) {
+        page.line(format!("See one at work: rightsize watch {id}"));
+    }
+}
+
+fn write_idle_gpus(sightings: &[Sighting], jobs_with_gpus: usize, page: &mut Page) {
+    for seen in sightings {
+        let Some(idle_for) = seen.idle_for() else { continue };
+        let which = match (seen.idle.len(), seen.gpus) {
+            (_, 1) => "its GPU has".into(),
+            (1, all) => format!("1 of its {all} GPUs has"),
+            (idle, all) => format!("{idle} of its {all} GPUs have"),
+        };
+        let name = shorten(seen.job.submission.shown_name(), 17);
+        page.paragraph("* ", format!("Job {} ({name}): {which} been idle for {idle_for}.", seen.job.id));
+    }
+    let unmeasured: Vec<_> = sightings.iter().filter(|seen| seen.unmeasured > 0).collect();
+    if let Some(first) = unmeasured.first() {
+        let why = first.failure.as_deref().unwrap_or("their load is not measured");
+        let ids = list(unmeasured.iter().map(|seen| seen.job.id));
+        page.paragraph("", format!("It is not known whether the GPUs of {ids} are idle: {why}."));
+    } else if !sightings.is_empty() && sightings.iter().all(|seen| seen.idle.is_empty()) {
+        page.line("No GPU was found idle.");
+    }
+    if jobs_with_gpus > sightings.len() {
+        page.line(format!(
+            "Only {} were looked at. For all: rightsize cluster --now",
+            count(sightings.len(), "job")
+        ));
     }
 }
 

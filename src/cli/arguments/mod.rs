@@ -1,6 +1,7 @@
 //! The command line.
 
 mod staff;
+mod when;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,7 +12,8 @@ use crate::advice::RULES;
 use crate::model::Seconds;
 use crate::settings::GpuSample;
 
-pub use staff::{Choice, Cluster, Digest, LiveSource, When};
+pub use staff::{Choice, Cluster, Digest, LiveSource};
+pub use when::When;
 
 /// Shows what a Slurm job used, and what to request next time.
 #[derive(Parser)]
@@ -46,13 +48,31 @@ impl Arguments {
     }
 }
 
+// Slurm's own commands take jobs after `-j`, so people type that here too.
+#[derive(Args)]
+pub struct JobOption {
+    /// Jobs as sacct takes them, such as -j 123,124
+    #[arg(id = "listed_jobs", short = 'j', long = "jobs", alias = "job", value_name = "JOBID")]
+    listed: Vec<OsString>,
+}
+
+impl JobOption {
+    /// Returns the jobs that were named without the option, and then those with it.
+    pub fn after(&self, others: &[OsString]) -> Vec<OsString> {
+        [others, &self.listed].concat()
+    }
+}
+
 #[derive(Args)]
 pub struct Report {
     #[arg(
         value_name = "JOBID",
-        help = "123, 123_7, 123+1, an array or an output file; without any, your latest job"
+        help = "123, 123_7, 123+1, an array, an output file, or a script or job's name for its latest job; \
+            without any, your latest job"
     )]
     pub jobs: Vec<OsString>,
+    #[command(flatten)]
+    pub job_option: JobOption,
     /// Read saved sacct output (-P, -p, fixed width or --json) instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
@@ -74,8 +94,10 @@ pub struct Report {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Group your recent jobs by script or name, with one request for each group
+    /// Rank your recent workloads by what they could free, or open one to see its runs and its request
     History(History),
+    /// Put two jobs side by side, to see whether more cores or GPUs helped
+    Compare(Compare),
     /// Show how a script's #SBATCH lines should change, or change them
     Fix(Fix),
     /// Show what the advice would have freed on past jobs, and how many it would have killed
@@ -118,12 +140,26 @@ pub struct Common {
 
 #[derive(Args)]
 pub struct History {
+    /// Open this workload, with a row for each run: a script, a job's name, or the id of one of its jobs
+    pub workload: Option<String>,
+    /// Only workloads of this script: a path or a file's name, which may have * and ?
+    #[arg(long, value_name = "SCRIPT")]
+    pub script: Option<String>,
+    /// Only workloads with a job, rule or process of this name, which may have * and ?
+    #[arg(long, value_name = "NAME")]
+    pub name: Option<String>,
+    /// Only workloads that ran in this folder or below it, or whose script is there
+    #[arg(long, value_name = "FOLDER")]
+    pub folder: Option<PathBuf>,
+    /// On a terminal, list every workload or run, and not just one screenful
+    #[arg(long)]
+    pub all: bool,
     /// Read saved sacct output instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
-    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = period)]
-    pub since: Seconds,
+    /// From when: a time ago such as 12h or 7d, or a date such as 2026-12-01; a --sacct file is taken whole
+    #[arg(short = 'S', long, value_name = "WHEN", default_value = "30d", value_parser = when::when)]
+    pub since: When,
     /// What to print
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
@@ -144,18 +180,32 @@ pub enum Format {
 }
 
 #[derive(Args)]
+pub struct Compare {
+    /// The two jobs, each by its id, its output file, its script or its name
+    #[arg(value_name = "JOBID")]
+    pub jobs: Vec<OsString>,
+    #[command(flatten)]
+    pub job_option: JobOption,
+    /// Read saved sacct output instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Fix {
-    /// The batch script
-    #[arg(required_unless_present = "undo")]
+    /// The batch script, or the id or output file of a job that ran it
+    #[arg(required_unless_present_any = ["undo", "listed_jobs"])]
     pub script: Option<PathBuf>,
     /// The runs to go by; without any, the script's runs of the last 30 days
     #[arg(value_name = "JOBID")]
     pub jobs: Vec<OsString>,
-    /// Change the script, atomically, keeping every other byte
+    #[command(flatten)]
+    pub job_option: JobOption,
+    /// Change the script, keeping every other byte, and its owner, rights and links
     #[arg(long)]
     pub write: bool,
     /// Take back the last change that --write made to the script, or without one to any script
-    #[arg(long, conflicts_with_all = ["jobs", "sacct", "headroom"])]
+    #[arg(long, conflicts_with_all = ["jobs", "listed_jobs", "sacct", "headroom"])]
     pub undo: bool,
     #[command(flatten)]
     pub room: Room,
@@ -169,9 +219,9 @@ pub struct Replay {
     /// Read saved sacct output instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
-    /// How far back to look, such as 12h or 7d; a --sacct file is taken whole
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = period)]
-    pub since: Seconds,
+    /// From when: a time ago such as 12h or 7d, or a date such as 2026-12-01; a --sacct file is taken whole
+    #[arg(short = 'S', long, value_name = "WHEN", default_value = "30d", value_parser = when::when)]
+    pub since: When,
     /// Replay all the jobs that you may see, as root always does, and not only your own
     #[arg(long, conflicts_with = "sacct")]
     pub allusers: bool,
@@ -201,9 +251,11 @@ pub struct RunOptions {
 
 #[derive(Args)]
 pub struct Watch {
-    /// Without it, your job that started last
-    #[arg(value_name = "JOBID")]
+    /// The job's id, output file, script or name; without it, your job that started last
+    #[arg(value_name = "JOBID", conflicts_with = "listed_jobs")]
     pub job: Option<OsString>,
+    #[command(flatten)]
+    pub job_option: JobOption,
     /// Print one frame and end
     #[arg(long)]
     pub once: bool,
@@ -253,10 +305,6 @@ pub enum TableFormat {
     Text,
     Csv,
     Json,
-}
-
-fn period(text: &str) -> Result<Seconds, String> {
-    Seconds::parse_between(text, "1m", "36500d")
 }
 
 fn headroom(text: &str) -> Result<f64, String> {

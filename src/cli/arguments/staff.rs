@@ -4,13 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 
-use super::{Common, TableFormat, period};
+use super::when::{When, when};
+use super::{Common, TableFormat};
 use crate::history::fleet::{self, Period, Scope};
-use crate::model::{Seconds, UnixTime};
 
 // Which runs are wanted, and where they are read from.
 #[derive(Args)]
@@ -112,36 +109,4 @@ impl Choice {
             partitions: self.partition.clone(),
         }
     }
-}
-
-#[derive(Clone, Copy)]
-pub enum When {
-    Ago(Seconds),
-    At(UnixTime),
-}
-
-impl When {
-    pub fn time(self, now: UnixTime) -> UnixTime {
-        match self {
-            Self::Ago(time) => UnixTime((now.0 - time.0).max(0.0)),
-            Self::At(time) => time,
-        }
-    }
-
-    pub fn earlier_by(self, time: Seconds) -> Self {
-        match self {
-            Self::Ago(ago) => Self::Ago(ago + time),
-            Self::At(at) => Self::At(UnixTime(at.0 - time.0)),
-        }
-    }
-}
-
-/// A date or a time without an offset is local.
-fn when(text: &str) -> Result<When, String> {
-    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>()?);
-    period(text).map(When::Ago).or_else(|problem| match text.parse::<Timestamp>().or_else(|_| local()) {
-        Ok(time) => Ok(When::At(UnixTime(time.as_second() as f64))),
-        Err(_) if text == "now" => Ok(When::Ago(Seconds::ZERO)),
-        Err(_) => Err(format!("{problem}, or a date such as 2026-12-01 or 2026-12-01T08:00")),
-    })
 }

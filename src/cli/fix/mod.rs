@@ -4,6 +4,7 @@ mod comments;
 mod edit;
 mod save;
 mod standing;
+mod subject;
 mod undo;
 
 use std::borrow::Cow;
@@ -18,6 +19,7 @@ use super::progress::{Terminal, saved_runs};
 use crate::advice::{Member, Policy};
 use crate::history::catalog::Catalog;
 use crate::history::entry::Entry;
+use crate::history::filter::leads_to;
 use crate::history::script::{self, READING_TIME, Script};
 use crate::history::script_runs::{self, ScriptRuns};
 use crate::history::selection::{ensure_known, select};
@@ -32,13 +34,16 @@ use crate::words::count;
 use comments::StaleComment;
 use save::Saved;
 use standing::Yardstick;
+use subject::Subject;
 use undo::Edit;
 
 pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
-    match &options.script {
-        Some(script) if !options.undo => fix(script, options, settings, out),
-        script => take_back(script.as_deref(), out),
+    if options.undo {
+        return take_back(options.script.as_deref(), out);
     }
+    let saved = options.sacct.as_deref().map(saved_runs).transpose()?;
+    let subject = Subject::of(options, saved.as_ref(), settings)?;
+    fix(&subject, saved, options, settings, out)
 }
 
 fn take_back(script: Option<&Path>, out: &mut Output) -> Result<()> {
@@ -65,24 +70,30 @@ fn take_back(script: Option<&Path>, out: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn fix(script: &Path, options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
+fn fix(
+    subject: &Subject,
+    saved: Option<Catalog>,
+    options: &Fix,
+    settings: &Settings,
+    out: &mut Output,
+) -> Result<()> {
+    let Subject { script, selectors } = subject;
     let name = script.display();
-    let selectors = crate::cli::job_names::parse_all(&options.jobs)?;
     let path = script.canonicalize().with_context(|| name.to_string())?;
     let (old, modified_at) = read(&path, &name.to_string())?;
 
     let whole = |catalog| ScriptRuns { catalog, other_tasks: Vec::new() };
-    let ScriptRuns { mut catalog, other_tasks } = match &options.sacct {
-        Some(file) => whole(saved_runs(file)?),
+    let ScriptRuns { mut catalog, other_tasks } = match saved {
+        Some(saved) => whole(saved),
         None if selectors.is_empty() => {
             script_runs::of_script(&path, |ran| leads_to(ran, &path), settings, &Terminal)?
         }
-        None => whole(sources::named(&selectors, true, settings, &Terminal)?),
+        None => whole(sources::named(selectors, true, settings, &Terminal)?),
     };
     // Each run is compared with the script as its own record has it.
     catalog.own_scripts = None;
     let all = catalog.entries();
-    let (chosen, unknown) = select(&all, &selectors);
+    let (chosen, unknown) = select(&all, selectors);
     ensure_known(&unknown, options.sacct.as_deref())?;
     let are_named = !selectors.is_empty();
     let header = Directives::of_script(&old).swap_remove(0);
@@ -215,10 +226,6 @@ fn advise<'a>(
         catalog.group_with(GroupKind::Script, String::new(), &own, other_tasks, policy, member)
     };
     (0..script.components.len() as u32).map(of_component).collect()
-}
-
-fn leads_to(ran: &str, script: &Path) -> bool {
-    Path::new(ran).canonicalize().is_ok_and(|ran| ran == script)
 }
 
 fn is_run_of(entry: Entry<'_>, script: &Path, directives: &Directives) -> bool {

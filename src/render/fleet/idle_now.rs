@@ -28,7 +28,7 @@ impl Sighting {
     }
 
     /// All the idle GPUs have been so for at least this long.
-    fn idle_for(&self) -> Option<Seconds> {
+    pub fn idle_for(&self) -> Option<Seconds> {
         self.idle.iter().copied().reduce(Seconds::min)
     }
 }

@@ -21,7 +21,7 @@ use crate::sys::lines::Watched;
 
 pub use accounted_run::AccountedRun;
 pub use runs::{Runs, this_run};
-pub use slices::query_in_slices;
+pub use slices::{distinct_in_slices, is_too_wide, query_in_slices};
 
 const FIGURES: &str =
     "JobID,JobIDRaw,JobName,UID,State,Start,End,ElapsedRaw,NNodes,NTasks,TotalCPU,MaxRSS,ExitCode,SubmitLine";

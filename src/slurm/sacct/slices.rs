@@ -1,10 +1,11 @@
 //! Asks for a long period in slices. slurmdbd holds a whole answer in memory, and `MaxQueryTimeRange` may refuse it.
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Runs, query_into};
+use super::{AccountedRun, Runs, query_into};
 use crate::model::UnixTime;
 use crate::sys::clock;
 
@@ -18,7 +19,11 @@ const RUNS_PER_SLICE: usize = 5000;
 const MOST_GROWTH: f64 = 4.0;
 /// slurmdbd answers only once it has finished its search.
 const SLICE_WAIT: Duration = Duration::from_secs(300);
-const TOO_WIDE: &str = "Too wide of a date range";
+
+/// Whether slurmdbd refused a query for spanning more than `MaxQueryTimeRange`.
+pub fn is_too_wide(error: &io::Error) -> bool {
+    error.to_string().contains("Too wide of a date range")
+}
 
 /// Puts each slice's runs into new `runs`, the latest slice first, and returns the warnings. `users` is sacct's option
 /// for whose jobs are wanted. A run comes once for each slice that it touches.
@@ -27,6 +32,30 @@ pub fn query_in_slices(
     period: Range<UnixTime>,
     runs: &dyn Fn() -> Runs,
     watch: &mut dyn FnMut(usize),
+) -> io::Result<Vec<String>> {
+    each_slice(users, period, runs, watch, &mut drop)
+}
+
+/// Does the same, but gives `take` the runs of each slice that were in no slice before it.
+pub fn distinct_in_slices(
+    users: &str,
+    period: Range<UnixTime>,
+    watch: &mut dyn FnMut(usize),
+    take: &mut dyn FnMut(Vec<AccountedRun>),
+) -> io::Result<Vec<String>> {
+    let mut seen = HashSet::new();
+    each_slice(users, period, &Runs::default, watch, &mut |mut runs| {
+        runs.retain(|run| seen.insert((run.id, run.started_at.map(|start| start.0 as i64))));
+        take(runs);
+    })
+}
+
+fn each_slice(
+    users: &str,
+    period: Range<UnixTime>,
+    runs: &dyn Fn() -> Runs,
+    watch: &mut dyn FnMut(usize),
+    take: &mut dyn FnMut(Vec<AccountedRun>),
 ) -> io::Result<Vec<String>> {
     let (since, mut until) = (period.start.0.max(1.0) as i64, period.end.0.min(clock::now().0).ceil() as i64);
     let mut warnings = Vec::new();
@@ -43,7 +72,7 @@ pub fn query_in_slices(
             SLICE_WAIT,
             &mut *watch,
         ) {
-            Err(error) if error.to_string().contains(TOO_WIDE) && until - start > SHORTEST_SLICE => {
+            Err(error) if is_too_wide(&error) && until - start > SHORTEST_SLICE => {
                 longest_allowed = (until - start) / 2;
                 length = longest_allowed;
                 continue;
@@ -56,6 +85,7 @@ pub fn query_in_slices(
         let longest = USUAL_LONGEST_SLICE.max(empty_for / 4).min(longest_allowed);
         length = ((length as f64 * growth) as i64).max(SHORTEST_SLICE).min(longest);
         until = start;
+        take(found.runs);
         for warning in found.warnings {
             if !warnings.contains(&warning) {
                 warnings.push(warning);
