@@ -42,9 +42,11 @@ pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<(
     let groups: Vec<Group> = workloads.iter().map(|runs| runs.group(&catalog, &settings.policy)).collect();
 
     if let Some(path) = &options.common.html {
-        let sections: Vec<_> =
-            groups.into_iter().rev().map(|group| html::Section::Group(Box::new(group))).collect();
-        return write_page(path, &html::page(&sections), out);
+        return write_page(
+            path,
+            &html::history(with_tallies(&catalog, &workloads, &groups, &settings.policy)),
+            out,
+        );
     }
     let of_workflow = |text: String, what: &str| {
         ensure!(!text.is_empty(), "none of these jobs is a finished {what}");
@@ -95,6 +97,19 @@ fn chosen<'a>(entries: &[Entry<'a>], options: &History) -> Vec<WorkloadRuns<'a>>
     workloads
 }
 
+fn with_tallies<'a>(
+    catalog: &Catalog,
+    workloads: &[WorkloadRuns<'_>],
+    groups: &'a [Group],
+    policy: &Policy,
+) -> Vec<Ranked<'a>> {
+    workloads
+        .iter()
+        .zip(groups)
+        .map(|(runs, group)| Ranked { group, tally: runs.tally(catalog, policy) })
+        .collect()
+}
+
 /// A terminal gets one table, or the workload that was opened. A pipe gets the marked block of every workload.
 fn print_text(
     catalog: &Catalog,
@@ -107,11 +122,7 @@ fn print_text(
     let is_terminal = io::stdout().is_terminal();
     let most_rows = if is_terminal && !options.all { ROWS_ON_A_SCREEN } else { usize::MAX };
     if is_terminal && options.workload.is_none() {
-        let ranked = workloads
-            .iter()
-            .zip(groups)
-            .map(|(runs, group)| Ranked { group, tally: runs.tally(catalog, policy) });
-        return out.styled(&ranking::table(ranked.collect(), most_rows));
+        return out.styled(&ranking::table(with_tallies(catalog, workloads, groups, policy), most_rows));
     }
     for (workload, group) in workloads.iter().zip(groups) {
         if options.workload.is_some() {

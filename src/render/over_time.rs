@@ -45,7 +45,9 @@ pub fn cpu_share<'a>(
 }
 
 pub fn memory_over_time<'a>(job: &Run, nodes: impl Iterator<Item = &'a JobNode>) -> String {
-    over_time(job, memory_share(job, nodes))
+    let share = memory_share(job, nodes);
+    // Holding a little memory is not idleness.
+    over_time(job, |from, to| share(from, to).map(|share| if share > 0.0 { share.max(IDLE) } else { share }))
 }
 
 /// How full the fullest of the nodes was between two times.
@@ -61,7 +63,6 @@ pub fn memory_share<'a>(
         let shares = parts.iter().filter_map(|&(start, series, limit)| {
             Some(series.peak_between(from - start, to - start)? / limit)
         });
-        // Holding a little memory is not idleness.
-        shares.reduce(f64::max).map(|share| if share > 0.0 { share.max(IDLE) } else { share })
+        shares.reduce(f64::max)
     }
 }

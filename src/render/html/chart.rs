@@ -9,6 +9,46 @@ use crate::model::Seconds;
 
 pub const HEIGHT: f64 = 100.0;
 
+/// A request that is more than this many times the most that was used is left off the chart.
+const FARTHEST_REQUEST: f64 = 2.0;
+/// The scale goes this much beyond its highest mark, so that the mark stands clear of the edge.
+const CLEARANCE: f64 = 1.08;
+
+/// How far a chart reaches. It is fitted to what was used, so that an oversized job's use keeps its shape.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub end: f64,
+    /// This is the request, if it is near enough to be drawn.
+    pub request: Option<f64>,
+}
+
+impl Scale {
+    pub fn fitted(most_used: f64, request: Option<f64>) -> Self {
+        let request = request.filter(|&request| request <= most_used * FARTHEST_REQUEST);
+        Self { end: most_used.max(request.unwrap_or(0.0)) * CLEARANCE, request }
+    }
+
+    pub fn shares(self, values: &[Option<f64>]) -> Vec<Option<f64>> {
+        values
+            .iter()
+            .map(|value| value.map(|value| if self.end > 0.0 { value / self.end } else { 0.0 }))
+            .collect()
+    }
+
+    /// Returns the caption's words for a request, which is a line on the chart or only a note.
+    pub fn note(self, requested: &str) -> String {
+        if self.request.is_some() {
+            format!("orange line: {requested} requested")
+        } else {
+            format!("{requested} requested, off the chart")
+        }
+    }
+}
+
+pub fn highest(values: &[Option<f64>]) -> Option<f64> {
+    values.iter().flatten().copied().reduce(f64::max)
+}
+
 /// `figure` between each of `count` equal parts of `length`.
 pub fn slots(
     length: Seconds,

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::chart::{HEIGHT, axis, figure, steps};
+use super::chart::{HEIGHT, Scale, axis, figure, steps};
 use super::{request, verdict};
 use crate::history::Group;
 use crate::render::group::{Measure, NEXT_TIME, exceptions, measures, split_commands};
@@ -40,7 +40,7 @@ pub fn article(group: &Group) -> Markup {
                 @for note in exceptions(group) { p { (note) } }
                 @if group.advice.figures.len() > 1 {
                     h2 { "The spread" }
-                    p.soft { "How many runs used how much. The orange line is what was requested." }
+                    p.soft { "How many runs used how much." }
                     @for measure in &measures {
                         (histogram(measure, &group.advice.figures.iter().filter_map(measure.of_run).collect::<Vec<_>>()))
                     }
@@ -51,11 +51,12 @@ pub fn article(group: &Group) -> Markup {
 }
 
 fn histogram(measure: &Measure, values: &[f64]) -> Markup {
-    let Some(most) =
-        measure.spread.map(|spread| spread.most.max(measure.limit.unwrap_or(0.0))).filter(|&most| most > 0.0)
-    else {
-        return html! {};
-    };
+    let Some(spread) = measure.spread.filter(|spread| spread.most > 0.0) else { return html! {} };
+    // A GPU's load is always shown from nothing to full, and is not something that was requested.
+    let is_load = measure.label == "GPU";
+    let scale =
+        if is_load { Scale { end: 1.0, request: None } } else { Scale::fitted(spread.most, measure.limit) };
+    let most = scale.end;
     let mut bins = [0_u32; BINS];
     for value in values {
         bins[((value / most * BINS as f64) as usize).min(BINS - 1)] += 1;
@@ -65,11 +66,13 @@ fn histogram(measure: &Measure, values: &[f64]) -> Markup {
     let shares = bins.map(|runs| (runs > 0).then(|| (f64::from(runs) / f64::from(tallest)).max(0.06)));
     let shapes = html! {
         path.area d=(steps(&shares, true)) {}
-        @if let Some(limit) = measure.limit { path.limit d=(format!("M{:.2} 0V{HEIGHT}", limit / most * BINS as f64)) {} }
+        @if let Some(limit) = scale.request { path.limit d=(format!("M{:.2} 0V{HEIGHT}", limit / most * BINS as f64)) {} }
     };
+    let request =
+        measure.limit.filter(|_| !is_load).map(|_| format!("; {}", scale.note(&measure.cells()[0])));
     figure(
         measure.label,
-        &format!("top: {}", count(tallest, "run")),
+        &format!("top: {}{}", count(tallest, "run"), request.unwrap_or_default()),
         BINS,
         &shapes,
         &axis(most, measure.figure),

@@ -4,6 +4,7 @@ mod chart;
 mod fleet;
 mod group;
 mod heat;
+mod history;
 mod job;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use crate::history::Group;
 use crate::words::{count, percent};
 
 pub use fleet::fleet;
+pub use history::history;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
@@ -26,22 +28,34 @@ pub enum Section {
 }
 
 pub fn page(sections: &[Section]) -> String {
-    let title = match sections {
-        [Section::Job(part)] => job::title(&part.job),
-        [Section::Group(group)] => group::title(group),
-        _ => count(sections.len(), "report"),
+    let title_of = |section: &Section| match section {
+        Section::Job(part) => job::title(&part.job),
+        Section::Group(group) => group::title(group),
     };
+    let title = if let [only] = sections { title_of(only) } else { count(sections.len(), "report") };
     document(
         &title,
         &html! {
-            @for section in sections {
-                @match section {
-                    Section::Job(part) => (job::article(part)),
-                    Section::Group(group) => (group::article(group)),
-                }
+            @if sections.len() > 1 {
+                nav { h1 { (title) } ul { @for (index, section) in sections.iter().enumerate() { li { (link_to_part(index, &title_of(section))) } } } }
+            }
+            @for (index, section) in sections.iter().enumerate() {
+                (part(index, &match section {
+                    Section::Job(part) => job::article(part),
+                    Section::Group(group) => group::article(group),
+                }))
             }
         },
     )
+}
+
+/// Wraps one of a page's articles, so that the index can lead to it.
+fn part(index: usize, article: &Markup) -> Markup {
+    html! { div.part id={ "part-" (index + 1) } { (article) } }
+}
+
+fn link_to_part(index: usize, title: &str) -> Markup {
+    html! { a href={ "#part-" (index + 1) } { (title) } }
 }
 
 fn document(title: &str, body: &Markup) -> String {

@@ -45,6 +45,39 @@ fn an_idle_phase_is_shaded_and_an_unmeasured_one_is_a_gap() {
     );
 }
 
+fn chart<'a>(page: &'a str, title: &str) -> &'a str {
+    let start = page.find(&format!("aria-label=\"{title}: ")).unwrap();
+    page[start..].split_once("</svg>").unwrap().0
+}
+
+#[test]
+fn a_chart_keeps_the_shape_of_an_oversized_jobs_use_and_draws_a_near_request() {
+    let with_memory = |share: f64| {
+        let limit = Spec::new().run().memory().value().unwrap().allocated.unwrap().as_f64();
+        let course = series([(HOUR * 0.5, limit * share / 2.0), (HOUR * 0.5, limit * share)]);
+        page_of(Spec::new().run_with(|usage| known(&mut usage.memory).series = course.clone()))
+    };
+    let oversized = with_memory(0.002);
+    let memory = chart(&oversized, "Memory");
+    assert!(memory.contains("requested, off the chart") && !memory.contains("limit"), "{memory}");
+    assert!(memory.contains("V54h") && memory.contains("V7h"), "{memory}");
+    let fitting = with_memory(0.8);
+    let memory = chart(&fitting, "Memory");
+    assert!(
+        memory.contains("orange line") && memory.contains("class=\"limit\" d=\"M0 7.4H128\""),
+        "{memory}"
+    );
+}
+
+#[test]
+fn cores_that_wait_for_a_busy_gpu_are_not_shaded_as_idle() {
+    let is_shaded = |load| {
+        let job = Spec { work: vec![(HOUR, 0.0)], ..Spec::with_gpus(1, &[load]) }.run();
+        chart(&page_of(job), "CPU").contains("rest")
+    };
+    assert_eq!([0.9, 0.0].map(is_shaded), [false, true]);
+}
+
 #[test]
 fn a_stored_link_that_is_not_a_web_address_is_dropped() {
     let mut part = Assessment::of(Spec::new().run(), &inventory(), &Policy::default());

@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use maud::{Markup, html};
 
-use super::chart::{HEIGHT, figure, slots, steps, stretches, time_axis};
+use super::chart::{HEIGHT, Scale, figure, highest, slots, steps, stretches, time_axis};
 use super::heat;
-use crate::model::{GpuUsage, JobNode, Run, Seconds, StepId, Stint};
+use crate::model::{Bytes, GpuUsage, JobNode, Run, Seconds, StepId, Stint};
+use crate::render::gpu_rows::busy_share;
 use crate::render::over_time::{IDLE, cpu_share, memory_share};
 use crate::words::count;
 
@@ -15,6 +16,8 @@ const SLOTS: u32 = 128;
 const MAX_GPU_CHARTS: usize = 8;
 /// An idle stretch is marked from this many slots on.
 const SHORTEST_PHASE: usize = 3;
+/// A job with fewer cores than this busy is idle, however many it has.
+const IDLE_CORES: f64 = 0.02;
 
 /// A step or a program's stint. Its start and end are shares of the run.
 struct Span {
@@ -23,72 +26,116 @@ struct Span {
     end: f64,
 }
 
+/// One chart, before it is framed.
+struct Chart {
+    title: String,
+    caption: String,
+    shapes: Markup,
+}
+
 pub fn section(job: &Run) -> Markup {
-    let length = job.run_length();
     let spans = spans(job);
-    let cpu = slots(length, SLOTS, cpu_share(job, job.nodes.iter()));
-    let memory = slots(length, SLOTS, memory_share(job, job.nodes.iter()));
     let gpus: Vec<_> = job
         .gpus()
         .filter(|(_, gpu)| gpu.utilization_series.values().len() + gpu.memory_series.values().len() > 0)
         .collect();
-    let has = |shares: &[Option<f64>]| shares.iter().any(Option::is_some);
-    let cores = job.allocation.cpus.map(|cpus| format!("top: {}", count(cpus, "core"))).unwrap_or_default();
-    let limit = job
-        .memory()
-        .value()
-        .and_then(|memory| memory.allocated)
-        .map(|limit| format!("top: {limit}"))
-        .unwrap_or_default();
-    let chart = |title: &str, scale: &str, shapes: Markup| {
-        figure(
-            title,
-            scale,
-            SLOTS as usize,
-            &html! { (shapes) path.mark d=(marks(&spans)) {} },
-            &time_axis(length),
-        )
-    };
+    let gpu_load = slots(job.run_length(), SLOTS, busy_share(job, &gpus));
+    let mut charts: Vec<Chart> = cpu_chart(job, &gpu_load).into_iter().chain(memory_chart(job)).collect();
+    let has_heat_map = gpus.len() > MAX_GPU_CHARTS;
+    if has_heat_map {
+        charts.push(Chart {
+            title: count(gpus.len(), "GPU"),
+            caption: "top: all 100% busy".into(),
+            shapes: load(&gpu_load),
+        });
+    } else {
+        charts.extend(gpus.iter().map(|&(node, gpu)| gpu_chart(job, node, gpu)));
+    }
     html! {
-        @if has(&cpu) || has(&memory) || !gpus.is_empty() {
+        @if !charts.is_empty() {
             h2 { "Over time" }
-            p.soft { "Orange is an idle phase, and a gap was not measured." @if !spans.is_empty() { " Dotted lines are the starts and ends of steps." } }
+            p.soft { "Orange shading is an idle phase, and a gap was not measured." @if !spans.is_empty() { " Dotted lines are the starts and ends of steps." } }
             div.programs { (lanes(&program_spans(job))) }
             (lanes(&spans))
-            @if has(&cpu) { (chart("CPU", &cores, activity(&cpu))) }
-            @if has(&memory) { (chart(if job.nodes.len() > 1 { "Memory, on the fullest node" } else { "Memory" }, &limit, html! { path.area d=(steps(&memory, true)) {} })) }
-            @if gpus.len() > MAX_GPU_CHARTS {
-                (chart(&count(gpus.len(), "GPU"), "top: all 100% busy", activity(&slots(length, SLOTS, crate::render::gpu_rows::busy_share(job, &gpus)))))
-                (heat::section(job))
-            } @else {
-                @for &(node, gpu) in &gpus {
-                    @let memory = gpu.identity.memory_total.map(|total| format!("; line: memory, top {total}")).unwrap_or_default();
-                    (chart(&job.gpu_name(node, gpu), &format!("top: 100% busy{memory}"), gpu_shapes(job, node, gpu)))
-                }
+            @for Chart { title, caption, shapes } in &charts {
+                @let shapes = html! { (shapes) path.mark d=(marks(&spans)) {} };
+                (figure(title, caption, SLOTS as usize, &shapes, &time_axis(job.run_length())))
             }
+            @if has_heat_map { (heat::section(job)) }
         }
     }
 }
 
-fn activity(shares: &[Option<f64>]) -> Markup {
-    let is_idle: Vec<bool> = shares.iter().map(|share| share.is_some_and(|share| share < IDLE)).collect();
+/// Cores that wait while a GPU works are not an idle phase.
+fn cpu_chart(job: &Run, gpu_load: &[Option<f64>]) -> Option<Chart> {
+    let cpus = job.allocation.cpus?;
+    let share = cpu_share(job, job.nodes.iter());
+    let cores = slots(job.run_length(), SLOTS, |from, to| Some(share(from, to)? * f64::from(cpus)));
+    let most = highest(&cores)?;
+    // A scale of less than one core would blow noise up into a shape.
+    let scale = Scale::fitted(most.max(1.0), Some(cpus.into()));
+    let is_idle = |(cores, gpus): (&Option<f64>, &Option<f64>)| {
+        cores.is_some_and(|cores| cores < IDLE_CORES) && gpus.is_none_or(|load| load < IDLE)
+    };
+    let idle: Vec<bool> = cores.iter().zip(gpu_load).map(is_idle).collect();
+    Some(Chart {
+        title: "CPU".into(),
+        caption: format!("up to {most:.1} cores; {}", scale.note(&count(cpus, "core"))),
+        shapes: html! { (idle_phases(&idle)) (use_and_request(&cores, scale)) },
+    })
+}
+
+fn memory_chart(job: &Run) -> Option<Chart> {
+    let limit = job.memory().value()?.allocated?;
+    let share = memory_share(job, job.nodes.iter());
+    let bytes = slots(job.run_length(), SLOTS, |from, to| Some(share(from, to)? * limit.as_f64()));
+    let most = highest(&bytes)?;
+    let scale = Scale::fitted(most, Some(limit.as_f64()));
+    Some(Chart {
+        title: if job.nodes.len() > 1 { "Memory, on the fullest node" } else { "Memory" }.into(),
+        caption: format!("up to {}; {}", Bytes(most as u64), scale.note(&limit.to_string())),
+        shapes: use_and_request(&bytes, scale),
+    })
+}
+
+fn gpu_chart(job: &Run, node: &JobNode, gpu: &GpuUsage) -> Chart {
+    let (length, start) = (job.run_length(), job.start_of(node));
+    let bytes = slots(length, SLOTS, |from, to| gpu.memory_series.peak_between(from - start, to - start));
+    // The driver's own few MiB on an empty GPU are not worth a line.
+    let most = highest(&bytes).filter(|&most| !gpu.identity.is_empty_with(Bytes(most as u64)));
+    let total = gpu.identity.memory_total;
+    let memory = most.map(|most| Scale::fitted(most, total.map(Bytes::as_f64)).shares(&bytes));
+    let of_total = total.map(|total| format!(" of {total}")).unwrap_or_default();
+    let line = most.map(|most| format!("; line: memory, up to {}{of_total}", Bytes(most as u64)));
+    Chart {
+        title: job.gpu_name(node, gpu),
+        caption: format!("top: 100% busy{}", line.unwrap_or_default()),
+        shapes: html! {
+            (load(&slots(length, SLOTS, busy_share(job, &[(node, gpu)]))))
+            @if let Some(memory) = memory { path.second d=(steps(&memory, false)) {} }
+        },
+    }
+}
+
+fn use_and_request(values: &[Option<f64>], scale: Scale) -> Markup {
     html! {
-        @for (x, width, _) in stretches(&is_idle).filter(|&(_, width, is_idle)| is_idle && width >= SHORTEST_PHASE) {
+        path.area d=(steps(&scale.shares(values), true)) {}
+        @if let Some(request) = scale.request {
+            path.limit d=(format!("M0 {:.1}H{SLOTS}", HEIGHT * (1.0 - request / scale.end))) {}
+        }
+    }
+}
+
+fn load(shares: &[Option<f64>]) -> Markup {
+    let idle: Vec<bool> = shares.iter().map(|share| share.is_some_and(|share| share < IDLE)).collect();
+    html! { (idle_phases(&idle)) path.area d=(steps(shares, true)) {} }
+}
+
+fn idle_phases(idle: &[bool]) -> Markup {
+    html! {
+        @for (x, width, _) in stretches(idle).filter(|&(_, width, is_idle)| is_idle && width >= SHORTEST_PHASE) {
             rect.rest x=(x) width=(width) height=(HEIGHT) {}
         }
-        path.area d=(steps(shares, true)) {}
-    }
-}
-
-fn gpu_shapes(job: &Run, node: &JobNode, gpu: &GpuUsage) -> Markup {
-    let length = job.run_length();
-    let start = job.start_of(node);
-    let memory = slots(length, SLOTS, |from, to| {
-        Some(gpu.memory_series.peak_between(from - start, to - start)? / gpu.identity.memory_total?.as_f64())
-    });
-    html! {
-        (activity(&slots(length, SLOTS, crate::render::gpu_rows::busy_share(job, &[(node, gpu)]))))
-        path.second d=(steps(&memory, false)) {}
     }
 }
 
