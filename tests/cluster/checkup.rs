@@ -1,6 +1,6 @@
 //! `rightsize checkup`.
 
-use crate::harness::Cluster;
+use crate::harness::{Cluster, eventually};
 
 #[track_caller]
 fn assert_says(text: &str, phrases: &[&str]) {
@@ -41,6 +41,29 @@ fn it_shows_jobs_free_gpus_down_nodes_and_waste() {
         "scancel -u alice; scancel -u bob; scontrol update nodename=n2 state=resume; daemon stop slurmdbd",
     );
     assert_says(&cluster.user("bob", "rightsize checkup").ok(), &["a100 main", "slurmdbd is not running"]);
+}
+
+#[test]
+fn it_says_which_running_job_has_an_idle_gpu() {
+    let cluster = Cluster::shared();
+    cluster.settings("idle_warning = '3s'");
+    let busy = cluster.sbatch("-J busy --gres=gpu:1", "echo started; gpu-load 90 900");
+    let idle = cluster.sbatch("-J half --gres=gpu:2", "echo started; gpu-load -d 0 90 900");
+    busy.wait_for("started");
+    idle.wait_for("started");
+    let said = format!("* Job {} (half): 1 of its 2 GPUs has been idle for 0:00:", idle.id);
+    let text = eventually("an idle GPU", || {
+        Some(cluster.alice("rightsize checkup"))
+            .filter(|text| text.contains(&said) && !text.contains("(busy)"))
+    });
+    assert_says(&text, &[&format!("rightsize watch {}", idle.id)]);
+    assert_says(
+        &cluster.alice("rightsize watch --once busy"),
+        &[&format!("watching job {} (busy)", busy.id)],
+    );
+    cluster.alice("scancel --me");
+    idle.records(1);
+    busy.records(1);
 }
 
 #[test]

@@ -235,3 +235,50 @@ fn with_slurmdbd_dead_it_says_so_and_shows_what_is_stored() {
     );
     assert!(other.status == 1 && other.stderr.contains("slurmdbd is not running"));
 }
+
+const SCRIPT: &str = "#!/bin/bash\n#SBATCH --mem=8G\nworkload hold=50 sleep=3\n";
+
+#[test]
+fn oldest_a_job_is_found_by_its_script_and_fixed_by_its_id_where_slurmdbd_limits_queries() {
+    let cluster = Cluster::with_site("echo MaxQueryTimeRange=7-0 >>/etc/slurm/slurmdbd.conf");
+    // Bob owns the script, and lets his group change it.
+    cluster.put("/script", SCRIPT);
+    cluster
+        .root("install -d -g lab -m 2775 /home/lab; install -o bob -g lab -m 664 /script /home/lab/step9.sh");
+    let id = cluster.alice("cd /home/lab; sbatch --parsable step9.sh").trim().to_owned();
+    let unstored = cluster.alice("sbatch --parsable -J old --wrap true").trim().to_owned();
+    cluster.job("alice", &id).records(1);
+    cluster.job("alice", &unstored).records(1);
+    cluster.settle();
+    // The second job is left to accounting alone, and is made three days long, so that it lies in several slices.
+    cluster.alice("sed -i '/\"name\":\"old\"/d' .local/state/rightsize/*.jsonl");
+    cluster.root(&format!(
+        "mariadb slurm_acct_db -e 'update lab_job_table set time_start = time_start - 1123200, \
+         time_end = time_end - 864000, time_eligible = time_start, time_submit = time_start where id_job = {unstored}'"
+    ));
+    assert!(cluster.user("alice", "sacct -S now-30days").stderr.contains("Too wide"));
+
+    let ids = |call: &str| {
+        let printed = cluster.user("alice", &format!("rightsize {call} --json"));
+        assert_eq!(printed.stderr, "", "{call}");
+        let json: serde_json::Value = serde_json::from_str(&printed.ok()).unwrap();
+        json["jobs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|job| job["id"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(ids("history"), [id.as_str(), &unstored]);
+    assert_eq!(ids("history --since $(date -d '5 days ago' +%F)"), [id.as_str()]);
+    assert_eq!(ids("/home/lab/step9.sh"), [id.as_str()]);
+    assert_eq!(ids("old"), [unstored.as_str()]);
+    assert_eq!(cluster.alice("rightsize replay --format csv").lines().count(), 3);
+
+    let as_root = cluster.user("root", &format!("rightsize fix {id} --write"));
+    assert!(as_root.status == 1 && as_root.stderr.contains("not known to be yours"), "{}", as_root.stderr);
+    let fixed = cluster.user("alice", &format!("rightsize fix {id} --write"));
+    assert!(fixed.stderr.contains("in place") && !fixed.stderr.contains("accounting"), "{}", fixed.stderr);
+    assert_eq!(cluster.root("stat -c '%U %G %a' /home/lab/step9.sh"), "bob lab 664\n");
+    assert_eq!(cluster.root("cat /home/lab/step9.sh"), SCRIPT.replace("8G", "500M"));
+}
