@@ -26,6 +26,10 @@
 mod advice;
 mod cli;
 mod format;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+#[path = "../tests/fuzz/targets.rs"]
+pub mod fuzz;
 mod history;
 mod import;
 mod measure;

@@ -31,7 +31,7 @@ impl Figures {
     pub(super) fn of(facts: &Facts<'_>) -> Self {
         let gpu_loads = Spread::of(facts.job.gpus().filter_map(|(_, gpu)| gpu.busy()));
         Self {
-            seconds: Some(facts.job.elapsed.0),
+            seconds: facts.job.known_elapsed().map(|elapsed| elapsed.0),
             cores: facts.cpu.map(|cpu| cpu.cores),
             memory: facts.memory.map(|memory| memory.peak.as_f64()),
             gpu_utilization: gpu_loads.map(|loads| loads.median),

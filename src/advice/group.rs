@@ -90,6 +90,8 @@ struct Survey {
     runs: u32,
     elapsed: Seconds,
     has_whole_run: bool,
+    /// How far the last run that was long enough to judge could be judged.
+    last_long_run: Option<Basis>,
     tally: Tally,
     /// The findings of runs that a later one may have overcome, each with the run's position.
     of_doubtful_runs: Vec<(usize, Vec<Finding>)>,
@@ -197,7 +199,7 @@ impl Survey {
             } else {
                 self.tally.add(position, findings);
             }
-            if run.state != JobState::Completed {
+            if !matches!(run.state, JobState::Completed | JobState::Ended) {
                 self.failed.push((run.id, run.state));
             }
             self.ids.push(run.id);
@@ -205,6 +207,9 @@ impl Survey {
             self.runs += witness.sketch.runs;
             self.elapsed += run.elapsed;
             self.has_whole_run |= witness.evidence.basis == Basis::Whole;
+            if witness.evidence.basis != Basis::TooShort {
+                self.last_long_run = Some(witness.evidence.basis);
+            }
         }
         self.sketches.push(witness.sketch);
         if position < MAX_WITNESSES {
@@ -244,11 +249,12 @@ impl Survey {
             let (proposal, harm) = (&decision.proposal, decision.needs.harm);
             self.tally.of_group(&GroupCase { latest, proposal, harm, runs: self.ids.len(), elapsed, memory })
         };
-        let grounds = Grounds {
-            basis: if self.has_whole_run { Basis::Whole } else { reference.evidence.basis },
-            runs: self.runs,
-            elapsed: self.elapsed,
+        let basis = match reference.evidence.basis {
+            _ if self.has_whole_run => Basis::Whole,
+            Basis::TooShort => self.last_long_run.unwrap_or(Basis::TooShort),
+            basis => basis,
         };
+        let grounds = Grounds { basis, runs: self.runs, elapsed: self.elapsed };
         GroupAdvice {
             advice: decision.advice(latest, grounds, findings),
             shape: decision.shape(latest),

@@ -55,9 +55,9 @@ impl Advice {
         let basis = match self.basis {
             Basis::Whole => "whole",
             Basis::TooShort => "too_short",
-            Basis::Unfinished => "unfinished",
+            Basis::Unfinished | Basis::EndUnknown => "unfinished",
             // The first release refuses a record with any other word here.
-            Basis::PartlyMeasured | Basis::Session => "partly_measured",
+            Basis::PartlyMeasured | Basis::Session | Basis::LengthUnknown => "partly_measured",
         };
         Receipt {
             basis: basis.into(),
@@ -139,6 +139,10 @@ pub enum Basis {
     Whole,
     TooShort,
     Unfinished,
+    /// The source does not say how the run ended.
+    EndUnknown,
+    /// The source does not say how long the run took.
+    LengthUnknown,
     /// A person worked in it, so it says little about the next.
     Session,
     #[default]
@@ -218,6 +222,8 @@ pub enum Doubt {
     Resized,
     PartlyWatched,
     RowsMissing,
+    EndUnknown,
+    LengthUnknown,
     /// It left all its GPUs unused and did little else, so the program probably did not do its work.
     DidNothing,
     /// It ran another script, or on another number of nodes, tasks or cores, than the request is for.

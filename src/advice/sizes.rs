@@ -22,7 +22,7 @@ impl Sizes {
             gpus: facts.gpus_per_node(),
             cores: facts.layout.map(|layout| layout.cpus_per_task),
             memory: facts.memory_allocated(),
-            time: job.time_limit().or((job.state == JobState::Timeout).then_some(job.elapsed)),
+            time: job.time_limit().or(job.known_elapsed().filter(|_| job.state == JobState::Timeout)),
         }
     }
 

@@ -152,8 +152,10 @@ impl Sketch {
         let job = facts.job;
         let is_restart = job.restarts > Some(0);
         let was_cut_short = matches!(evidence.doubt, Some(Doubt::OutOfMemory | Doubt::Stopped));
-        let has_gaps =
-            matches!(evidence.doubt, Some(Doubt::PartlyWatched | Doubt::RowsMissing | Doubt::Resized));
+        let has_gaps = matches!(
+            evidence.doubt,
+            Some(Doubt::PartlyWatched | Doubt::RowsMissing | Doubt::Resized | Doubt::LengthUnknown)
+        );
         let floors = [
             floor(evidence.gpus, was_cut_short, f64::from),
             floor(evidence.cores, was_cut_short, f64::from),

@@ -192,9 +192,9 @@ impl<'a> Company<'a> {
             Some(Doubt::Running) if witness.id.array.is_some() => {
                 Standing::all(Weight::Keeps(Doubt::UnfinishedTasks))
             }
-            Some(doubt @ (Doubt::PartlyWatched | Doubt::RowsMissing | Doubt::Resized)) => {
-                Standing::all(Weight::Keeps(doubt))
-            }
+            Some(
+                doubt @ (Doubt::PartlyWatched | Doubt::RowsMissing | Doubt::Resized | Doubt::LengthUnknown),
+            ) => Standing::all(Weight::Keeps(doubt)),
             Some(doubt) => Standing::all(Weight::Floor(doubt)),
         };
         if !self.is_like_reference(witness) {

@@ -25,6 +25,9 @@ const ABSENT: Reason = Reason::NotInComment;
 #[derive(Deserialize)]
 struct Summary {
     nodes: BTreeMap<String, Node>,
+    /// The run's length in seconds. A value of another type does not spoil the rest.
+    #[serde(default)]
+    total_time: serde_json::Value,
     rightsize: Option<Ours>,
 }
 
@@ -57,6 +60,10 @@ pub fn import(comment: &str, job: &mut Run) -> Result<(), String> {
         for (node, name) in job.nodes.iter_mut().zip(summary.nodes.keys()) {
             node.name.clone_from(name);
         }
+    }
+    if let Some(seconds) = summary.total_time.as_u64().filter(|_| job.lacks_elapsed) {
+        job.elapsed = Seconds(seconds as f64);
+        job.lacks_elapsed = false;
     }
     let blank = NodeUsage::unsampled(job.started_at, job.elapsed, ABSENT);
     for node in &mut job.nodes {

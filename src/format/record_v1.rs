@@ -98,6 +98,7 @@ frozen_struct!(RunForm for Run {
     "script" script: Option<ScriptFacts>,
     "shows_crash" shows_crash: bool = false,
     "auto" auto: Option<AutoMemory>,
+    "lacks_elapsed" lacks_elapsed: bool = false,
 });
 
 frozen_struct!(AutoMemoryForm for AutoMemory {

@@ -17,6 +17,8 @@ use crate::sys::identity::Account;
 
 /// This is Slurm's default limit on a script.
 const MAX_SCRIPT_BYTES: u64 = 4 << 20;
+/// No script that a person keeps has this many `#SBATCH` lines, and comparing them all with each other takes long.
+const MAX_DIRECTIVES: usize = 2000;
 const MAX_NAMED_FILE_BYTES: u64 = 256 << 10;
 /// How long a command waits for a script and the files that it names.
 pub const READING_TIME: Duration = Duration::from_secs(2);
@@ -30,7 +32,13 @@ pub struct Script {
 impl Script {
     /// Reads from the start of `file`, without moving an offset that the job's own shell may share.
     pub fn read_text(file: &File) -> io::Result<Vec<u8>> {
-        read_regular(file, MAX_SCRIPT_BYTES)
+        let text = read_regular(file, MAX_SCRIPT_BYTES)?;
+        if memchr::memmem::find_iter(&text, "\n#SBATCH").count() > MAX_DIRECTIVES {
+            return Err(io::Error::other(format!(
+                "it has more #SBATCH lines than the limit of {MAX_DIRECTIVES}"
+            )));
+        }
+        Ok(text)
     }
 
     /// The files that `text` names are looked for from `work_dir`, until `deadline`.

@@ -6,6 +6,8 @@ use super::{Bytes, Exit, JobState, Seconds, StepId, UnixTime};
 const STEPS_KEPT: usize = 32;
 /// A step with less than this share of the CPU time is not where the work was done.
 const MINOR_STEP: f64 = 0.05;
+/// The processes that start a step, or keep the extern step open, hold less than this.
+const LAUNCHER_MEMORY: Bytes = Bytes::mib(16);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Accounting {
@@ -70,15 +72,17 @@ impl Accounting {
     pub fn failure(&self) -> Option<StepId> {
         self.failed_step.or_else(|| first_failure(&self.steps))
     }
+
     pub fn from_steps(mut steps: Vec<StepRecord>) -> Self {
+        let was_polled = was_polled(&steps);
         let mut accounting = Self {
             settled: !steps.is_empty()
                 && steps
                     .iter()
                     .all(|step| step.step == StepId::EXTERN || step.state.is_none_or(JobState::has_ended)),
             cpu_time: steps.iter().filter_map(|step| step.cpu_time).reduce(|a, b| a + b),
-            memory: simultaneous_peak(&steps, StepRecord::memory),
-            node_memory: simultaneous_peak(&steps, StepRecord::node_memory),
+            memory: simultaneous_peak(&steps, StepRecord::memory).filter(|_| was_polled),
+            node_memory: simultaneous_peak(&steps, StepRecord::node_memory).filter(|_| was_polled),
             out_of_memory: steps.iter().any(|step| step.state == Some(JobState::OutOfMemory)),
             failed_step: first_failure(&steps),
             lacks_steps: false,
@@ -94,6 +98,14 @@ impl Accounting {
         accounting.steps = steps;
         accounting
     }
+}
+
+/// Slurm's first poll of a step finds nothing, or only what starts it. So small figures are the job's only if every
+/// step that did its work has one.
+fn was_polled(steps: &[StepRecord]) -> bool {
+    let working = || steps.iter().filter(|step| step.step != StepId::EXTERN);
+    let are_all_polled = working().next().is_some() && working().all(|step| step.memory().is_some());
+    are_all_polled || steps.iter().any(|step| step.memory() >= Some(LAUNCHER_MEMORY))
 }
 
 /// Finds a step of `srun`'s that did not finish its work.

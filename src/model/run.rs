@@ -26,6 +26,8 @@ pub struct Run {
     pub started_at: UnixTime,
     /// Suspended time is left out.
     pub elapsed: Seconds,
+    /// The source does not say how long the run took, so `elapsed` is 0 and means nothing.
+    pub lacks_elapsed: bool,
     pub request: Measured<Request>,
     pub allocation: Allocation,
     pub nodes: Vec<JobNode>,
@@ -150,6 +152,7 @@ impl Run {
             exit: None,
             started_at: UnixTime::default(),
             elapsed: Seconds::ZERO,
+            lacks_elapsed: false,
             request: Measured::Value(Request::default()),
             allocation: Allocation::default(),
             nodes: Vec::new(),
@@ -160,6 +163,10 @@ impl Run {
             script: None,
             auto: None,
         }
+    }
+
+    pub fn known_elapsed(&self) -> Option<Seconds> {
+        (!self.lacks_elapsed).then_some(self.elapsed)
     }
 
     pub fn was_cut_automatically(&self) -> bool {

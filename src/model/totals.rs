@@ -176,7 +176,16 @@ impl Run {
         Measured::missing(self.why_missing(figure).unwrap_or(Reason::NoStep))
     }
 
+    /// Returns the CPU time, which is known even where the run's length, and so its busy cores, is not.
+    pub fn cpu_time(&self) -> Option<Seconds> {
+        let accounted = || self.accounting().filter(|rows| rows.settled)?.cpu_time;
+        self.cpu().value().map(|cpu| cpu.time).or_else(accounted)
+    }
+
     pub fn cpu(&self) -> Measured<CpuTotal> {
+        if self.lacks_elapsed {
+            return Measured::missing(Reason::NotSampled);
+        }
         let (found, complete) = self.collect(|usage| &usage.cpu);
         let accounted = self.accounting().filter(|rows| rows.settled).and_then(|rows| rows.cpu_time);
         if let Some(time) = accounted
@@ -247,9 +256,9 @@ impl Run {
                 || step.all_tasks.is_some()
                 || step.tasks.is_some()
                 || step.step >= super::StepId::INTERACTIVE
-// One core has room for only one task.
-|| self.allocation.cpus == Some(1)
         });
+        // One core has room for only one task.
+        let tasks_known = tasks_known || self.allocation.cpus == Some(1);
         Some(MemoryTotal {
             peak: rows.node_memory?,
             allocated: self.allocation.memory.map(|memory| memory.split(self.node_count())),

@@ -121,7 +121,7 @@ fn nodes(job: &Run, notes: &mut Vec<String>) {
         notes.push(format!("Only the first {watched} was sampled{}{why}.", place(job, &nodes)));
     }
     if job.nodes.iter().all(|node| node.report == NodeReport::Unsampled)
-        && job.cpu().value().is_none()
+        && job.cpu_time().is_none()
         && job.memory().value().is_none()
     {
         notes.push("CPU and memory were not measured: accounting has no figures for this job.".into());

@@ -25,7 +25,11 @@ pub fn job_lines_header() -> String {
 
 pub fn job_line(job: &Run, findings: &[Finding]) -> String {
     let [time, cpu, memory, gpu] = [
-        if job.has_run() { job.time_limit().and_then(|limit| job.elapsed.share_of(limit)) } else { None },
+        if job.has_run() {
+            job.time_limit().and_then(|limit| job.known_elapsed()?.share_of(limit))
+        } else {
+            None
+        },
         job.cpu().value().and_then(|cpu| cpu.efficiency),
         job.memory().value().filter(|memory| memory.is_known()).and_then(MemoryTotal::share),
         Spread::of(job.gpus().filter_map(|(_, gpu)| gpu.busy())).map(|spread| spread.mean),
@@ -33,8 +37,8 @@ pub fn job_line(job: &Run, findings: &[Finding]) -> String {
     .map(|share| share.map(percent));
     let [time, cpu, memory, gpu] = [&time, &cpu, &memory, &gpu].map(|share| share.as_deref().unwrap_or("-"));
     let name = shorten(job.submission.shown_name(), 16);
-    let cells =
-        [&job.id.to_string(), &name, job.state.name(), &job.elapsed.to_string(), time, cpu, memory, gpu];
+    let elapsed = job.known_elapsed().map_or_else(|| "-".into(), |elapsed| elapsed.to_string());
+    let cells = [&job.id.to_string(), &name, job.state.name(), &elapsed, time, cpu, memory, gpu];
     line(cells, findings.iter().map(|finding| finding.rule.name()))
 }
 

@@ -4,6 +4,8 @@ use super::page::{Page, shorten};
 use crate::words::percent;
 
 pub const NOT_MEASURED: &str = "not measured";
+/// The room for what was used, where a share follows it.
+pub const USED_WIDTH: usize = 27;
 
 #[derive(Default)]
 pub struct Row {
@@ -27,9 +29,9 @@ impl Row {
     pub fn write(self, page: &mut Page) {
         let Self { label, requested, used, over_time, .. } = self;
         let share = self.share.map(percent).unwrap_or_default();
-        let room = if share.is_empty() && over_time.is_empty() { 55 } else { 27 };
+        let room = if share.is_empty() && over_time.is_empty() { 55 } else { USED_WIDTH };
         page.line(format!(
-            "{label:<10}{:<15}{:<27}{share:>4}   {over_time}",
+            "{label:<10}{:<15}{:<USED_WIDTH$}{share:>4}   {over_time}",
             shorten(requested, 14),
             shorten(used, room)
         ));

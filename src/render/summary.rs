@@ -138,6 +138,7 @@ pub fn outcome(job: &Run) -> String {
     match (job.is_only_a_gpu_log(), job.elapsed > Seconds::ZERO) {
         (true, true) => format!("A GPU log over {}", job.elapsed),
         (true, false) => "A GPU log without times".into(),
+        (false, _) if job.lacks_elapsed => format!("{}{exit}{place}", job.state),
         (false, _) => format!("{}{exit} after {}{place}{suspended}", job.state, job.elapsed),
     }
 }

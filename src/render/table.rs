@@ -3,7 +3,7 @@
 use super::gpu_rows;
 use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
 use super::page::Page;
-use super::row::{NOT_MEASURED, Row, spread};
+use super::row::{NOT_MEASURED, Row, USED_WIDTH, spread};
 use crate::model::{Bytes, Certainty, JobNode, MemoryUsage, NodeReport, Reason, Run, Source};
 use crate::words::{count, percent};
 
@@ -27,8 +27,9 @@ pub fn totals(job: &Run) -> Vec<Row> {
     let limit_text = limit
         .map(|limit| limit.to_string())
         .or_else(|| job.request().filter(|request| request.unlimited).map(|_| "no limit".into()));
-    let share = limit.and_then(|limit| job.elapsed.share_of(limit));
-    let time = Row { share, ..Row::new("Time", limit_text, job.elapsed.to_string()) };
+    let share = limit.and_then(|limit| job.known_elapsed()?.share_of(limit));
+    let elapsed = job.known_elapsed().map_or_else(|| NOT_MEASURED.into(), |elapsed| elapsed.to_string());
+    let time = Row { share, ..Row::new("Time", limit_text, elapsed) };
     [time, cpu_row(job)].into_iter().chain(memory_rows(job)).collect()
 }
 
@@ -85,11 +86,20 @@ fn cores(mean: f64, peak: Option<f64>) -> String {
     )
 }
 
+/// Marks a figure as accounting's, in words that leave room for it in its cell.
+fn slurms_figure(figure: impl std::fmt::Display) -> String {
+    let in_full = format!("{figure} (Slurm's figure)");
+    if in_full.len() <= USED_WIDTH { in_full } else { format!("{figure} (Slurm's)") }
+}
+
 fn cpu_row(job: &Run) -> Row {
     let requested = job.allocation.cpus.map(|cpus| count(cpus, "core"));
-    let Some(&cpu) = job.cpu().value() else { return Row::new("CPU", requested, unmeasured(job)) };
+    let Some(&cpu) = job.cpu().value() else {
+        let used = job.cpu_time().map_or_else(|| unmeasured(job), |time| format!("{time} of CPU time"));
+        return Row::new("CPU", requested, used);
+    };
     let used = if cpu.source == Source::Accounting {
-        format!("{} (Slurm's figure)", cores(cpu.cores, None))
+        slurms_figure(cores(cpu.cores, None))
     } else {
         cores(cpu.cores, cpu.peak_cores)
     };
@@ -118,7 +128,7 @@ fn memory_rows(job: &Run) -> Vec<Row> {
     let used = match memory.certainty {
         Certainty::Exact => format!("{} peak", memory.peak),
         Certainty::AtLeast => format!("{} peak or more", memory.peak),
-        Certainty::Rough => format!("{} (Slurm's figure)", memory.peak),
+        Certainty::Rough => slurms_figure(memory.peak),
     };
     let over_time = memory_over_time(job, job.nodes.iter());
     let share = if memory.is_known() { memory.share() } else { None };

@@ -47,11 +47,24 @@ pub fn held_back(advice: &Advice) -> Vec<String> {
 
 /// Returns the same, less what goes without saying beside one run's state, notes and findings.
 pub fn held_back_in_summary(advice: &Advice) -> Vec<String> {
-    use Doubt::{Failed, NotMeasured, OutOfMemory, PartlyWatched, Running, Stopped, TooShort};
+    use Doubt::{
+        EndUnknown, Failed, LengthUnknown, NotMeasured, OutOfMemory, PartlyWatched, Running, Stopped,
+        TooShort,
+    };
     let is_news = |held: &&HeldBack| {
         !matches!(
             held.reason,
-            Hold::Doubt(TooShort | Failed | OutOfMemory | Running | Stopped | PartlyWatched | NotMeasured)
+            Hold::Doubt(
+                TooShort
+                    | Failed
+                    | OutOfMemory
+                    | Running
+                    | Stopped
+                    | PartlyWatched
+                    | NotMeasured
+                    | EndUnknown
+                    | LengthUnknown
+            )
         )
     };
     held_back(&Advice {
@@ -93,6 +106,8 @@ fn doubt_words(doubt: Doubt) -> String {
         Doubt::Resized => "the job changed its size while it ran",
         Doubt::PartlyWatched => "only part of a run was measured",
         Doubt::RowsMissing => "accounting lacks the rows of some steps",
+        Doubt::EndUnknown => "how a run ended is not known",
+        Doubt::LengthUnknown => "how long a run took is not known",
         Doubt::DidNothing => "the program probably did not do its work",
         Doubt::OtherJob => "the runs that completed were of another script or size",
         Doubt::LargerRun => "another run of this workload needed more",
@@ -214,7 +229,6 @@ pub fn memory_caveat(job: &Run, advice: &Advice) -> Option<&'static str> {
 /// Returns what is said of a run that has no findings.
 pub fn without_findings(job: &Run, advice: &Advice) -> String {
     match (advice.basis, job.state) {
-        (Basis::Unfinished, JobState::Ended) => "No advice: how the run ended is not known.".into(),
         (Basis::Unfinished, JobState::Completed) => {
             "No advice: the script completed, but a part of it failed.".into()
         }
@@ -243,6 +257,8 @@ pub fn without_request(advice: &Advice) -> String {
         Basis::Session => SESSION.into(),
         Basis::TooShort => "Too short a run to advise on.".into(),
         Basis::Unfinished => "No advice: only a run that completes shows what the job needs.".into(),
+        Basis::EndUnknown => "No advice: how the run ended is not known.".into(),
+        Basis::LengthUnknown => "No advice: how long the run took is not known.".into(),
         Basis::PartlyMeasured => "No advice: too little of this run was measured.".into(),
     }
 }

@@ -7,6 +7,8 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const MAX_LINE_BYTES: usize = 1 << 20;
+/// A crash can leave a long run of noise in a log. Beyond this it is taken to have no end.
+pub const MAX_NOISE_BYTES: u64 = 256 << 20;
 const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,8 +54,11 @@ impl<'a> Lines<'a> {
     /// Does the same, but reads past a line that is too long.
     pub fn read_or_skip(&mut self, line: &mut String) -> io::Result<Line> {
         let found = self.read_within_limit(line)?;
-        if found == Line::TooLong && self.was_unended {
-            self.input.skip_until(b'\n')?;
+        if found == Line::TooLong
+            && self.was_unended
+            && self.input.by_ref().take(MAX_NOISE_BYTES).skip_until(b'\n')? as u64 == MAX_NOISE_BYTES
+        {
+            return self.refuse("it does not end within the limit of 256 MiB");
         }
         Ok(found)
     }

@@ -286,5 +286,10 @@ fn a_jobstats_comment_gives_gpu_figures() {
 
     let bomb = sacct(with_jobstats(&vec![b' '; 20 << 20]), &[]);
     assert!(bomb.status == 0 && bomb.stderr.contains("more than the limit of 4 MiB"), "{}", bomb.stderr);
-    assert_eq!(sacct("JobID|AdminComment\n1|JS1:Short\n2|JS1:None\n3|other\n", &[]).stderr, "");
+    let without_figures = sacct("JobID|AdminComment\n1|JS1:Short\n2|JS1:None\n3|other\n", &[]);
+    assert!(
+        without_figures.status == 0 && !without_figures.stderr.contains("JS1"),
+        "{}",
+        without_figures.stderr
+    );
 }

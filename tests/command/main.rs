@@ -2,14 +2,17 @@
 
 mod accounting_cases;
 mod advice;
+mod everyday_accounting;
 mod fix;
 mod fleet;
 mod gpu_findings;
 mod gpu_logs;
 mod history;
+mod limits;
 mod replay;
 mod run;
 mod saved_forms;
+mod seff;
 mod terminal;
 
 use std::io::Write;
@@ -120,7 +123,8 @@ fn a_closed_pipe_ends_it_quietly() {
     let mut shell = Command::new("bash");
     shell.args(["-c", &script]);
     let printed = feed(shell, "");
-    assert_eq!((printed.stdout.lines().last(), printed.stderr.as_str()), (Some("0"), ""));
+    let complaints = printed.stderr.lines().filter(|line| !line.contains("for a full report add"));
+    assert_eq!((printed.stdout.lines().last(), complaints.count()), (Some("0"), 0), "{}", printed.stderr);
 }
 
 #[test]

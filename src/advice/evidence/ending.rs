@@ -36,6 +36,8 @@ pub fn doubt(facts: &Facts<'_>) -> Option<Doubt> {
         Some(gap)
     } else if was_stopped(job) {
         Some(Doubt::Stopped)
+    } else if job.state == JobState::Ended {
+        Some(Doubt::EndUnknown)
     } else if job.state != JobState::Completed {
         Some(Doubt::Failed)
     } else if facts.is_too_short {
@@ -55,10 +57,14 @@ pub fn basis(facts: &Facts<'_>, doubt: Option<Doubt>) -> Basis {
     let hit_a_limit = facts.job.state == JobState::Timeout || doubt == Some(Doubt::OutOfMemory);
     let has_figures =
         facts.cpu.is_some_and(|cpu| cpu.complete) || facts.memory.is_some_and(|memory| memory.complete);
-    if facts.is_too_short && !hit_a_limit {
+    if facts.job.lacks_elapsed && !hit_a_limit {
+        Basis::LengthUnknown
+    } else if facts.is_too_short && !hit_a_limit {
         Basis::TooShort
     } else if facts.is_session {
         Basis::Session
+    } else if facts.job.state == JobState::Ended && !hit_a_limit {
+        Basis::EndUnknown
     } else if facts.job.state != JobState::Completed
         || matches!(doubt, Some(Doubt::OutOfMemory | Doubt::StepFailed | Doubt::Crashed))
     {
@@ -85,6 +91,8 @@ fn gap(facts: &Facts<'_>) -> Option<Doubt> {
         Some(Doubt::PartlyWatched)
     } else if rests_on_rows && lacks_rows {
         Some(Doubt::RowsMissing)
+    } else if job.lacks_elapsed {
+        Some(Doubt::LengthUnknown)
     } else {
         None
     }

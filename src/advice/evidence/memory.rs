@@ -179,6 +179,9 @@ fn has_gpu_in_host_memory(facts: &Facts<'_>) -> bool {
 /// Slurm polls a step as it starts and then at intervals, so a shorter step shows only what it held at first.
 fn is_unpolled(facts: &Facts<'_>, rows: &Accounting) -> bool {
     let interval = facts.inventory.site.poll_interval.unwrap_or(DEFAULT_POLL_INTERVAL);
+    if rows.steps.is_empty() {
+        return facts.job.elapsed <= interval;
+    }
     let was_polled =
         |step: &&StepRecord| step.elapsed.unwrap_or(facts.job.elapsed) > interval && step.memory().is_some();
     let steps = || rows.steps.iter().filter(|step| step.step != StepId::EXTERN);

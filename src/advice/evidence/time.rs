@@ -12,15 +12,18 @@ pub fn proof(facts: &Facts<'_>) -> Proof<Seconds> {
     let needs_more =
         job.state == JobState::Timeout && facts.policy.is_on(RuleId::Timeout) && !symptoms::is_stuck(facts);
     let had = job.time_limit();
+    // Slurm ends a job a little after its limit, and that overrun is not use.
+    let without_overrun = |elapsed: Seconds| match had {
+        Some(limit) if job.state == JobState::Timeout => elapsed.min(limit),
+        _ => elapsed,
+    };
+    let too_little = if needs_more { had.or(job.known_elapsed()) } else { None };
     Proof {
         had,
-        // Slurm ends a job a little after its limit, and that overrun is not use.
-        seen: Some(had.map_or(job.elapsed, |limit| {
-            if job.state == JobState::Timeout { job.elapsed.min(limit) } else { job.elapsed }
-        })),
+        seen: job.known_elapsed().map(without_overrun),
         enough: (job.elapsed > Seconds::ZERO).then(|| enough(facts, job.elapsed)),
         must_keep: None,
-        instead: needs_more.then(|| round_up(had.unwrap_or(job.elapsed) * facts.get(&GROWTH))),
+        instead: too_little.map(|limit| round_up(limit * facts.get(&GROWTH))),
     }
 }
 

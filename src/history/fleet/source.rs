@@ -20,6 +20,7 @@ use crate::model::{RunRow, Source, UnixTime};
 use crate::settings::Settings;
 use crate::slurm::sacct::{self, AccountedRun, Runs};
 use crate::sys::clock;
+use crate::words::count;
 
 /// Passes on each run of the chosen users, accounts and partitions once. Some lie outside the period.
 pub struct Rows<'a> {
@@ -91,13 +92,19 @@ impl<'a> Rows<'a> {
     pub fn read_saved(&mut self, input: impl Read + Send, path: &Path) -> Result<()> {
         let observer = self.observer;
         let mut has_runs = false;
+        let mut untimed = 0;
         sources::in_batches(
             |runs| sources::read_saved(input, path, runs(), observer).map(drop),
-            |batch| {
+            |mut batch| {
+                untimed += batch.extract_if(.., |run| run.has_run() && !run.has_length()).count();
                 has_runs |= !batch.is_empty();
                 self.read_catalog(&Catalog::new(None, batch, observer));
             },
         )?;
+        if untimed > 0 {
+            ensure!(has_runs, "{}: no run has a length, so no hours can be counted", path.display());
+            observer.warn(&format!("{} without a length left out", count(untimed, "run")));
+        }
         ensure!(has_runs, "{}: there are no jobs in it", path.display());
         Ok(())
     }

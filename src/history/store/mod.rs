@@ -27,6 +27,8 @@ use crate::sys::identity::Account;
 
 /// Several times the record of 4,096 nodes with 8 GPUs each.
 const MAX_LINE_BYTES: u64 = 256 << 20;
+/// What does not begin as a record does is read in pieces of this size.
+const NOISE_BYTES: u64 = 1 << 20;
 /// How far the clocks of the controller, the file server and this host may differ. No id comes round again so soon.
 const CLOCK_SKEW: Seconds = Seconds(3600.0);
 
@@ -202,7 +204,9 @@ pub(super) fn describe(problem: BadLine) -> String {
 pub(super) fn lines(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(1 << 16, file);
     let mut line = Vec::new();
-    while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+    while let Some(&first) = reader.fill_buf()?.first() {
+        let limit = if first == b'{' { MAX_LINE_BYTES } else { NOISE_BYTES };
+        reader.by_ref().take(limit).read_until(b'\n', &mut line)?;
         each(&line);
         line.clear();
     }

@@ -38,11 +38,25 @@ fn torn_and_foreign_lines_lose_nothing_else() {
 
     let (jobs, warnings) = read(&store);
     assert_eq!(jobs, [1, 3]);
-    let expected = [":2: skipped: it is torn", ":4: skipped: it is in format 2", ":5: skipped: it is torn"];
+    let expected = [":2: skipped, with 1 other line like it: it is torn", ":4: skipped: it is in format 2"];
     assert!(
-        warnings.len() == 3 && warnings.iter().zip(expected).all(|(warning, part)| warning.contains(part)),
+        warnings.len() == 2 && warnings.iter().zip(expected).all(|(warning, part)| warning.contains(part)),
         "{warnings:?}"
     );
+}
+
+#[test]
+fn noise_of_any_length_gets_one_warning() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = store_in(directory.path());
+    store.add(&record(1), "n1").unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise: Vec<u8> = (0..100_000).map(|_| random.u8(..)).chain(vec![0; 3 << 20]).collect();
+    File::options().append(true).open(&store.files().unwrap()[0].path).unwrap().write_all(&noise).unwrap();
+    store.add(&record(2), "n1").unwrap();
+
+    let (jobs, warnings) = read(&store);
+    assert_eq!((jobs, warnings.len()), (vec![1, 2], 1));
 }
 
 fn add_and_prune(store: &Store, job: u32, node: &str) {

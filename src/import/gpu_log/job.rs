@@ -23,7 +23,7 @@ impl JobFacts {
     pub fn of(job: &Run) -> Self {
         Self {
             start: Some(job.started_at).filter(|start| start.0 > 0.0),
-            elapsed: Some(job.elapsed),
+            elapsed: job.known_elapsed(),
             gpus_per_node: job.allocation.gpus.map(|gpus| gpus.div_ceil(job.node_count()) as usize),
         }
     }

@@ -4,8 +4,9 @@ use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// Shortens each run of NUL bytes to one, so that a run of any length fits in a line and still marks the
-/// break.
+use crate::sys::lines::MAX_NOISE_BYTES;
+
+/// Shortens each run of NUL bytes to one, so that a long run fits in a line and still marks the break.
 pub fn shorten_runs(input: impl Read) -> impl Read {
     // UTF-16 is decoded first, since the zero bytes in it are parts of characters.
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
@@ -19,25 +20,41 @@ struct Shortened<R> {
 
 impl<R: Read> Read for Shortened<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
+        let mut dropped = 0;
+        while dropped <= MAX_NOISE_BYTES {
             let length = self.input.read(buffer)?;
-            if memchr::memchr(0, &buffer[..length]).is_none() {
-                self.is_in_run = false;
-                return Ok(length);
-            }
-            let mut kept = 0;
-            for index in 0..length {
-                let byte = buffer[index];
-                if byte != 0 || !self.is_in_run {
-                    buffer[kept] = byte;
-                    kept += 1;
-                }
-                self.is_in_run = byte == 0;
-            }
+            let kept = self.shorten(&mut buffer[..length]);
             // A length of zero would mean the end of the file.
-            if kept > 0 {
+            if kept > 0 || length == 0 {
                 return Ok(kept);
             }
+            dropped += length as u64;
         }
+        let problem = "a run of NUL bytes does not end within the limit of 256 MiB";
+        Err(io::Error::new(io::ErrorKind::InvalidData, problem))
+    }
+}
+
+impl<R> Shortened<R> {
+    /// Moves what is kept to the start of `bytes`, and returns its length.
+    fn shorten(&mut self, bytes: &mut [u8]) -> usize {
+        const NULS: [u8; 4096] = [0; 4096];
+        if self.is_in_run && bytes.chunks(NULS.len()).all(|chunk| NULS.starts_with(chunk)) {
+            return 0;
+        }
+        if memchr::memchr(0, bytes).is_none() {
+            self.is_in_run = false;
+            return bytes.len();
+        }
+        let mut kept = 0;
+        for index in 0..bytes.len() {
+            let byte = bytes[index];
+            if byte != 0 || !self.is_in_run {
+                bytes[kept] = byte;
+                kept += 1;
+            }
+            self.is_in_run = byte == 0;
+        }
+        kept
     }
 }

@@ -1,9 +1,5 @@
 //! `sacct --json`, whose shape changes from release to release. Each job is turned into the rows that `sacct -P` gives.
 
-use std::fmt;
-use std::io::{self, Read};
-
-use serde::de::{DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 use crate::model::{Seconds, StepId};
@@ -12,47 +8,32 @@ use crate::slurm::sacct::columns::{COUNT, Column};
 use crate::slurm::sacct::row::Row;
 use crate::slurm::sacct::runs::Runs;
 
-/// Reads a job at a time, so that a large file is never held whole.
-pub fn read(input: impl Read, runs: &mut Runs) -> io::Result<()> {
-    let outcome = serde_json::Deserializer::from_reader(input).deserialize_map(Jobs(runs));
-    outcome.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, format!("in sacct's JSON: {error}")))
+type Field = (Column, Option<String>);
+
+/// A step's row, but for its job's ids, which may come later in the file.
+pub struct Step {
+    id: StepId,
+    fields: Vec<Field>,
 }
 
-struct Jobs<'a>(&'a mut Runs);
-
-impl<'de> DeserializeSeed<'de> for Jobs<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        input.deserialize_seq(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Jobs<'_> {
-    type Value = ();
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("a list of jobs")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let mut found = false;
-        while let Some(key) = map.next_key::<String>()? {
-            found |= key == "jobs";
-            if key == "jobs" {
-                map.next_value_seed(Jobs(self.0))
-            } else {
-                map.next_value().map(|IgnoredAny| ())
-            }?;
-        }
-        if found { Ok(()) } else { Err(A::Error::missing_field("jobs")) }
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut jobs: A) -> Result<(), A::Error> {
-        while let Some(job) = jobs.next_element::<Value>()? {
-            add_job(&job, self.0).map_err(A::Error::custom)?;
-        }
-        Ok(())
+impl Step {
+    pub fn of(step: &Value) -> Option<Self> {
+        // "batch", 0, "123.batch", or an object that holds one of the first two.
+        let name = [&step["step"]["id"], &step["step"]["id"]["step_id"]]
+            .into_iter()
+            .find_map(|id| text(id).or_else(|| id.as_u64().map(|id| id.to_string())))?;
+        let id = StepId::parse(name.rsplit('.').next()?.split('+').next()?)?;
+        // What a step used is under "requested"; "consumed" is what it wrote.
+        let usage = &step["tres"]["requested"];
+        let fields = [
+            (Column::State, text(&step["state"])),
+            (Column::JobName, text(&step["step"]["name"])),
+            (Column::NNodes, digits(&step["nodes"]["count"])),
+            (Column::NTasks, digits(&step["tasks"]["count"])),
+            (Column::TRESUsageInTot, tres(&usage["total"], true)),
+            (Column::TRESUsageInMax, tres(&usage["max"], true)),
+        ];
+        Some(Self { id, fields: fields.into_iter().chain(times(&step["time"])).collect() })
     }
 }
 
@@ -106,24 +87,27 @@ fn tres(list: &Value, is_usage: bool) -> Option<String> {
     Some(list.as_array()?.iter().filter_map(item).collect::<Vec<_>>().join(","))
 }
 
-fn add_row(fields: &[(Column, Option<String>)], time: &Value, runs: &mut Runs) -> Result<(), String> {
+fn times(time: &Value) -> [Field; 5] {
     let moment = |name: &str| digits(&time[name]).filter(|digits| digits != "0");
-    let times = [
+    [
         (Column::Submit, moment("submission")),
         (Column::Start, moment("start")),
         (Column::End, moment("end")),
         (Column::ElapsedRaw, digits(&time["elapsed"])),
         (Column::TotalCPU, cpu_time(time)),
-    ];
+    ]
+}
+
+fn add_row(fields: &[Field], more: &[Field], runs: &mut Runs) -> Result<(), String> {
     let mut cells =
         Cells { plain_number: crate::import::dialect::decimal_point, text: [""; COUNT], may_be_cut: false };
-    for (column, text) in fields.iter().chain(&times) {
+    for (column, text) in fields.iter().chain(more) {
         cells.text[*column as usize] = text.as_deref().unwrap_or_default();
     }
     runs.add(Row::parse(&cells)?)
 }
 
-fn add_job(job: &Value, runs: &mut Runs) -> Result<(), String> {
+pub fn add_job(job: &Value, steps: Vec<Step>, runs: &mut Runs) -> Result<(), String> {
     let raw = number(&job["job_id"]).ok_or("a job has no job_id")?;
     let group = |name: &str| number(&job[name]["job_id"]).filter(|&id| id > 0);
     let waiting =
@@ -177,29 +161,13 @@ fn add_job(job: &Value, runs: &mut Runs) -> Result<(), String> {
         (Column::Constraints, text(&job["constraints"])),
     ];
     let in_job = |problem| format!("job {id}: {problem}");
-    add_row(&fields, &job["time"], runs).map_err(in_job)?;
-    for step in job["steps"].as_array().into_iter().flatten() {
-        // "batch", 0, "123.batch", or an object that holds one of the first two.
-        let name = [&step["step"]["id"], &step["step"]["id"]["step_id"]]
-            .into_iter()
-            .find_map(|id| text(id).or_else(|| id.as_u64().map(|id| id.to_string())));
-        let name = name
-            .as_deref()
-            .and_then(|name| StepId::parse(name.rsplit('.').next()?.split('+').next()?))
-            .ok_or_else(|| in_job("a step has no id".into()))?;
-        // What a step used is under "requested"; "consumed" is what it wrote.
-        let usage = &step["tres"]["requested"];
-        let fields = [
-            (Column::JobID, Some(format!("{id}.{name}"))),
-            (Column::JobIDRaw, Some(format!("{raw}.{name}"))),
-            (Column::State, text(&step["state"])),
-            (Column::JobName, text(&step["step"]["name"])),
-            (Column::NNodes, digits(&step["nodes"]["count"])),
-            (Column::NTasks, digits(&step["tasks"]["count"])),
-            (Column::TRESUsageInTot, tres(&usage["total"], true)),
-            (Column::TRESUsageInMax, tres(&usage["max"], true)),
+    add_row(&fields, &times(&job["time"]), runs).map_err(in_job)?;
+    for step in steps {
+        let ids = [
+            (Column::JobID, Some(format!("{id}.{}", step.id))),
+            (Column::JobIDRaw, Some(format!("{raw}.{}", step.id))),
         ];
-        add_row(&fields, &step["time"], runs).map_err(in_job)?;
+        add_row(&ids, &step.fields, runs).map_err(in_job)?;
     }
     Ok(())
 }

@@ -28,6 +28,18 @@ impl<'l, 'a> Lookahead<'l, 'a> {
         if self.taken < self.spans.len() {
             return Ok(Vec::new());
         }
+        self.upcoming()
+    }
+
+    /// Returns the rest of the batch, or a new one if it is used up. No line is taken.
+    pub fn upcoming(&mut self) -> io::Result<Vec<&str>> {
+        if self.taken >= self.spans.len() {
+            self.read_batch()?;
+        }
+        Ok(self.spans[self.taken..].iter().map(|span| &self.text[span.clone()]).collect())
+    }
+
+    fn read_batch(&mut self) -> io::Result<()> {
         self.text.clear();
         self.spans.clear();
         self.taken = 0;
@@ -39,7 +51,7 @@ impl<'l, 'a> Lookahead<'l, 'a> {
             self.spans.push(self.text.len()..self.text.len() + line.len());
             self.text.push_str(&line);
         }
-        Ok(self.spans.iter().map(|span| &self.text[span.clone()]).collect())
+        Ok(())
     }
 
     pub fn skip(&mut self, count: usize) {

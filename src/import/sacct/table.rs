@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 use std::io;
 
+use super::cut_ids::CutIds;
 use super::fixed_width::Spans;
 use super::header::{self, Header};
+use super::headings::{self, Meaning, Sample};
 use super::lookahead::Lookahead;
+use super::named_columns::NamedColumns;
+use super::refuse;
 use crate::import::dialect::{Dialect, decimal_point};
 use crate::slurm::sacct::cells::Cells;
 use crate::slurm::sacct::columns::{COUNT, Column};
@@ -13,14 +17,17 @@ use crate::slurm::sacct::row::Row;
 use crate::slurm::sacct::runs::Runs;
 use crate::sys::lines::Lines;
 use crate::sys::parallel;
+use crate::words::list;
 
 /// How many lines one row's free text may run over.
 const MAX_LINES_IN_ROW: usize = 200;
 /// Bounds on the search for which cells hold a delimiter.
 const MAX_READINGS: usize = 1000;
 const MAX_DELIMITERS_IN_TEXT: usize = 32;
+/// This many rows are looked at to tell what a cut heading stands for, or how a file without a header is laid out.
+const SAMPLE_ROWS: usize = 1000;
 
-enum Layout {
+pub enum Layout {
     Delimited(Dialect),
     Fixed(Spans),
 }
@@ -30,15 +37,33 @@ struct Table {
     layout: Layout,
     /// `-p` ends each line with a delimiter, and spreadsheets add empty columns.
     needed: usize,
-}
-
-fn refuse<T>(line: usize, problem: impl std::fmt::Display) -> io::Result<T> {
-    Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line}: {problem}")))
+    cut_ids: CutIds,
 }
 
 pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Result<()> {
     let lines = &mut Lookahead::new(lines);
-    let mut table = Table::new(header, lines)?;
+    let table = Table::below(header, lines, runs)?;
+    read_rows(table, lines, runs)
+}
+
+pub fn read_without_header(columns: &NamedColumns, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Result<()> {
+    let lines = &mut Lookahead::new(lines);
+    let mut sample = lines.upcoming()?;
+    sample.truncate(SAMPLE_ROWS);
+    let header = columns.header();
+    let mut tables = columns.layouts(&sample).into_iter().map(|layout| Table::new(header.clone(), layout));
+    let Some(mut table) = tables.find(|table| table.fits_most(&sample)) else {
+        let problem = format!(
+            "its rows do not have the {} columns of --sacct-columns; give the list as sacct had it, with any %widths",
+            header.headings.len()
+        );
+        return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+    };
+    table.settle_headings(lines, runs)?;
+    read_rows(table, lines, runs)
+}
+
+fn read_rows(mut table: Table, lines: &mut Lookahead<'_, '_>, runs: &mut Runs) -> io::Result<()> {
     let mut line = String::new();
     let mut next = String::new();
     loop {
@@ -48,8 +73,8 @@ pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Resul
             return Ok(());
         }
         if !table.starts_a_row(&line) {
-            if let Some(header) = (line != table.header.line).then(|| header::parse(&line)).flatten() {
-                table = Table::new(header, lines)?;
+            if let Some(header) = (line != table.header.line).then(|| header::parse(&line, false)).flatten() {
+                table = Table::below(header, lines, runs)?;
             } else if line != table.header.line && line.contains(char::is_alphanumeric) {
                 runs.warn(format!("line {}: skipped, since it is not one of sacct's rows", lines.number));
             }
@@ -77,8 +102,12 @@ pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Resul
 }
 
 impl Table {
-    fn new(header: Header, lines: &mut Lookahead<'_, '_>) -> io::Result<Self> {
-        let needed = header.columns.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+    fn new(header: Header, layout: Layout) -> Self {
+        Self { needed: header.columns.len(), header, layout, cut_ids: CutIds::default() }
+    }
+
+    /// Returns the table whose header was the last line to be read.
+    fn below(header: Header, lines: &mut Lookahead<'_, '_>, runs: &mut Runs) -> io::Result<Self> {
         let layout = if let Some(dialect) = &header.dialect {
             Layout::Delimited(dialect.clone())
         } else {
@@ -94,15 +123,80 @@ impl Table {
                 }
             }
         };
-        Ok(Self { header, layout, needed })
+        let mut table = Self::new(header, layout);
+        table.settle_headings(lines, runs)?;
+        Ok(table)
+    }
+
+    /// Works out the headings that are cut short, and warns of those that are not understood and those that lack.
+    fn settle_headings(&mut self, lines: &mut Lookahead<'_, '_>, runs: &mut Runs) -> io::Result<()> {
+        // Only a header's own delimiter shows that nothing has shortened its names.
+        let may_be_shortened = self.header.dialect.is_none();
+        let mut unknown = Vec::new();
+        for (at, heading) in self.header.headings.iter().enumerate() {
+            if self.header.columns[at].is_some() || heading.is_empty() || headings::is_saccts(heading) {
+                continue;
+            }
+            let meaning = if may_be_shortened {
+                headings::meaning_of_start(
+                    heading,
+                    &self.header.headings,
+                    &self.samples(at, &lines.upcoming()?),
+                )
+            } else {
+                Meaning::Unclear(Vec::new())
+            };
+            match meaning {
+                Meaning::Read(column) => self.header.columns[at] = Some(column),
+                Meaning::Unused => {}
+                Meaning::Unclear(candidates) if candidates.is_empty() => unknown.push(heading.as_str()),
+                Meaning::Unclear(candidates) => runs.warn(headings::ambiguous(heading, &candidates)),
+            }
+        }
+        for warning in
+            headings::not_understood(&unknown).into_iter().chain(headings::lacking(&self.header.columns))
+        {
+            runs.warn(warning);
+        }
+        self.needed = self.header.columns.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        Ok(())
+    }
+
+    /// Returns the values of one column in the rows among `lines`, up to the next table.
+    fn samples(&self, at: usize, lines: &[&str]) -> Vec<Sample> {
+        let of_this_table = lines.iter().take(SAMPLE_ROWS).take_while(|line| !line.starts_with("--"));
+        let sample = |line: &&str| {
+            let mut cells = Vec::new();
+            let is_split = match &self.layout {
+                Layout::Delimited(dialect) => dialect.split(line, &mut cells),
+                Layout::Fixed(spans) => spans.split(line, &mut cells),
+            };
+            let is_of_batch_step = cells.get(self.header.id_position()?)?.contains(".b");
+            let value = cells.get(at).filter(|_| is_split)?.trim().into();
+            Some(Sample { value, is_of_batch_step })
+        };
+        of_this_table.filter(|line| self.starts_a_row(line)).filter_map(sample).collect()
+    }
+
+    /// Whether most of the rows among `lines` have just this table's columns.
+    fn fits_most(&self, lines: &[&str]) -> bool {
+        let fits = |line: &str| match &self.layout {
+            Layout::Fixed(spans) => spans.fit(line),
+            Layout::Delimited(dialect) => {
+                let mut cells = Vec::new();
+                dialect.split(line, &mut cells);
+                cells.get(self.header.columns.len()..).is_some_and(|rest| rest.concat().is_empty())
+            }
+        };
+        let rows = || lines.iter().filter(|line| self.starts_a_row(line));
+        rows().filter(|row| fits(row)).count() * 2 > rows().count()
     }
 
     /// A row has a job's id where the header says, or else has the shape of a row.
     fn starts_a_row(&self, line: &str) -> bool {
-        let is_id = |column: &Option<Column>| matches!(column, Some(Column::JobID | Column::JobIDRaw));
         let starts_with_digit =
             |cell: &str| cell.trim_start_matches([' ', '"', '\'']).starts_with(|c: char| c.is_ascii_digit());
-        let position = self.header.columns.iter().position(is_id).unwrap_or(0);
+        let position = self.header.id_position().unwrap_or(0);
         let mut cells = Vec::new();
         match &self.layout {
             Layout::Delimited(dialect) if position == 0 => {
@@ -144,10 +238,12 @@ impl Table {
         number - first
     }
 
-    fn take(&self, line: &str, number: usize, runs: &mut Runs) -> Result<(), String> {
+    fn take(&mut self, line: &str, number: usize, runs: &mut Runs) -> Result<(), String> {
         let mut cells = Vec::with_capacity(self.header.columns.len());
         let dialect = match &self.layout {
-            Layout::Fixed(spans) if spans.split(line, &mut cells) => return self.add(&cells, number, runs),
+            Layout::Fixed(spans) if spans.split(line, &mut cells) => {
+                return self.add_fixed(&cells, number, runs);
+            }
             Layout::Fixed(_) => {
                 return Err("its columns do not line up with the header's; use sacct -P".into());
             }
@@ -222,6 +318,18 @@ impl Table {
     fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
         add_row(Row::parse(&self.arrange(cells))?, number, runs)
     }
+
+    fn add_fixed(&mut self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
+        let mut cells = self.arrange(cells);
+        let restored = self.cut_ids.restore(&cells.text)?;
+        if let Some(restored) = &restored {
+            let [id, raw_id] = &restored.ids;
+            cells.text[Column::JobID as usize] = id;
+            cells.text[Column::JobIDRaw as usize] = raw_id;
+            restored.caveat.inspect(|&caveat| runs.warn(caveat.into()));
+        }
+        add_row(Row::parse(&cells)?, number, runs)
+    }
 }
 
 /// `sacct` gives a fraction only to a time with colons or a size with a unit, so `2.880` is a spreadsheet's doing.
@@ -245,11 +353,14 @@ fn trim(cell: &str) -> &str {
 }
 
 fn add_row(row: Row<'_>, number: usize, runs: &mut Runs) -> Result<(), String> {
-    for &(column, why) in &row.unread {
-        runs.warn_once(
-            column,
-            format_args!("line {number}: {column:?} is left out, here and wherever else {why}"),
-        );
+    if !row.unread.is_empty() {
+        let mut news = row.unread.clone();
+        news.retain(|&(column, _)| runs.is_first_warning_about(column));
+        for alike in news.chunk_by(|(_, a), (_, b)| a == b) {
+            let columns = list(alike.iter().map(|(column, _)| format!("{column:?}")));
+            let (verb, why) = (if alike.len() == 1 { "is" } else { "are" }, alike[0].1);
+            runs.warn(format!("line {number}: {columns} {verb} left out, here and wherever else {why}"));
+        }
     }
     runs.add(row)
 }

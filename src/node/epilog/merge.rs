@@ -67,6 +67,7 @@ impl Sources<'_> {
             exit: record.filter(|record| record.state() == Some(JobState::Failed)).and_then(JobRecord::exit),
             started_at,
             elapsed,
+            lacks_elapsed: false,
             request: Measured::from_option(
                 record.map(JobRecord::request),
                 self.controller.reason().cloned().unwrap_or(Reason::ControllerForgot),

@@ -31,6 +31,9 @@ pub struct AccountedRun {
     pub ended_at: Option<UnixTime>,
     pub allocation: Allocation,
     pub steps: Vec<StepRecord>,
+    /// The most memory that one step held, from a source that does not list the steps.
+    pub largest_step: Option<Bytes>,
+    pub(super) lost: LostFigures,
     /// Slurm ends a job's row and begins another when the job changes its size. This is set on both.
     pub(super) resized: bool,
     pub(super) elapsed: Option<Seconds>,
@@ -41,6 +44,13 @@ pub struct AccountedRun {
     pub(super) asked_cpus: Option<u32>,
     pub(super) asked_memory: Option<AskedMemory>,
     pub(super) texts: Texts,
+}
+
+/// The figures that one of a run's steps had, but that could not be read. The other steps' are then only a part.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LostFigures {
+    pub cpu_time: bool,
+    pub memory: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

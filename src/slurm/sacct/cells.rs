@@ -70,6 +70,16 @@ impl<'a> Parser<'_, 'a> {
         self.get(column, "a time such as 1-02:03:04", values::duration)
     }
 
+    /// Reads `AveCPU`, the mean of a step's tasks. Some releases print one of their markers there as millions of years.
+    pub fn mean_cpu_time(&mut self) -> Option<Seconds> {
+        let text = self.cell(Column::AveCPU)?;
+        let time = (self.cells.plain_number)(text).ok().and_then(|number| values::duration(&number));
+        if time.is_none() {
+            self.unread.push((Column::AveCPU, "it is not a time such as 1-02:03:04"));
+        }
+        time.filter(|time| time.0 < f64::from(u32::MAX))
+    }
+
     /// Only for putting things in order, so one that cannot be read is left out with a warning.
     pub fn moment(&mut self, column: Column) -> Option<UnixTime> {
         let text = self.cell(column)?;

@@ -1,4 +1,4 @@
-//! The columns of `sacct` that we read. Any others are passed over.
+//! The columns of `sacct` that we read. `import` knows the names of the others.
 
 use crate::model::only;
 macro_rules! columns {
@@ -15,7 +15,7 @@ macro_rules! columns {
 columns! {
     JobID, JobIDRaw, UID, State, ExitCode, Submit, Start, End, Elapsed, ElapsedRaw, Timelimit, TimelimitRaw,
     AllocCPUS = "NCPUS", ReqCPUS, NNodes = "AllocNodes", ReqNodes, NTasks, ReqMem, ReqTRES, AllocTRES,
-    TotalCPU, UserCPU, SystemCPU, MaxRSS, TRESUsageInTot, TRESUsageInMax,
+    TotalCPU, UserCPU, SystemCPU, AveCPU, MaxRSS, TRESUsageInTot, TRESUsageInMax,
     JobName, User, Account, Partition, QOS, Cluster, NodeList, WorkDir, SubmitLine, Comment, AdminComment, Constraints,
 }
 

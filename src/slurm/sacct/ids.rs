@@ -14,7 +14,7 @@ pub fn identify(cells: &Cells<'_>) -> Result<(JobId, u32, Option<StepId>), Strin
             .split_once(['.', ','])
             .filter(|_| !text.contains('['))
             .map_or((text, None), |(job, step)| (job, Some(step)));
-        let step = step.map(|step| step_named(step, cells.may_be_cut).ok_or(())).transpose().ok()?;
+        let step = step.map(|step| step_named(step).ok_or(())).transpose().ok()?;
         match job.split_once("_[") {
             Some((array, ranges)) => Some((JobId::plain(array.parse().ok()?), count_tasks(ranges)?, None)),
             None => Some((JobId::parse(job)?, 0, step)),
@@ -36,14 +36,9 @@ pub fn identify(cells: &Cells<'_>) -> Result<(JobId, u32, Option<StepId>), Strin
     Ok((id, waiting, step))
 }
 
-fn step_named(name: &str, may_be_cut: bool) -> Option<StepId> {
-    match if may_be_cut { name.strip_suffix('+') } else { None } {
-        Some(start) => [StepId::BATCH, StepId::EXTERN, StepId::INTERACTIVE]
-            .into_iter()
-            .find(|step| !start.is_empty() && step.to_string().starts_with(start)),
-        // One step over several components is written as `0+1`.
-        None => StepId::parse(name.split('+').next()?),
-    }
+/// One step over several components is written as `0+1`.
+fn step_named(name: &str) -> Option<StepId> {
+    StepId::parse(name.split('+').next()?)
 }
 
 /// Slurm cuts a long list short, so this can be a lower bound.

@@ -21,6 +21,13 @@ impl AccountedRun {
     pub fn accounting(&self) -> Accounting {
         let mut accounting = Accounting::from_steps(self.steps.clone());
         accounting.lacks_steps = self.lacks_steps();
+        if self.lost.memory || self.steps.is_empty() {
+            accounting.memory = self.largest_step;
+            accounting.node_memory = self.largest_step;
+        }
+        if self.lost.cpu_time {
+            accounting.cpu_time = None;
+        }
         // With --allocations only the job's own row is there. A real run never uses no time at all.
         accounting.cpu_time = accounting
             .cpu_time
@@ -37,6 +44,7 @@ impl AccountedRun {
     fn lacks_steps(&self) -> bool {
         let of_steps = self.steps.iter().filter_map(|step| step.cpu_time).reduce(|a, b| a + b);
         of_steps
+            .filter(|_| !self.lost.cpu_time)
             .zip(self.cpu_time)
             .is_some_and(|(of_steps, of_job)| of_steps + ROUNDING < of_job * STEPS_SHARE)
     }
@@ -126,6 +134,7 @@ impl AccountedRun {
             exit: self.exit,
             started_at: if never_ran { UnixTime::default() } else { self.started_at.unwrap_or_default() },
             elapsed: self.elapsed.unwrap_or_default(),
+            lacks_elapsed: !self.has_length() && !never_ran,
             request: Measured::Value(request),
             allocation: Allocation {
                 cpus,

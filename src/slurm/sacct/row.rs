@@ -1,6 +1,6 @@
 //! One row of accounting, typed.
 
-use super::accounted_run::{AccountedRun, AskedMemory, Texts};
+use super::accounted_run::{AccountedRun, AskedMemory, LostFigures, Texts};
 use super::cells::{Cells, Parser};
 use super::columns::Column;
 use super::ids::identify;
@@ -42,6 +42,12 @@ impl<'a> Row<'a> {
             tres.get(name).and_then(|size| values::size(size, Bytes(1))).filter(|&size| size > Bytes::ZERO)
         };
         let cpu_in = |tres: Tres<'_>| tres.get("cpu").and_then(values::duration);
+        let tasks = parser.count(Column::NTasks)?;
+        // Some releases leave TotalCPU at zero.
+        let cpu_time = [parser.duration(Column::TotalCPU)?.or(parts), cpu_in(total)]
+            .into_iter()
+            .flatten()
+            .reduce(Seconds::max);
         let figures = StepRecord {
             step: step.unwrap_or(StepId(0)),
             state: parser.state()?,
@@ -52,12 +58,8 @@ impl<'a> Row<'a> {
                 .count(Column::NNodes)?
                 .or_else(|| held.count("node"))
                 .or(parser.count(Column::ReqNodes)?),
-            tasks: parser.count(Column::NTasks)?,
-            // Some releases leave TotalCPU at zero.
-            cpu_time: [parser.duration(Column::TotalCPU)?.or(parts), cpu_in(total)]
-                .into_iter()
-                .flatten()
-                .reduce(Seconds::max),
+            tasks,
+            cpu_time: cpu_time.or_else(|| Some(parser.mean_cpu_time()? * f64::from(tasks?))),
             busiest_task_cpu: cpu_in(most),
             largest_task: parser
                 .get(Column::MaxRSS, "a size such as 4G", |text| values::size_or_marker(text, Bytes(1)))?
@@ -80,6 +82,8 @@ impl<'a> Row<'a> {
             ended_at,
             allocation,
             steps: Vec::new(),
+            largest_step: None,
+            lost: if is_step { lost_figures(&figures, &parser.unread) } else { LostFigures::default() },
             elapsed,
             nodes: figures.nodes,
             cpu_time: figures.cpu_time,
@@ -92,6 +96,15 @@ impl<'a> Row<'a> {
         };
         let is_watch = is_step && cells.text[Column::JobName as usize] == WATCH_STEP;
         Ok(Self { run, figures, is_step, is_watch, held, unread: parser.unread })
+    }
+}
+
+fn lost_figures(step: &StepRecord, unread: &[(Column, &str)]) -> LostFigures {
+    let lacks_any = |columns: &[Column]| unread.iter().any(|(column, _)| columns.contains(column));
+    LostFigures {
+        cpu_time: step.cpu_time.is_none()
+            && lacks_any(&[Column::TotalCPU, Column::UserCPU, Column::SystemCPU, Column::AveCPU]),
+        memory: step.memory().is_none() && lacks_any(&[Column::MaxRSS]),
     }
 }
 

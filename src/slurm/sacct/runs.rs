@@ -1,7 +1,6 @@
 //! Gathers rows into runs.
 
 use std::collections::HashMap;
-use std::fmt::Display;
 use std::sync::mpsc::SyncSender;
 
 use super::accounted_run::AccountedRun;
@@ -56,17 +55,18 @@ impl Runs {
 
     pub fn warn(&mut self, warning: String) {
         match self.warnings.len() {
+            _ if self.warnings.contains(&warning) => {}
             ..MAX_WARNINGS => self.warnings.push(warning),
             MAX_WARNINGS => self.warnings.push("further warnings are not shown".into()),
             _ => {}
         }
     }
 
-    pub fn warn_once(&mut self, about: Column, warning: impl Display) {
-        if !self.warned.contains(&about) {
-            self.warned.push(about);
-            self.warn(warning.to_string());
-        }
+    /// It is true once for each column.
+    pub fn is_first_warning_about(&mut self, column: Column) -> bool {
+        let is_first = !self.warned.contains(&column);
+        self.warned.extend(is_first.then_some(column));
+        is_first
     }
 
     fn latest_of(&mut self, id: JobId) -> Option<usize> {
@@ -89,6 +89,7 @@ impl Runs {
         }
         let known = self.latest_of(run.id).filter(|&index| self.runs[index].waiting_tasks == 0);
         if is_step {
+            let lost = run.lost;
             let run = match known {
                 Some(index) => &mut self.runs[index],
                 None => self.orphans.entry(run.id).or_insert_with(|| AccountedRun {
@@ -97,6 +98,8 @@ impl Runs {
                     ..run
                 }),
             };
+            run.lost.cpu_time |= lost.cpu_time;
+            run.lost.memory |= lost.memory;
             // The same row twice comes from joining files that overlap.
             if !run.steps.iter().rev().take(8).any(|step| *step == figures) {
                 // Most jobs have two or three steps, and there may be very many jobs.
@@ -115,8 +118,11 @@ impl Runs {
                 run.id
             ));
         }
-        if !self.orphans.is_empty() {
-            run.steps = self.orphans.remove(&run.id).map(|orphan| orphan.steps).unwrap_or_default();
+        if !self.orphans.is_empty()
+            && let Some(orphan) = self.orphans.remove(&run.id)
+        {
+            run.steps = orphan.steps;
+            run.lost = orphan.lost;
         }
         run.resized |= known.is_some_and(|index| self.runs[index].resized);
         match known.filter(|&index| run.started_at.is_some() && self.runs[index].started_at == run.started_at)

@@ -22,6 +22,7 @@ use crate::advice::Policy;
 use crate::format::record_v1::{self, BadLine};
 use crate::model::Run;
 use crate::sys::files;
+use crate::words::count;
 use row::{Line, put_in_order};
 use snapshot::{Covered, Skipped, Snapshot};
 
@@ -211,7 +212,8 @@ impl Index {
                 Some(Err(problem)) => {
                     let format = if let BadLine::LaterFormat(format) = problem { format } else { 0 };
                     self.skipped.push(Skipped { file: line.file, line: covered.lines + 1, format });
-                    if !is_ended && may_be_written {
+                    let is_last = covered.length + text.len() as u64 >= stored.size;
+                    if !is_ended && is_last && may_be_written {
                         return;
                     }
                 }
@@ -226,17 +228,24 @@ impl Index {
         outcome
     }
 
-    /// Returns a line for each thing that could not be read.
+    /// Returns one warning for each reason that lines were skipped for, and one for each file that could not be read.
     pub fn warnings(&self) -> Vec<String> {
         let mut skipped: Vec<_> =
-            self.skipped.iter().map(|line| (line.file, line.line, line.format)).collect();
+            self.skipped.iter().map(|line| (line.format, line.file, line.line)).collect();
         skipped.sort_unstable();
         skipped.dedup();
-        let warning = |(file, line, format): (u32, u32, u32)| {
+        let warning = |alike: &[(u32, u32, u32)]| {
+            let (format, file, line) = alike[0];
             let problem = if format == 0 { BadLine::NotARecord } else { BadLine::LaterFormat(format) };
-            format!("{}:{line}: skipped: {}", self.files[file as usize].path.display(), describe(problem))
+            let others = match alike.len() - 1 {
+                0 => String::new(),
+                others => format!(", with {} like it", count(others, "other line")),
+            };
+            let path = self.files[file as usize].path.display();
+            format!("{path}:{line}: skipped{others}: {}", describe(problem))
         };
-        skipped.into_iter().map(warning).chain(self.failures.iter().cloned()).collect()
+        let by_reason = skipped.chunk_by(|(a, ..), (b, ..)| a == b);
+        by_reason.map(warning).chain(self.failures.iter().cloned()).collect()
     }
 
     /// Returns why some of the records could not be read at all.
