@@ -208,6 +208,10 @@ pub(super) fn lines(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<()> 
         let limit = if first == b'{' { MAX_LINE_BYTES } else { NOISE_BYTES };
         reader.by_ref().take(limit).read_until(b'\n', &mut line)?;
         each(&line);
+        // The file ended here, and what a writer adds now is not a line of its own.
+        if !line.ends_with(b"\n") && (line.len() as u64) < limit {
+            break;
+        }
         line.clear();
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! A log that was truncated while it was open, or that had two writers, holds runs of NUL bytes.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -10,7 +10,8 @@ use crate::sys::lines::MAX_NOISE_BYTES;
 pub fn shorten_runs(input: impl Read) -> impl Read {
     // UTF-16 is decoded first, since the zero bytes in it are parts of characters.
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    Shortened { input: decoded, is_in_run: false }
+    // Without a buffer, a caller that asks for a few bytes would go through a whole run at that pace.
+    BufReader::new(Shortened { input: decoded, is_in_run: false })
 }
 
 struct Shortened<R> {

@@ -211,9 +211,13 @@ impl Index {
                 }
                 Some(Err(problem)) => {
                     let format = if let BadLine::LaterFormat(format) = problem { format } else { 0 };
-                    self.skipped.push(Skipped { file: line.file, line: covered.lines + 1, format });
                     let is_last = covered.length + text.len() as u64 >= stored.size;
-                    if !is_ended && is_last && may_be_written {
+                    let is_on_its_way = !is_ended && is_last && may_be_written;
+                    // A line that was begun after the file was listed is being written at this moment.
+                    if !(is_on_its_way && covered.length >= stored.size) {
+                        self.skipped.push(Skipped { file: line.file, line: covered.lines + 1, format });
+                    }
+                    if is_on_its_way {
                         return;
                     }
                 }
