@@ -13,7 +13,7 @@ use crate::render::side_by_side;
 use crate::settings::Settings;
 
 pub fn run(options: &Compare, settings: &Settings, out: &mut Output) -> Result<()> {
-    let saved = options.sacct.as_deref().map(saved_runs).transpose()?;
+    let saved = options.sacct.as_deref().map(|path| saved_runs(options.columns.of(path))).transpose()?;
     let selectors =
         job_names::resolve_all(&options.job_option.after(&options.jobs), saved.as_ref(), settings)?;
     ensure!(

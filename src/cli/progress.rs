@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::output::warn;
 use crate::history::catalog::Catalog;
+use crate::history::sources::SavedFile;
 use crate::history::{Observer, sources};
 use crate::sys::lines::Watched;
 
@@ -87,7 +88,7 @@ impl Observer for Terminal {
     }
 }
 
-/// Reads the runs in a file of saved `sacct` output.
-pub fn saved_runs(path: &Path) -> Result<Catalog> {
-    sources::saved(open(path)?, path, &Terminal)
+/// Reads the runs in a file of saved accounting.
+pub fn saved_runs(file: SavedFile<'_>) -> Result<Catalog> {
+    sources::saved(open(file.path)?, file, &Terminal)
 }

@@ -53,7 +53,7 @@ fn read(options: &arguments::Replay, inventory: &Inventory) -> Result<Past> {
     let add = |batch: Vec<AccountedRun>| batch.iter().for_each(|run| past.add(run, inventory));
     if let Some(path) = &options.sacct {
         let read_into = |runs: &dyn Fn() -> Runs| {
-            sources::read_saved(progress::open(path)?, path, runs(), &Terminal).map(drop)
+            sources::read_saved(progress::open(path)?, options.columns.of(path), runs(), &Terminal).map(drop)
         };
         sources::in_batches(read_into, add)?;
     } else {

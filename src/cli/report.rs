@@ -26,7 +26,7 @@ const MANY: usize = 30;
 
 pub fn run(options: &Report, settings: &Settings, out: &mut Output) -> Result<()> {
     job_names::ensure_no_misspelt_command(&options.jobs)?;
-    let saved = options.sacct.as_deref().map(saved_runs).transpose()?;
+    let saved = options.sacct.as_deref().map(|path| saved_runs(options.columns.of(path))).transpose()?;
     let words = options.job_option.after(&options.jobs);
     let mut selectors = job_names::resolve_all(&words, saved.as_ref(), settings)?;
     if let (Some(path), None, []) = (&options.gpu_log, &options.sacct, selectors.as_slice()) {

@@ -17,6 +17,7 @@ use super::script::OwnScripts;
 use super::selection::Selector;
 use super::store::{Index, Row, Store};
 use super::{Observer, staff_copies};
+use crate::import::{self, sacct::NamedColumns};
 use crate::model::{Inventory, JobId, NodeUsage, Seconds, UnixTime};
 use crate::settings::{self, Settings};
 use crate::slurm::inventory;
@@ -37,22 +38,32 @@ const STORING_DELAY: Seconds = Seconds(300.0);
 /// A command may open the store twice, and tells of its bad lines once.
 static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
+/// A file of saved accounting. Its columns are named only if it has no header.
+#[derive(Clone, Copy)]
+pub struct SavedFile<'a> {
+    pub path: &'a Path,
+    pub columns: Option<&'a NamedColumns>,
+}
+
 /// A saved file may be from another cluster, so neither the store nor this cluster's limits apply to it.
-pub fn saved(input: impl Read, path: &Path, observer: &'static dyn Observer) -> Result<Catalog> {
-    let runs = read_saved(input, path, Runs::default(), observer)?;
-    ensure!(!runs.is_empty(), "{}: there are no jobs in it", path.display());
+pub fn saved(input: impl Read, file: SavedFile<'_>, observer: &'static dyn Observer) -> Result<Catalog> {
+    let runs = read_saved(input, file, Runs::default(), observer)?;
+    ensure!(!runs.is_empty(), "{}: there are no jobs in it", file.path.display());
     Ok(Catalog::new(None, runs, observer))
 }
 
 /// Reads a saved file into `runs`, and returns what those keep.
 pub fn read_saved(
     input: impl Read,
-    path: &Path,
+    SavedFile { path, columns }: SavedFile<'_>,
     runs: Runs,
     observer: &dyn Observer,
 ) -> Result<Vec<AccountedRun>> {
-    let Runs { runs, warnings, .. } =
-        crate::import::sacct::read(input, runs).with_context(|| path.display().to_string())?;
+    let outcome = match columns {
+        Some(columns) => import::sacct::read_without_header(input, columns, runs),
+        None => import::sacct::read(input, runs),
+    };
+    let Runs { runs, warnings, .. } = outcome.with_context(|| path.display().to_string())?;
     for warning in warnings {
         observer.warn(&format!("{}: {warning}", path.display()));
     }

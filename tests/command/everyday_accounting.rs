@@ -293,3 +293,58 @@ fn the_json_of_several_calls_is_all_read() {
     let call = |id| format!("{{\"jobs\": [{{\"steps\": null, \"job_id\": {id}}}]}}\n$ sacct --json\n");
     assert_eq!(pick(&jobs(call(7) + &call(8)), &["/id"]), json!([["7"], ["8"]]));
 }
+
+const COLUMNS: &str = "jobid,JobName%14,user,state,start,elapsed,alloccpus,totalcpu,reqmem,maxrss";
+const ROWS: [&str; 4] = [
+    "7|align|kim|COMPLETED|2026-01-01T00:00:00|01:00:00|8|01:00:00|32G|",
+    "7.batch|batch||COMPLETED|2026-01-01T00:00:00|01:00:00|8|01:00:00||2G",
+    "8|align|kim|COMPLETED|2026-01-02T00:00:00|01:00:00|8|01:00:00|32G|",
+    "8.batch|batch||COMPLETED|2026-01-02T00:00:00|01:00:00|8|01:00:00||3G",
+];
+
+fn with_header() -> String {
+    format!("{}\n{}\n", COLUMNS.replace("%14", "").replace(',', "|"), ROWS.join("\n"))
+}
+
+#[test]
+fn named_columns_stand_in_for_the_header_of_any_layout() {
+    let widths = "JobID%12,JobName%14,User%9,State,Start%19,Elapsed,AllocCPUS,TotalCPU,ReqMem,MaxRSS";
+    let padded = fixed(widths, &ROWS).lines().skip(2).collect::<Vec<_>>().join("\n");
+    let trimmed = padded.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+    let plain = ROWS.join("\n");
+    let expected = sacct(with_header(), &["--json"]).json();
+    for rows in [
+        format!("$ sacct -n -P\n{plain}"),
+        ROWS.join("|\n") + "|\n",
+        plain.replace('|', "^|^"),
+        plain.replace('|', ";"),
+        with_header(),
+        padded,
+        trimmed,
+    ] {
+        assert_eq!(sacct(&rows, &["--json", "--sacct-columns", COLUMNS]).json(), expected, "{rows}");
+    }
+}
+
+#[test]
+fn every_command_that_reads_a_saved_file_takes_its_columns() {
+    let script = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&script, "#!/bin/sh\n#SBATCH --mem=32G\ntrue\n").unwrap();
+    let fix = ["fix", script.path().to_str().unwrap(), "7", "8"];
+    for call in [&["history"][..], &["compare", "7", "8"], &["replay"], &["cluster"], &["digest"], &fix] {
+        let named = command(&[call, &["--sacct-columns", COLUMNS]].concat(), &ROWS.join("\n"));
+        assert_eq!(named.ok(), command(call, &with_header()).ok(), "{call:?}");
+    }
+}
+
+#[test]
+fn a_list_of_columns_that_does_not_fit_is_refused() {
+    let rows = ROWS.join("\n");
+    sacct(&rows, &[]).refuses("give its list of columns to --sacct-columns");
+    for list in [COLUMNS.replace(",maxrss", ""), format!("{COLUMNS},ntasks")] {
+        sacct(&rows, &["--sacct-columns", &list]).refuses("columns of --sacct-columns");
+    }
+    let without_id = sacct(&rows, &["--sacct-columns", "State,Elapsed"]);
+    assert!(without_id.status == 2 && without_id.stderr.contains("JobID or JobIDRaw must be among"));
+    assert_eq!(feed(rightsize(&["--sacct-columns", COLUMNS]), "").status, 2);
+}

@@ -4,11 +4,13 @@ mod staff;
 mod when;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::advice::RULES;
+use crate::history::sources::SavedFile;
+use crate::import::sacct::NamedColumns;
 use crate::model::Seconds;
 use crate::settings::GpuSample;
 
@@ -31,6 +33,20 @@ pub struct Room {
     /// Leave memory and time at least this much room: a factor such as 2, or a share on top such as 50%
     #[arg(long, value_name = "FACTOR", value_parser = headroom)]
     pub headroom: Option<f64>,
+}
+
+// It goes with every `--sacct`.
+#[derive(Args)]
+pub struct SacctColumns {
+    /// The columns of a --sacct file that was saved with --noheader, as they were given to sacct --format
+    #[arg(long, value_name = "LIST", requires = "sacct")]
+    sacct_columns: Option<NamedColumns>,
+}
+
+impl SacctColumns {
+    pub fn of<'a>(&'a self, path: &'a Path) -> SavedFile<'a> {
+        SavedFile { path, columns: self.sacct_columns.as_ref() }
+    }
 }
 
 impl Arguments {
@@ -73,9 +89,11 @@ pub struct Report {
     pub jobs: Vec<OsString>,
     #[command(flatten)]
     pub job_option: JobOption,
-    /// Read saved sacct output (-P, -p, fixed width or --json) instead of asking Slurm; - is standard input
+    /// Read saved output of sacct (-P, -p, fixed width or --json) or seff instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub columns: SacctColumns,
     /// Read a log of nvidia-smi, dcgmi dmon, rocm-smi --csv or amd-smi --csv, alone or joined to one job
     #[arg(long, value_name = "FILE")]
     pub gpu_log: Option<PathBuf>,
@@ -154,9 +172,11 @@ pub struct History {
     /// On a terminal, list every workload or run, and not just one screenful
     #[arg(long)]
     pub all: bool,
-    /// Read saved sacct output instead of asking Slurm; - is standard input
+    /// Read saved output of sacct or seff instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub columns: SacctColumns,
     /// From when: a time ago such as 12h or 7d, or a date such as 2026-12-01; a --sacct file is taken whole
     #[arg(short = 'S', long, value_name = "WHEN", default_value = "30d", value_parser = when::when)]
     pub since: When,
@@ -186,9 +206,11 @@ pub struct Compare {
     pub jobs: Vec<OsString>,
     #[command(flatten)]
     pub job_option: JobOption,
-    /// Read saved sacct output instead of asking Slurm; - is standard input
+    /// Read saved output of sacct or seff instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub columns: SacctColumns,
 }
 
 #[derive(Args)]
@@ -209,16 +231,20 @@ pub struct Fix {
     pub undo: bool,
     #[command(flatten)]
     pub room: Room,
-    /// Read saved sacct output instead of asking Slurm; - is standard input
+    /// Read saved output of sacct or seff instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub columns: SacctColumns,
 }
 
 #[derive(Args)]
 pub struct Replay {
-    /// Read saved sacct output instead of asking Slurm; - is standard input
+    /// Read saved output of sacct or seff instead of asking Slurm; - is standard input
     #[arg(long, value_name = "FILE")]
     pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub columns: SacctColumns,
     /// From when: a time ago such as 12h or 7d, or a date such as 2026-12-01; a --sacct file is taken whole
     #[arg(short = 'S', long, value_name = "WHEN", default_value = "30d", value_parser = when::when)]
     pub since: When,

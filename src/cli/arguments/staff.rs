@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::when::{When, when};
-use super::{Common, TableFormat};
+use super::{Common, SacctColumns, TableFormat};
 use crate::history::fleet::{self, Period, Scope};
 
 // Which runs are wanted, and where they are read from.
@@ -36,6 +36,8 @@ pub struct Choice {
     /// Read saved sacct output instead; - is standard input
     #[arg(long, value_name = "FILE", group = "place")]
     pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub columns: SacctColumns,
 }
 
 #[derive(Args)]

@@ -1,6 +1,6 @@
 //! Settles which runs `cluster` and `digest` are about, and where those are read from.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
@@ -11,6 +11,7 @@ use crate::cli::progress::{self, Terminal};
 use crate::history::fleet::source::Rows;
 use crate::history::fleet::{Period, Scope};
 use crate::history::site_store::{Access, SiteStore};
+use crate::history::sources::SavedFile;
 use crate::history::{sources, staff_copies};
 use crate::model::{RunRow, Seconds};
 use crate::render::fleet::Source;
@@ -22,7 +23,7 @@ enum Place<'a> {
     SiteStore(SiteStore),
     Logs(&'a [PathBuf]),
     Accounting,
-    Saved(&'a Path),
+    Saved(SavedFile<'a>),
 }
 
 pub struct Reading<'a> {
@@ -83,7 +84,7 @@ impl<'a> Reading<'a> {
             Place::SiteStore(store) => rows.read_site_store(store),
             Place::Logs(paths) => rows.read_logs(paths, progress::open),
             Place::Accounting => rows.read_accounting(),
-            Place::Saved(path) => rows.read_saved(progress::open(path)?, path),
+            Place::Saved(file) => rows.read_saved(progress::open(file.path)?, *file),
         }
     }
 }
@@ -91,7 +92,7 @@ impl<'a> Reading<'a> {
 /// Staff get the site's store, and are told if that fails. Everyone else gets accounting.
 fn place<'a>(choice: &'a Choice, settings: &Settings) -> Result<Place<'a>> {
     if let Some(path) = &choice.sacct {
-        return Ok(Place::Saved(path));
+        return Ok(Place::Saved(choice.columns.of(path)));
     }
     if !choice.log.is_empty() {
         return Ok(Place::Logs(&choice.log));

@@ -41,7 +41,7 @@ pub fn run(options: &Fix, settings: &Settings, out: &mut Output) -> Result<()> {
     if options.undo {
         return take_back(options.script.as_deref(), out);
     }
-    let saved = options.sacct.as_deref().map(saved_runs).transpose()?;
+    let saved = options.sacct.as_deref().map(|path| saved_runs(options.columns.of(path))).transpose()?;
     let subject = Subject::of(options, saved.as_ref(), settings)?;
     fix(&subject, saved, options, settings, out)
 }

@@ -14,6 +14,7 @@ use crate::history::catalog::{Catalog, is_same_run};
 use crate::history::entry::Entry;
 use crate::history::row_lines::{Reckoning, RowLines};
 use crate::history::site_store::SiteStore;
+use crate::history::sources::SavedFile;
 use crate::history::store::Row;
 use crate::history::{Observer, sources};
 use crate::model::{RunRow, Source, UnixTime};
@@ -89,12 +90,13 @@ impl<'a> Rows<'a> {
     }
 
     /// A saved file may be from another cluster, so neither the store nor this cluster's limits apply to it.
-    pub fn read_saved(&mut self, input: impl Read + Send, path: &Path) -> Result<()> {
+    pub fn read_saved(&mut self, input: impl Read + Send, file: SavedFile<'_>) -> Result<()> {
+        let path = file.path;
         let observer = self.observer;
         let mut has_runs = false;
         let mut untimed = 0;
         sources::in_batches(
-            |runs| sources::read_saved(input, path, runs(), observer).map(drop),
+            |runs| sources::read_saved(input, file, runs(), observer).map(drop),
             |mut batch| {
                 untimed += batch.extract_if(.., |run| run.has_run() && !run.has_length()).count();
                 has_runs |= !batch.is_empty();

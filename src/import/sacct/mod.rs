@@ -35,7 +35,6 @@ pub fn read(input: impl Read, mut runs: Runs) -> io::Result<Runs> {
 }
 
 /// Does the same for what `sacct --noheader` printed.
-#[expect(dead_code, reason = "no command offers it yet")]
 pub fn read_without_header(input: impl Read, columns: &NamedColumns, mut runs: Runs) -> io::Result<Runs> {
     table::read_without_header(columns, &mut Lines::new(input), &mut runs)?;
     runs.finish();
