@@ -49,13 +49,27 @@ impl Case<'_> {
         if share < self.get(threshold) { Severity::Waste } else { Severity::Tip }
     }
 
-    /// Returns the job's cores in words. The table counts hardware threads, so any difference is explained.
+    /// Returns the job's cores in words, with its hardware threads where those are more.
     pub fn cores_in_words(&self) -> Option<String> {
         let cores = self.physical_cores()?;
         Some(match self.job.allocation.cpus {
             Some(threads) if threads > cores => format!("{cores} cores ({threads} threads)"),
             _ => format!("{cores} cores"),
         })
+    }
+
+    /// Returns a sentence, led by a space, that says why the request has more than the `busy` cores. It may be empty.
+    pub fn why_more_cores_than(&self, busy: f64) -> &'static str {
+        let is_one_task = self.layout.is_some_and(|layout| layout.tasks() == 1);
+        let cpus =
+            self.proposal.wish.cores.filter(|_| is_one_task && self.proposal.wishes_cut(Resource::Cores));
+        let Some(cpus) = cpus.map(f64::from).filter(|&cpus| cpus > busy) else { return "" };
+        let spare_cores = cpus / f64::from(self.cpus_per_core()) - busy;
+        match (spare_cores, self.used_gpus.is_empty()) {
+            (..=0.0, _) => " Slurm counts each of a core's threads as a CPU.",
+            (..=1.0, false) => " One more is kept to feed the GPU.",
+            _ => " Some more are kept for brief bursts or larger runs.",
+        }
     }
 
     pub fn has_idle_cores(&self) -> bool {

@@ -11,7 +11,6 @@ use super::request::Proposal;
 use super::rules::RULES;
 use super::witness::{Company, Witness};
 use crate::model::RuleId;
-use crate::words::count;
 
 /// The other rules judge a request or a program, and a person at a prompt is neither.
 const FOR_SESSIONS: [RuleId; 8] = [
@@ -99,12 +98,21 @@ impl Tally {
             } else if let Some(Count { runs, latest, .. }) = self.0.remove(&rule.id)
                 && (latest.severity == Severity::Problem || runs * 2 > case.runs)
             {
-                let message =
-                    format!("In {runs} of {}; the latest: {}", count(case.runs, "run"), latest.message);
+                let message = format!("{}{}", latest.message, how_often(runs, case.runs));
                 found.push((runs, Finding { message, ..latest }));
             }
         }
         found.sort_by_key(|(runs, finding)| (Reverse((finding.severity, *runs)), finding.rule));
         found.into_iter().map(|(_, finding)| finding).collect()
+    }
+}
+
+/// Returns the sentence, led by a space, that turns the finding of one run into that of a group.
+fn how_often(runs: usize, all: usize) -> String {
+    match runs {
+        _ if all == 1 => String::new(),
+        1 => format!(" This was 1 of {all} runs."),
+        _ if runs == all => format!(" This was the latest run, and all {all} were like it."),
+        _ => format!(" This was the latest of {runs} such runs, out of {all}."),
     }
 }

@@ -35,7 +35,10 @@ pub fn totals(job: &Run) -> Vec<Row> {
 
 pub fn write(job: &Run, detail: Detail, page: &mut Page) {
     let mut rows = Page::default();
-    for row in totals(job) {
+    let totals = totals(job);
+    let has_timeline = totals.iter().any(|row| !row.over_time.is_empty())
+        || job.gpus().any(|(_, gpu)| gpu.utilization_series.values().len() > 0);
+    for row in totals {
         row.write(&mut rows);
     }
     if job.nodes.len() > 1
@@ -63,9 +66,6 @@ pub fn write(job: &Run, detail: Detail, page: &mut Page) {
             .write(&mut rows);
     }
 
-    let has_timeline =
-        job.sampled_nodes().any(|(_, usage)| usage.cpu.value().is_some_and(|cpu| !cpu.levels.is_empty()))
-            || job.gpus().any(|(_, gpu)| gpu.utilization_series.values().len() > 0);
     page.line(format!(
         "{:10}{:<15}{:<34}{}",
         "",

@@ -53,6 +53,9 @@ fn it_passes_on_stdio_and_the_exit_status() {
         "{}",
         printed.stderr
     );
+    // Outside a job nothing was requested, so no timeline of shares can be drawn.
+    let slept = feed(rightsize(&["run", "sleep", "1.5"]), "").stderr;
+    assert!(slept.contains("Requested") && !slept.contains("Over time"), "{slept}");
     assert_eq!(feed(rightsize(&["run", "--", "/nonexistent"]), "").status, 127);
     feed(rightsize(&["run", "--json", "/nonexistent/x", "--", "echo", "ran"]), "").refuses("/nonexistent/x");
 }

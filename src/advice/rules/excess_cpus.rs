@@ -23,7 +23,7 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     let had = case.cores_in_words()?;
     let used = match cpu.peak_cores.map(|peak| (peak - 0.1).ceil().max(1.0)) {
         Some(peak) if peak <= f64::from(cores) / 2.0 => {
-            format!("The job kept at most {peak} of its {had} busy.")
+            format!("The job kept at most {peak} of its {had} busy.{}", case.why_more_cores_than(peak))
         }
         _ => format!("The job kept {:.1} of its {had} busy on average.", cpu.cores),
     };

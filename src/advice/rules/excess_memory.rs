@@ -26,12 +26,12 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     let excess = case.proposal.now.memory? - case.proposal.wish.memory?;
     let place = if case.job.node_count() > 1 { " on the fullest node" } else { "" };
     let advice = match memory.certainty {
-        Certainty::Exact => "A smaller request starts sooner.",
-        Certainty::AtLeast => "A brief peak may have gone unseen, so the request leaves extra room.",
-        Certainty::Rough => "Slurm's figure can miss a brief peak, so the request leaves extra room.",
+        Certainty::Exact => "",
+        Certainty::AtLeast => " A brief peak may have gone unseen, so the request leaves extra room.",
+        Certainty::Rough => " Slurm's figure can miss a brief peak, so the request leaves extra room.",
     };
     let message = format!(
-        "You used {} of your {} of memory{place}. {advice}{}",
+        "You used {} of your {} of memory{place}.{advice}{}",
         memory.peak,
         memory.allocated?,
         culprits::peak_sentence(case)

@@ -18,8 +18,7 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
         return None;
     }
     let share = case.job.elapsed.share_of(case.job.time_limit()?)?;
-    let message =
-        format!("It finished in {} of its time limit. A shorter limit starts sooner.", percent(share));
+    let message = format!("It finished in {} of its time limit.", percent(share));
     Some(Verdict::new(Severity::Tip, 0.0, message))
 }
 

@@ -32,6 +32,7 @@ fn check(case: &Case<'_>) -> Option<Verdict> {
     let severity = case.waste_if(case.core_efficiency()?, &WASTE_BELOW);
     let running =
         culprits::serial_stages(case).map(|(names, _)| format!(", running {names}")).unwrap_or_default();
-    let message = format!("Only one of your {cores} was ever busy{running}. {advice}");
+    let message =
+        format!("Only one of your {cores} was ever busy{running}. {advice}{}", case.why_more_cores_than(1.0));
     Some(Verdict::new(severity, case.cost_of_idle_cores(), message))
 }

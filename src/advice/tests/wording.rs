@@ -121,3 +121,18 @@ fn each_rule_has_its_wording() {
         insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, { insta::assert_snapshot!(rule.id.name(), text) });
     }
 }
+
+#[test]
+fn a_request_for_more_cores_than_were_busy_says_why() {
+    let said = |spec: Spec, threads| {
+        let spec = Spec { cpus_per_task: 16, work: vec![(HOUR, 1.0)], ..spec };
+        let advice = super::advise_on(&spec.run(), |inventory| {
+            inventory.partitions[0].shapes[0].threads_per_core = threads
+        });
+        let finding = advice.findings.iter().find(|finding| finding.rule.name() == "serial-code").unwrap();
+        format!("{} {}", finding.message, advice.options()[0])
+    };
+    assert!(said(Spec::new(), 1).ends_with("the program's threads. --cpus-per-task=1"));
+    assert!(said(Spec::new(), 2).ends_with("each of a core's threads as a CPU. --cpus-per-task=2"));
+    assert!(said(Spec::with_gpus(1, &[0.9]), 1).ends_with("to feed the GPU. --cpus-per-task=2"));
+}
