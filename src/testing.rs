@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 
-/// The same cases on every run, and no files left behind.
+/// Makes a property test try the same cases on every run, and leave no files behind.
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(0x5eed), failure_persistence: None, cases: 512, ..Config::default() }
 }

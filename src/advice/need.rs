@@ -210,7 +210,8 @@ fn usual_time(witnesses: &[Witness], company: &Company<'_>) -> Option<Seconds> {
 
 /// Returns a function that gives a run's evidence the room that all the runs together have earned.
 fn margins_applied<'a>(margins: &'a Margins, policy: &'a Policy) -> impl Fn(&Witness) -> Evidence + 'a {
-    let (room, time_headroom) = (margins.memory_room(policy), margins.time_headroom(policy));
+    let room = margins.memory_room(policy);
+    let time_headroom = margins.time_headroom(policy);
     // A foreseen request is worked out for each run, so there is no second cut to avoid.
     let is_pasted = margins.purpose == Purpose::Pasted;
     move |witness| {

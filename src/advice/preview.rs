@@ -44,7 +44,8 @@ pub fn preview(others: &[Member<Run>], job: &Run, inventory: &Inventory, policy:
     };
     let witnesses: Vec<Witness> = others.iter().map(witness).collect();
     let facts = Facts::of(job, inventory, policy);
-    let (work, now) = (Work::of(job), Sizes::of(&facts));
+    let work = Work::of(job);
+    let now = Sizes::of(&facts);
 
     let kills = [(Resource::Memory, RuleId::OutOfMemory), (Resource::Time, RuleId::Timeout)];
     let mut kills = kills.into_iter().filter(|&(_, rule)| policy.is_on(rule));

@@ -39,7 +39,7 @@ impl Output {
         self.stdout.write_all(text.as_ref())
     }
 
-    /// For what is too long to be held whole.
+    /// Returns the stream itself, for output that is too long to be held whole.
     pub fn stream(&mut self) -> &mut impl Write {
         &mut self.stdout
     }

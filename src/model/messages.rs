@@ -69,7 +69,7 @@ pub struct StepStart {
     pub log: Option<String>,
 }
 
-/// From the step's environment, and so the user's word.
+/// This comes from the step's environment, so it is only the user's word.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     /// The job's, on this node.
@@ -279,7 +279,7 @@ pub struct Reports {
     pub controller: Option<Vec<(String, String)>>,
     /// With the answer, the job's nodes in the order from which the tree follows.
     pub nodes: Vec<String>,
-    /// By node, for the one that writes the job's log.
+    /// These are kept by node, for the node that writes the job's log.
     pub idle: BTreeMap<String, IdleNotice>,
     /// Some node's message was in a version that could not be read.
     pub met_other_release: bool,

@@ -104,7 +104,7 @@ pub struct CoreLevel {
 /// Snapshots of the job's threads, which show bursts that a sample's mean hides.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ThreadUsage {
-    /// For each number of runnable threads, how long it held.
+    /// Each pair is a number of runnable threads, and how long the job had that many.
     pub runnable: Vec<(u16, Seconds)>,
     /// How long some thread was waiting for storage.
     pub blocked: Seconds,

@@ -29,9 +29,9 @@ const MAX_CAUSE_CHARS: usize = 500;
 const MAX_KEPT_BYTES: u64 = 256 << 10;
 /// A process that was stopped with the lock must not hold up a launch.
 const LOCK_TIME: Duration = Duration::from_millis(20);
-/// In syslog's terms, a daemon's warning.
+/// This is syslog's priority for a daemon's warning.
 const PRIORITY: u8 = 28;
-/// In syslog's terms, a daemon's information.
+/// This is syslog's priority for a daemon's information.
 const RUN_PRIORITY: u8 = 30;
 const RUN_TIME: Duration = Duration::from_secs(5);
 const SYSLOG: &str = "/dev/log";
@@ -110,7 +110,7 @@ fn lock() -> Option<File> {
     files::lock(&node_file(LOCK_FILE).ok()?, Deadline::after(LOCK_TIME))
 }
 
-/// By kind: a cause without its numbers.
+/// Failures are counted by kind, which is their cause without its numbers.
 #[derive(Default, Serialize, Deserialize)]
 struct Counts(BTreeMap<String, Count>);
 

@@ -58,7 +58,7 @@ pub struct Directives {
     pub ignores_pbs: bool,
     /// On a command line, where the script or the program begins, after the options.
     pub command_start: Option<usize>,
-    /// On a command line, where the text of `--wrap` begins.
+    /// On a command line, the text of `--wrap` begins here.
     pub wrap_start: Option<usize>,
     /// Where a new line can go: just after the last `#SBATCH` line.
     pub end: usize,

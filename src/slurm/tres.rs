@@ -23,7 +23,7 @@ impl<'a> Tres<'a> {
         u32::try_from(values::size(self.get(name)?, Bytes(1))?.0).ok()
     }
 
-    /// Of a request, an allocation or a limit, which count in MiB.
+    /// Returns the memory of a request, an allocation or a limit, where a bare number counts MiB.
     pub fn memory(self) -> Option<Bytes> {
         values::size(self.get("mem")?, Bytes::mib(1)).filter(|&memory| memory > Bytes::ZERO)
     }

@@ -90,7 +90,8 @@ pub fn store(settings: &Settings) -> Check {
 /// Returns `None` if the site has no store for its staff.
 pub fn site_store(settings: &Settings) -> Option<Check> {
     let store = SiteStore::of(&settings.site_store, None)?;
-    let (folder, writer) = (store.directory().display(), &settings.site_store.user);
+    let folder = store.directory().display();
+    let writer = &settings.site_store.user;
     if !rustix::process::geteuid().is_root() {
         return Some(Check::Note(format!("Only root can check that {writer} can write {folder}.")));
     }

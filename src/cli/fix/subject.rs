@@ -56,7 +56,8 @@ impl Subject {
 }
 
 fn script_of(entry: Entry<'_>) -> Result<PathBuf> {
-    let (id, submission) = (entry.id().submitted(), entry.submission());
+    let id = entry.id().submitted();
+    let submission = entry.submission();
     // The path is its submitter's word, and root must change no file on that.
     let is_own = match &submission.user {
         Some(user) => Account::current().is_some_and(|account| account.name == *user),

@@ -57,7 +57,7 @@ impl Waste {
         self.0[0].total_cmp(&other.0[0]).then(self.apart_from_gpus().total_cmp(&other.apart_from_gpus()))
     }
 
-    /// In core-hours.
+    /// Returns the cores and the memory together, in core-hours.
     pub fn apart_from_gpus(self) -> f64 {
         self.0[1] + self.0[2] * CORES_PER_GIB
     }
@@ -114,7 +114,7 @@ impl Tally {
         }
     }
 
-    /// In the order of [`Waste`].
+    /// Returns the three in the order of [`Waste`].
     pub fn resources(&self) -> [Held; 3] {
         [self.gpus, self.cores, self.memory]
     }

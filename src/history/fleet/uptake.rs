@@ -80,7 +80,7 @@ pub struct TakenCut {
 
 #[derive(Debug, Default)]
 pub struct AdviceTaken {
-    /// In the order of [`Resource::ALL`].
+    /// They are in the order of [`Resource::ALL`].
     pub by_resource: [Uptake; 4],
     /// A few cuts for each resource: those that did harm, and then those that freed the most.
     pub cuts: Vec<TakenCut>,

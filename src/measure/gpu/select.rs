@@ -45,9 +45,9 @@ pub struct Unit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     Certain,
-    /// By number, among GPUs of one model.
+    /// They were picked by number, among GPUs of one model.
     Numbered,
-    /// By number, among different models, which programs may order by speed while the driver does not.
+    /// They were picked by number among different models, which programs may order by speed while the driver does not.
     Doubtful,
 }
 

@@ -40,9 +40,9 @@ pub struct Inspection {
     pub mapped: Bytes,
     pub huge_pages: Bytes,
     pub reads: Reads,
-    /// For each size of the largest set of like-named siblings, how long it held.
+    /// This is how long the largest set of like-named sibling processes had each size.
     siblings: BTreeMap<u32, Seconds>,
-    /// The same for each number of runnable threads.
+    /// This is how long the job had each number of runnable threads.
     runnable: BTreeMap<u16, Seconds>,
     blocked: Seconds,
 }

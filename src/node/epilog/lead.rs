@@ -69,7 +69,8 @@ impl<'a> Lead<'a> {
     }
 
     fn ask_accounting(&mut self, deadline: Deadline) {
-        let (job, with_tres) = (self.ending.job, self.needs_tres);
+        let job = self.ending.job;
+        let with_tres = self.needs_tres;
         if self.settings.accounting && self.accounting.is_none() {
             self.accounting = Some(Started::new(move || accounting::query(job, with_tres, deadline)));
         }
@@ -129,7 +130,9 @@ impl<'a> Lead<'a> {
         if may_ask && (self.needs_accounting || state == Some(JobState::Pending)) {
             self.ask_accounting(self.schedule.gather);
         }
-        let (slurm, node, deadline) = (self.slurm, self.ending.node.clone(), self.schedule.gather);
+        let slurm = self.slurm;
+        let node = self.ending.node.clone();
+        let deadline = self.schedule.gather;
         let has_siblings_to_resize =
             in_array && local.origin.as_ref().is_some_and(|origin| origin.auto.is_some());
         let inventory = own.filter(|_| is_worth_advice || has_siblings_to_resize).map(JobRecord::submission);
@@ -196,7 +199,8 @@ impl<'a> Lead<'a> {
             return;
         }
         let EndingJob { uid, user, node, .. } = self.ending;
-        let (uid, deadline) = (*uid, self.schedule.clean_up);
+        let uid = *uid;
+        let deadline = self.schedule.clean_up;
         let Some(user) = user.clone().or_else(|| Some(deadline.run(move || Account::of(uid))??.name)) else {
             return;
         };

@@ -39,7 +39,7 @@ static PLUGIN: Lazy<Mutex<Plugin>> = Lazy::new(|| {
     }));
     Mutex::default()
 });
-/// In slurmstepd, the job that a panic is logged for.
+/// In slurmstepd, a panic is logged for this job.
 static STEPS_JOB: AtomicU32 = AtomicU32::new(0);
 static PANICKED: AtomicBool = AtomicBool::new(false);
 

@@ -15,7 +15,7 @@ pub const LOG_NODE_VARIABLE: &str = "SLURM_RIGHTSIZE_LOG_NODE";
 /// Carries `sbatch`'s command line to the batch step, which removes it before the script runs.
 /// `salloc` puts only its own name there.
 const COMMAND_LINE_VARIABLE: &str = "SLURM_RIGHTSIZE_COMMAND_LINE";
-/// The same for the `--signal` that `sbatch` has settled on.
+/// This variable passes on the `--signal` that `sbatch` has settled on.
 const SIGNAL_VARIABLE: &str = "SLURM_RIGHTSIZE_SIGNAL";
 const SALLOC: &str = "salloc";
 /// Anything longer is left out, so that a step's message stays within its limit however it is escaped.

@@ -113,7 +113,8 @@ fn write_job(job: &JobLine, page: &mut Page) {
 pub fn write_workloads(fleet: &Fleet, most: usize, page: &mut Page) {
     for workload in fleet.workloads.most_wasteful(most) {
         let tally = &workload.tally;
-        let (user, name) = (shorten(&workload.user, 16), shorten_start(&workload.name, 44));
+        let user = shorten(&workload.user, 16);
+        let name = shorten_start(&workload.name, 44);
         page.line(format!("* {user}: {name}, {}", count(tally.jobs, "job")));
         let findings = Some(telling_findings(tally))
             .filter(|text| !text.is_empty())

@@ -99,7 +99,8 @@ fn memory_chart(job: &Run) -> Option<Chart> {
 }
 
 fn gpu_chart(job: &Run, node: &JobNode, gpu: &GpuUsage) -> Chart {
-    let (length, start) = (job.run_length(), job.start_of(node));
+    let length = job.run_length();
+    let start = job.start_of(node);
     let bytes = slots(length, SLOTS, |from, to| gpu.memory_series.peak_between(from - start, to - start));
     // The driver's own few MiB on an empty GPU are not worth a line.
     let most = highest(&bytes).filter(|&most| !gpu.identity.is_empty_with(Bytes(most as u64)));

@@ -57,7 +57,8 @@ fn each_slice(
     watch: &mut dyn FnMut(usize),
     take: &mut dyn FnMut(Vec<AccountedRun>),
 ) -> io::Result<Vec<String>> {
-    let (since, mut until) = (period.start.0.max(1.0) as i64, period.end.0.min(clock::now().0).ceil() as i64);
+    let since = period.start.0.max(1.0) as i64;
+    let mut until = period.end.0.min(clock::now().0).ceil() as i64;
     let mut warnings = Vec::new();
     let mut length = FIRST_SLICE;
     let mut longest_allowed = i64::MAX;

@@ -42,7 +42,7 @@ const MAX_OPEN_FILES: usize = 600;
 pub struct Index {
     store: Store,
     files: Vec<StoredFile>,
-    /// For each of `files`, how far it has been read by now.
+    /// This says how far each of `files` has been read by now.
     covered: Vec<Covered>,
     snapshot: Option<Snapshot>,
     /// For each file of the snapshot, its place in `files`, unless it is gone or has been rewritten.
@@ -195,7 +195,8 @@ impl Index {
     }
 
     fn read_rest(&mut self, place: usize, default_policy: &Policy) -> io::Result<()> {
-        let (stored, covered) = (&self.files[place], &mut self.covered[place]);
+        let stored = &self.files[place];
+        let covered = &mut self.covered[place];
         let mut file = File::open(&stored.path)?;
         file.seek(SeekFrom::Start(covered.length))?;
         let may_be_written = !stored.modified.elapsed().is_ok_and(|age| age > WRITING_TIME);
@@ -334,7 +335,8 @@ impl Index {
         put_in_order(&mut rows);
         rows.sort_by_cached_key(|row| row.workload);
         let is_covered = |line: &&Skipped| {
-            let (stored, covered) = (&self.files[line.file as usize], &self.covered[line.file as usize]);
+            let stored = &self.files[line.file as usize];
+            let covered = &self.covered[line.file as usize];
             line.line <= covered.lines || covered.length >= stored.size
         };
         let skipped: Vec<Skipped> = self.skipped.iter().filter(is_covered).copied().collect();

@@ -111,7 +111,8 @@ impl LockedReads {
         let is_due =
             if holds { left > PLENTY && oldest.is_some_and(|oldest| oldest == name) } else { left > 0.0 };
         if is_due && self.counting.is_none() && processes <= MAX_COUNTED_PROCESSES {
-            let (name, ids) = (name.to_owned(), ids());
+            let name = name.to_owned();
+            let ids = ids();
             self.counting = Some(Started::new(move || (name, count(&ids))));
             self.pick_up_count(PATIENCE);
         }

@@ -161,7 +161,8 @@ impl ProgramWatcher {
         state.waiting = Some(look);
         drop(state);
         if !std::mem::replace(&mut self.has_thread, true) {
-            let (shared, exits) = (Arc::clone(&self.shared), Arc::clone(&self.exits));
+            let shared = Arc::clone(&self.shared);
+            let exits = Arc::clone(&self.exits);
             let _ = thread::Builder::new().spawn(move || take_looks(&shared, Tracker::new(exits)));
         }
         self.shared.has_changed.notify_all();

@@ -44,7 +44,9 @@ pub fn stat(process: u32) -> Option<Stat> {
         // proc(5) numbers the fields from 1, and these begin with the third.
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         let threads = field(20)? as u32;
-        let (code, stack, arguments_end) = (field(26)?, field(28)?, field(49)?);
+        let code = field(26)?;
+        let stack = field(28)?;
+        let arguments_end = field(49)?;
         Some(Stat {
             short_name: String::from_utf8_lossy(short_name).into_owned(),
             // A process whose first thread has ended shows as a zombie while the others go on.

@@ -65,7 +65,8 @@ fn run(errand: &Errand, record: JobRecord<'_>) -> Result<Answer> {
     if let Some(mistake) = mistaken_exemption(&errand.settings)? {
         return Ok(Answer::Spared(mistake));
     }
-    let (job, settings) = (record.id(), &errand.settings);
+    let job = record.id();
+    let settings = &errand.settings;
     let is_for_real = settings.action == IdleAction::Cancel;
     let tell = |line: String| tell::tell(errand, record, &line, false);
 
@@ -200,7 +201,8 @@ fn as_owner<T: Serialize + DeserializeOwned>(
     errand: &Errand,
     work: impl FnOnce() -> io::Result<T>,
 ) -> io::Result<T> {
-    let (output, script) = (io::stdin(), io::stdout());
+    let output = io::stdin();
+    let script = io::stdout();
     Forked::run(c"rightsize-warn", &[output.as_fd(), script.as_fd()], Deadline::after(STEP_TIME), || {
         errand.owner.become_irrevocably()?;
         self_limits::die_with_parent();

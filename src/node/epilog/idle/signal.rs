@@ -67,7 +67,8 @@ impl Signal {
 
     /// The signal is the user's word, so it is sent as the user.
     pub fn send(&self, errand: &Errand, job: JobId) -> Result<()> {
-        let (signal, job) = (format!("--signal={}", self.name), job.to_string());
+        let signal = format!("--signal={}", self.name);
+        let job = job.to_string();
         let target = self.is_for_script.then_some("--batch");
         let arguments: Vec<&str> =
             [signal.as_str()].into_iter().chain(target).chain([job.as_str()]).collect();

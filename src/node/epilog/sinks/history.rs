@@ -43,7 +43,8 @@ impl Recalled {
         let share = Deadline::after(context.schedule.length.mul_f64(SHARE_OF_DEADLINE));
         let deadline =
             if context.schedule.end.has_passed() { share } else { share.min(context.schedule.script) };
-        let (jobs, policy) = (jobs.to_vec(), context.settings.policy.clone());
+        let jobs = jobs.to_vec();
+        let policy = context.settings.policy.clone();
         let read = deadline.max(Deadline::after(LEAST_TIME)).run(move || {
             let others_of_each =
                 |index: &_| jobs.iter().map(|job| recall::others_like(job, index, &policy)).collect();
