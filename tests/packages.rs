@@ -5,7 +5,7 @@ mod harness;
 use std::fs;
 use std::process::Command;
 
-use harness::Cluster;
+use harness::{Cluster, Summary};
 
 const BARE: &str = "rm -r /usr/local/{bin/rightsize,lib/slurm,libexec,share/rightsize}; echo 'include /etc/slurm/plugstack.conf.d/*' >plugstack.conf; mkdir -p plugstack.conf.d";
 const RESTART: &str =
@@ -139,4 +139,37 @@ fn a_clone_installs_the_plugin_and_cargo_the_command_alone() {
         ls {folder}/user/bin; {folder}/user/bin/rightsize explain unused-gpu"
     ));
     assert!(explained.starts_with("rightsize\nunused-gpu"), "{explained}");
+}
+
+/// Returns the lines of a page of the manual that begin with `start`.
+fn shown_in(page: &str, start: &str) -> String {
+    let text = fs::read_to_string(format!("{}/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    text.lines().filter(|line| line.starts_with(start)).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn slow_the_manuals_source_archive_builds_an_rpm() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path().display();
+    let [archive, build] = ["git archive", "rpmbuild"].map(|start| shown_in("docs/administrators.md", start));
+    let listing = shell(&format!(
+        "git clone -q file://$PWD {folder}/clone; mkdir {folder}/target; cp -a $CARGO_TARGET_DIR/release {folder}/target/
+        cd {folder}; mkdir .cargo; echo 'profile.release.package.slurm-rightsize.opt-level = 0' >.cargo/config.toml
+        cd clone; {archive}
+        CARGO_TARGET_DIR={folder}/target {build} --define '_topdir {folder}/top' --define \"slurm_prefix $SLURM_PREFIX\" >&2
+        rpm --dbpath {folder} -qp --list {folder}/top/RPMS/*/*.rpm"
+    ));
+    assert_whole(&listing);
+}
+
+#[test]
+fn slow_the_demo_gives_the_summary_that_the_readme_shows() {
+    let readme = fs::read_to_string(format!("{}/README.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let printed = shell(&shown_in("README.md", "ci/demo"));
+    let [shown, given] = [readme, printed].map(|text| {
+        let (through_summary, _) = text.split_once("==== end rightsize").unwrap();
+        Summary::at_end_of(&format!("{through_summary}{:=<80}\n", "==== end rightsize "))
+    });
+    assert!(!given.next_request().is_empty());
+    assert_eq!((shown.findings(), shown.next_request()), (given.findings(), given.next_request()));
 }

@@ -1,4 +1,4 @@
-//! Every `rightsize` command that the manual shows works as it is written.
+//! Every command that the manual shows works as it is written. `tests/packages.rs` runs those that build and install.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -28,8 +28,10 @@ fn shown() -> BTreeSet<String> {
 fn oldest_every_command_in_the_manual_runs() {
     // A cluster of its own, whose few job ids cannot be mistaken for the manual's.
     let cluster = Cluster::with_site("");
-    cluster.root("install -d -g lab -m 2750 /home/site");
-    cluster.settings("site_store = '/home/site'\n[digest]\ngpu_hours = 0\nsendmail = '/bin/true'\nsent_file = '/home/alice/sent'");
+    let shown = shown();
+    let starting = |start: &str| shown.iter().find(|line| line.starts_with(start)).unwrap();
+    cluster.root(&format!("groupadd -U alice hpc-staff; {}", starting("install -d")));
+    cluster.settings("site_store = '/shared/rightsize'\nsite_store_user = 'slurm'\n[digest]\ngpu_hours = 0\nsendmail = '/bin/true'\nsent_file = '/home/alice/sent'");
     cluster.alice("printf '#!/bin/bash\n#SBATCH --gres=gpu:2 --mem=8G --time=60\ngpu-load 80 4\n' >job.sh");
     let submit = |options: &str| cluster.alice(&format!("sbatch --parsable {options}")).trim().to_owned();
     let job = submit("-A physics --gpu-sample-log=gpu.csv job.sh");
@@ -39,8 +41,7 @@ fn oldest_every_command_in_the_manual_runs() {
     let running = cluster.sbatch("", "echo started; sleep 900");
     running.wait_for("started");
 
-    let shown = shown();
-    let sacct = shown.iter().find(|line| line.starts_with("sacct -P")).unwrap();
+    let sacct = starting("sacct -P");
     cluster.alice(&format!("{sacct} >saved; rightsize cluster --export >log"));
     let stand_ins = [
         ("watch [JOBID]", format!("watch {}", running.id)),
@@ -52,6 +53,7 @@ fn oldest_every_command_in_the_manual_runs() {
         ("PARTITION", "main".into()),
         ("USER", "alice".into()),
         ("FILE", "page.html".into()),
+        ("123 124", format!("{job} {array}_6")),
         ("123_", format!("{array}_")),
         ("123+", format!("{parts}+")),
         ("123", job.clone()),
@@ -78,4 +80,17 @@ fn oldest_every_command_in_the_manual_runs() {
         assert_eq!(run.status, 0, "{command}");
     }
     cluster.alice("scancel --me");
+}
+
+#[test]
+fn systemd_runs_the_digest_as_the_manual_enables_it() {
+    let cluster = Cluster::with_site("");
+    let shown = shown();
+    for start in ["systemctl link", "systemctl enable"] {
+        cluster.node("n1", shown.iter().find(|line| line.starts_with(start)).unwrap());
+    }
+    assert!(cluster.node("n1", "systemctl list-timers").contains("rightsize-digest.service"));
+    let started =
+        "systemctl start rightsize-digest.service; systemctl show -P Result rightsize-digest.service";
+    assert_eq!(cluster.node("n1", started), "success\n");
 }
