@@ -115,6 +115,11 @@ impl Cluster {
         Self::of_its_own(Machine::boot(&["--programs"], site))
     }
 
+    /// The default site, with the workflow tools of `ci/workflows` installed.
+    pub fn with_workflow_tools() -> Self {
+        Self::of_its_own(Machine::boot(&["--workflows"], ""))
+    }
+
     fn of_its_own(machine: Machine) -> Self {
         let cluster = Self::new(machine, false);
         cluster.settings("");
