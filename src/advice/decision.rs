@@ -3,7 +3,7 @@
 use super::facts::Facts;
 use super::fit;
 use super::gate::{self, Passed};
-use super::need::{Needs, larger};
+use super::need::Needs;
 use super::outcome::{Advice, Basis, Finding, Risk};
 use super::request::Proposal;
 use crate::model::{Bytes, Cuts, Resource, Seconds};
@@ -21,21 +21,6 @@ pub struct Shape {
     pub memory_per_node: Option<Bytes>,
     pub time: Option<Seconds>,
     pub gpus: Option<u32>,
-}
-
-impl Shape {
-    /// Returns a shape that does for the work of both. A size that is unknown for either stays unknown.
-    pub fn covering(self, other: Self) -> Self {
-        fn larger_of<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
-            Some(larger(a?, b?))
-        }
-        Self {
-            cpus_per_task: larger_of(self.cpus_per_task, other.cpus_per_task),
-            memory_per_node: larger_of(self.memory_per_node, other.memory_per_node),
-            time: larger_of(self.time, other.time),
-            gpus: larger_of(self.gpus, other.gpus),
-        }
-    }
 }
 
 /// What the advice rests on.
@@ -97,6 +82,7 @@ impl Decision {
             basis: grounds.basis,
             findings,
             next_request: self.passed.options().to_vec(),
+            tool_request: None,
             held_back: self.passed.held_back().to_vec(),
             based_on_runs: grounds.runs,
             like_runs: self.needs.margins.time.runs.max(self.needs.margins.memory.runs),

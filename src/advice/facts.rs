@@ -83,6 +83,7 @@ impl<'a> Facts<'a> {
     pub fn ties(&self) -> impl Iterator<Item = &'a Tie> {
         let was_java_seen = || self.job.node_programs().any(|(.., program)| program.is_java());
         let binds = move |tie: &&Tie| match (tie.kind, tie.resource) {
+            (TieKind::Size, _) if self.is_rewritten_by_dask(tie) => false,
             (TieKind::DefaultHeap, _) => !was_java_seen(),
             (TieKind::Size, Resource::Memory) if tie.text.starts_with("-Xm") => {
                 !self.leaves_out_heaps || !was_java_seen()
@@ -91,6 +92,16 @@ impl<'a> Facts<'a> {
             _ => true,
         };
         self.job.script.iter().flat_map(|script| &script.ties).filter(binds)
+    }
+
+    /// Whether the tie is in the workers' own command, which dask writes anew from the settings that it is advised.
+    /// Automatic sizing changes no command, so for a job that has yet to start it binds.
+    fn is_rewritten_by_dask(&self, tie: &Tie) -> bool {
+        let options = ["--memory-limit", "--nthreads", "--nworkers", "--nprocs"];
+        tie.file.is_none()
+            && options.iter().any(|option| tie.text.starts_with(option))
+            && self.job.state.has_ended()
+            && self.job.dask_workers().is_some()
     }
 
     pub fn programs(&self) -> &[JobProgram] {

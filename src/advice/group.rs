@@ -15,6 +15,7 @@ use super::policy::Policy;
 use super::shortlist::shortlist;
 use super::sketch::{Sketch, StandIn};
 use super::witness::{Company, Witness};
+use super::workflow::{self, Sample, Subject};
 use crate::model::{Inventory, JobId, JobState, Resource, Run, Seconds, Spread};
 
 /// This many runs are evidence even if each is short.
@@ -81,6 +82,8 @@ pub struct Members<'a, R> {
 #[derive(Default)]
 struct Survey {
     sketches: Vec<Sketch>,
+    /// Only the runs of a rule or a process have these.
+    samples: Vec<Sample>,
     /// These are kept only while there are few.
     witnesses: Vec<Witness>,
     /// These three are of the runs that have ended.
@@ -140,7 +143,12 @@ pub fn advise_group<R: Borrow<Run>>(
     let outliers = figures::outliers(&survey.ids, &survey.figures);
     let is_whole_array = unstarted == Unstarted::None && survey.ids.len() == members.count;
     let request_of = |part: &[usize]| decide_among(part, Unstarted::None).passed.options().to_vec();
-    let split = if is_whole_array { split(&survey.ids, latest.job.id, &outliers, request_of) } else { None };
+    // A tool numbers the tasks of its arrays itself, so they cannot be submitted in parts.
+    let split = if is_whole_array && latest.job.tool().is_none() {
+        split(&survey.ids, latest.job.id, &outliers, request_of)
+    } else {
+        None
+    };
     GroupAdvice { outliers, split, ..survey.conclude(&latest, &reference, &decision) }
 }
 
@@ -212,6 +220,7 @@ impl Survey {
             }
         }
         self.sketches.push(witness.sketch);
+        self.samples.extend(Sample::of(facts, witness));
         if position < MAX_WITNESSES {
             self.witnesses.push(*witness);
         }
@@ -255,8 +264,10 @@ impl Survey {
             basis => basis,
         };
         let grounds = Grounds { basis, runs: self.runs, elapsed: self.elapsed };
+        let mut advice = decision.advice(latest, grounds, findings);
+        workflow::add_request(&mut advice, latest, decision, &self.samples, Subject::Group);
         GroupAdvice {
-            advice: decision.advice(latest, grounds, findings),
+            advice,
             shape: decision.shape(latest),
             elapsed,
             cores: spread(Figures::CORES),

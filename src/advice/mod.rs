@@ -7,7 +7,7 @@
 //! | Need | `need`, `margin`, `harm` | What does this work need? |
 //! | Request | `request`, `stage_split` | How is that asked for here? |
 //! | The gate | `gate` | May it be said? |
-//! | Words | `rules`, `culprits`, `findings` | How is it told? |
+//! | Words | `rules`, `culprits`, `findings`, `workflow` | How is it told? |
 //!
 //! One run is a group of one, so every request takes the same path, in `decision`: that of `one_run`, of a `group`, and
 //! of `foresight`. `sketch` and `shortlist` pick the runs that matter from a long history.
@@ -49,10 +49,10 @@ mod symptoms;
 mod tests;
 mod threshold;
 mod witness;
+pub mod workflow;
 
 pub use case::CORES_PER_GIB;
 use case::CORES_PER_GPU;
-pub use decision::Shape;
 pub use figures::{Figure, Figures};
 pub use foresight::{Forecast, Track};
 pub use group::{GroupAdvice, Member, Members, Unstarted, advise_group};

@@ -12,7 +12,8 @@ use super::outcome::{Advice, Doubt, HeldBack, Hold};
 use super::request::Proposal;
 use super::stage_split;
 use super::witness::{Company, Witness};
-use crate::model::{Resource, Run, Seconds};
+use super::workflow::{self, Sample, Subject};
+use crate::model::{Resource, Run, Seconds, Tool};
 
 /// `others` are in the order that they started.
 pub fn advise(facts: &Facts<'_>, others: &[Member<Run>]) -> Advice {
@@ -20,13 +21,20 @@ pub fn advise(facts: &Facts<'_>, others: &[Member<Run>]) -> Advice {
     let witness = Witness::of(facts);
     let runs = 1 + others.iter().map(|other| other.stand_in.runs).sum::<u32>();
     let earlier = others.partition_point(|other| other.run.started_at <= job.started_at);
+    let mut samples = Vec::new();
     let of_other = |(position, other): (usize, &Member<Run>)| {
         let is_leg = other.run.id == job.id && position < earlier;
         let other_facts = facts_of(&other.run, runs >= MANY, inventory, policy);
-        Witness { may_raise: is_leg, ..Witness::of(&other_facts).standing_for(other.stand_in) }
+        let witness = Witness { may_raise: is_leg, ..Witness::of(&other_facts).standing_for(other.stand_in) };
+        samples.extend(Sample::of(&other_facts, &witness));
+        witness
     };
     let mut all: Vec<Witness> = others.iter().enumerate().map(of_other).collect();
     all.insert(earlier, witness);
+    let own_sample = earlier.min(samples.len());
+    if let Some(sample) = Sample::of(facts, &witness) {
+        samples.insert(own_sample, sample);
+    }
     let legs: Vec<Witness> = all.iter().copied().filter(|witness| witness.may_raise).collect();
 
     let needs_of =
@@ -35,6 +43,10 @@ pub fn advise(facts: &Facts<'_>, others: &[Member<Run>]) -> Advice {
     let has_history = all.len() > legs.len();
     let mut needs = if has_history { needs_of(&all) } else { own_needs };
     needs.share_objections_of(&own_needs);
+    // A cluster's workers end together, so those that held more may not have been stored yet.
+    if job.tool() == Some(Tool::Dask) && others.iter().all(|other| other.run.ended_at() > job.started_at) {
+        needs.veto(Doubt::OtherWorkers);
+    }
     let decision = Decision::of(facts, &needs);
 
     let findings = findings::of_run(facts, &witness, &decision.needs, &decision.proposal);
@@ -50,6 +62,7 @@ pub fn advise(facts: &Facts<'_>, others: &[Member<Run>]) -> Advice {
     {
         advice.stage_split = stage_split::offer(facts, &decision);
     }
+    workflow::add_request(&mut advice, facts, &decision, &samples, Subject::Run(own_sample));
     advice
 }
 

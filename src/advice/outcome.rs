@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::option::{NewOption, typed};
+use super::workflow::ToolRequest;
 use crate::model::{Bytes, Cuts, JobId, Reason, Receipt, ReceiptFinding, Resource, RuleId, Seconds, Tie};
 use crate::slurm::options::OptionName;
 
@@ -13,6 +14,8 @@ pub struct Advice {
     pub findings: Vec<Finding>,
     /// Only the options that change are listed.
     pub next_request: Vec<NewOption>,
+    /// A job that a workflow tool submitted is shown this, in place of the options.
+    pub tool_request: Option<ToolRequest>,
     pub held_back: Vec<HeldBack>,
     pub based_on_runs: u32,
     /// How many of those completed, and are like the job that the request is for.
@@ -43,6 +46,13 @@ impl Advice {
     /// Returns the next request as it is typed.
     pub fn options(&self) -> Vec<String> {
         typed(&self.next_request)
+    }
+
+    /// Whether the user is shown something to change.
+    pub fn has_request(&self) -> bool {
+        self.tool_request
+            .as_ref()
+            .map_or(!self.next_request.is_empty(), |request| request.changes().next().is_some())
     }
 
     /// Returns what the store keeps of the advice.
@@ -100,6 +110,7 @@ impl Advice {
             based_on_runs: receipt.based_on_runs.unwrap_or(self.based_on_runs),
             like_runs: receipt.like_runs.unwrap_or(self.like_runs),
             risk: Risk { memory: receipt.memory_risk, time: receipt.time_risk },
+            tool_request: None,
             stage_split: None,
             freed_gpu_hours: receipt.freed_gpu_hours,
             freed_core_hours: receipt.freed_core_hours,
@@ -253,6 +264,12 @@ pub enum Doubt {
     /// It ran this many workers that mostly waited, and their number may follow the cores.
     WaitingWorkers(u32),
     Session,
+    /// It is one of a dask cluster's workers, and no earlier cluster shows how they differ.
+    OtherWorkers,
+    /// A worker of dask runs for as long as its cluster is open.
+    WorkerLifetime,
+    /// A worker of dask spills, pauses and is killed well before the job's memory is full.
+    WorkerLimit,
     /// A program's heap may grow to this size.
     FixedHeap(Bytes),
     /// Java sized its heap by a file of options or by the node, so the size of its heap is unknown.

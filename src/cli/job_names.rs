@@ -108,7 +108,8 @@ pub fn ensure_no_misspelt_command(words: &[OsString]) -> Result<(), WrongCall> {
 pub fn hint_among(word: &str, entries: &[Entry<'_>]) -> Option<String> {
     let names_of = |submission: &Submission| {
         let file_name = submission.script.as_deref().and_then(|path| path.rsplit('/').next());
-        [file_name, submission.name.as_deref()].map(|name| name.map(String::from))
+        [file_name, submission.name.as_deref(), submission.snakemake_rule()]
+            .map(|name| name.map(String::from))
     };
     let latest = entries.iter().rev().take(RUNS_FOR_HINTS);
     let name = closest(word, latest.flat_map(|entry| names_of(&entry.submission())).flatten())?;

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::frozen::{self, Frozen, Lenient, frozen_enum, frozen_struct};
 use crate::model::{
-    Accounting, Allocation, AutoMemory, Bytes, Exit, GpuRequest, GpuScope, JobId, JobNode, JobState,
-    Measured, MemoryRequest, NodeReport, Reason, Receipt, ReceiptFinding, Record, RecordKey, RecordPart,
-    Request, Resource, Run, ScriptFacts, Seconds, StepId, StepRecord, Submission, Tie, TieKind, UnixTime,
+    Accounting, Allocation, AutoMemory, Bytes, DaskWorkers, Exit, GpuRequest, GpuScope, JobId, JobNode,
+    JobState, Measured, MemoryRequest, NodeReport, Reason, Receipt, ReceiptFinding, Record, RecordKey,
+    RecordPart, Request, Resource, Run, ScriptFacts, Seconds, StepId, StepRecord, Submission, Tie, TieKind,
+    UnixTime,
 };
 
 const FORMAT: u32 = 1;
@@ -282,6 +283,15 @@ frozen_struct!(ScriptForm for ScriptFacts {
     "program" program: Option<String>,
     "ties" ties: Vec<Tie>,
     "array" array: Option<String>,
+    "dask_workers" dask_workers: Option<DaskWorkers>,
+    "function" function: Option<String>,
+    "input_size" input_size: Option<Bytes>,
+});
+
+frozen_struct!(DaskWorkersForm for DaskWorkers {
+    "processes" processes: u32,
+    "threads" threads: u32,
+    "memory_limit" memory_limit: Bytes,
 });
 
 frozen_struct!(TieForm for Tie {

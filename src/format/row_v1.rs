@@ -57,6 +57,7 @@ pub struct RowForm<'a> {
     next_cpus: Option<u32>,
     next_memory_bytes: Option<u64>,
     next_time_limit_s: Option<u64>,
+    tool_request: Option<Text<'a>>,
     /// Only an export has it: how much of the run falls within the export's period.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     hours: Option<f64>,
@@ -114,6 +115,7 @@ impl<'a> RowForm<'a> {
             next_cpus: count(row.cuts.cores),
             next_memory_bytes: whole(row.cuts.memory),
             next_time_limit_s: whole(row.cuts.time),
+            tool_request: text(&row.tool_request),
             hours: None,
         }
     }
@@ -160,6 +162,7 @@ impl<'a> RowForm<'a> {
             memory: holding(memory, memory, size(self.memory_used_bytes), size(self.memory_freeable_bytes))?,
             findings: self.findings.0,
             next_request: self.next_request.0,
+            tool_request: text(self.tool_request),
             cuts: Cuts {
                 gpus: count(self.next_gpus),
                 cores: count(self.next_cpus),

@@ -25,7 +25,7 @@ impl WorkloadRuns<'_> {
         name.extend(component.map(|offset| format!("+{offset}")));
         Group {
             folder: workload.folder.clone(),
-            program: workload.program.clone(),
+            program: workload.variant.clone().or_else(|| workload.program.clone()),
             ..catalog.group(workload.kind, name, entries, policy)
         }
     }
@@ -72,20 +72,15 @@ pub fn workloads<'a>(entries: &[Entry<'a>]) -> Vec<WorkloadRuns<'a>> {
 /// Only a stored run knows the program of a generated script. A run that has not ended, or is known from
 /// accounting alone, belongs with the runs of its name if those all ran one program.
 fn join_unknown_programs(members: &mut BTreeMap<(Workload, Option<u32>), Vec<Entry<'_>>>) {
-    let mut programs = BTreeMap::<_, Vec<String>>::new();
-    for (workload, component) in members.keys() {
-        let unknown = (workload.clone().with_program(None), *component);
-        programs.entry(unknown).or_default().extend(workload.program.clone());
+    let mut known = BTreeMap::<_, Vec<_>>::new();
+    for key @ (workload, component) in members.keys().filter(|(workload, _)| workload.program.is_some()) {
+        known.entry((workload.without_script(), *component)).or_default().push(key.clone());
     }
-    for (unknown, programs) in programs {
-        if let [program] = programs.as_slice()
+    for (unknown, candidates) in known {
+        if let [only] = candidates.as_slice()
             && let Some(entries) = members.remove(&unknown)
         {
-            let (workload, component) = unknown;
-            members
-                .entry((workload.with_program(Some(program.clone())), component))
-                .or_default()
-                .extend(entries);
+            members.entry(only.clone()).or_default().extend(entries);
         }
     }
 }

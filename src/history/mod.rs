@@ -18,6 +18,7 @@ pub mod sources;
 pub mod staff_copies;
 pub mod store;
 pub mod upcoming;
+pub mod workflow;
 pub mod workload;
 
 pub use group::{Group, GroupKind};

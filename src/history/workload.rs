@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::GroupKind;
 use crate::advice::{hash, script};
-use crate::model::{self, JobId, Run, ScriptFacts, Submission, is_generated};
+use crate::model::{self, DaskWorkers, JobId, Run, ScriptFacts, Submission, is_generated};
 use crate::slurm::directives::Directives;
+use crate::words::count;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Workload {
@@ -14,6 +15,8 @@ pub struct Workload {
     pub name: String,
     /// The program of a job that has no script of its own, where that is known.
     pub program: Option<String>,
+    /// The function of a job of submitit, or the workers of one of dask. Each of those tools has one program for all.
+    pub variant: Option<String>,
     /// The folder of the workflow, or of a job that has no script of its own.
     pub folder: Option<String>,
     user: Option<String>,
@@ -27,14 +30,15 @@ impl Workload {
             kind,
             name: name.into(),
             program: None,
+            variant: None,
             folder: folder.map(str::to_owned),
             user: submission.user.clone(),
             cluster: submission.cluster.clone(),
         };
-        if let Some(rule) = snakemake_rule(submission) {
+        if let Some(rule) = submission.snakemake_rule() {
             return workload(GroupKind::SnakemakeRule, rule, work_dir);
         }
-        if let Some(process) = nextflow_process(submission) {
+        if let Some(process) = submission.nextflow_process() {
             return workload(GroupKind::NextflowProcess, process, work_dir.map(nextflow_folder));
         }
         if submission.script.as_deref().is_some_and(|path| !is_generated(path))
@@ -47,7 +51,7 @@ impl Workload {
             Some(submission.shown_name()).filter(|name| !is_generated(name)).unwrap_or("generated script");
         let program =
             script.and_then(|script| script.program.clone()).or_else(|| wrapped_program(submission));
-        Self { program, ..workload(GroupKind::Name, name, work_dir) }
+        Self { program, variant: script.and_then(variant), ..workload(GroupKind::Name, name, work_dir) }
     }
 
     /// Returns a number that one user's runs have in common if they are of one workload, and the same component of it.
@@ -57,7 +61,8 @@ impl Workload {
         hash((Self { user: None, cluster, ..workload }, run.id.het.map(|(_, offset)| offset)))
     }
 
-    /// Returns such a number that also tells users apart, and that no release works out otherwise.
+    /// Returns such a number that also tells users apart, and that no release works out otherwise. It is the same
+    /// for all variants.
     pub fn lasting_key(&self, id: JobId) -> u64 {
         let component = id.het.map(|(_, offset)| offset.to_string());
         let cluster = self.cluster.as_deref().map(str::to_ascii_lowercase);
@@ -67,8 +72,9 @@ impl Workload {
         u64::from_str_radix(&model::script::hash([text.as_bytes()])[..16], 16).unwrap_or(0)
     }
 
-    pub fn with_program(self, program: Option<String>) -> Self {
-        Self { program, ..self }
+    /// Returns the workload of a run like this one's whose script is not known.
+    pub fn without_script(&self) -> Self {
+        Self { program: None, variant: None, ..self.clone() }
     }
 
     /// Every job from `--wrap` has the same name, so its program is added.
@@ -80,23 +86,12 @@ impl Workload {
     }
 }
 
-/// Snakemake's Slurm executor names every job after the whole run, and puts the rule in the comment.
-fn snakemake_rule(submission: &Submission) -> Option<&str> {
-    let comment =
-        submission.comment.as_deref().or_else(|| submitted_comment(submission.command_line.as_deref()?));
-    let commented = comment.and_then(|comment| comment.strip_prefix("rule_")?.split("_wildcards").next());
-    commented.or_else(|| submission.name.as_deref()?.strip_prefix("snakejob.")?.split('.').next())
-}
-
-/// Returns the comment's first word, for sites whose accounting does not keep comments.
-fn submitted_comment(command_line: &str) -> Option<&str> {
-    let options = command_line.split(" --wrap").next()?;
-    options.split_once(" --comment")?.1.strip_prefix([' ', '='])?.split(' ').next()
-}
-
-/// Nextflow names a job `nf-PROCESS_(TAG)`.
-fn nextflow_process(submission: &Submission) -> Option<&str> {
-    submission.name.as_deref()?.strip_prefix("nf-")?.split("_(").next()?.split(" (").next()
+fn variant(script: &ScriptFacts) -> Option<String> {
+    let in_words = |workers: DaskWorkers| {
+        let (processes, threads) = (count(workers.processes, "worker"), count(workers.threads, "thread"));
+        format!("{processes} with {threads} and {}", workers.memory_limit)
+    };
+    script.function.clone().or_else(|| script.dask_workers.map(in_words))
 }
 
 /// Nextflow runs each task in `WORK/ab/cdef...`, named after its hash.

@@ -33,6 +33,7 @@ mod stages;
 mod state;
 mod totals;
 mod units;
+mod workflow;
 
 pub use accounting::{Accounting, StepRecord};
 pub use files::{FileUsage, StaleFile};
@@ -62,6 +63,7 @@ pub use stages::Stage;
 pub use state::{Exit, JobState};
 pub use totals::{CpuTotal, MemoryTotal};
 pub use units::{Bytes, Seconds, UnixTime};
+pub use workflow::{DaskWorkers, Tool};
 
 /// Returns the one item of `items`, unless there are none or several.
 pub fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

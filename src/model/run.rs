@@ -79,7 +79,7 @@ pub struct Submission {
 
 impl Submission {
     pub fn shown_name(&self) -> &str {
-        self.name.as_deref().unwrap_or("-")
+        self.title().unwrap_or("-")
     }
 
     /// Whether the way in which the job was submitted shows a person to have worked in it.
@@ -93,9 +93,10 @@ impl Submission {
 
     /// Whether a person keeps the job's script, and no program writes it anew for each job.
     pub fn has_own_script(&self) -> bool {
-        let is_a_workflows = |name: &str| name.starts_with("nf-") || name.starts_with("snakejob.");
+        let is_snakemakes = self.name.as_deref().is_some_and(|name| name.starts_with("snakejob."));
         self.script.as_deref().is_some_and(|path| !is_generated(path))
-            && !self.name.as_deref().is_some_and(is_a_workflows)
+            && !is_snakemakes
+            && self.nextflow_process().is_none()
     }
 
     /// The script's path, made absolute and without `.` where the working directory is known.

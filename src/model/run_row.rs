@@ -34,6 +34,8 @@ pub struct RunRow<'a> {
     pub findings: Cow<'a, str>,
     /// The options that change, with spaces between them. A task of an array has none.
     pub next_request: Cow<'a, str>,
+    /// The request in the words of the workflow tool that submitted the job, on several lines. It is `None` if none did.
+    pub tool_request: Option<Cow<'a, str>>,
     pub cuts: Cuts,
     /// The advice is what the user was given at the run's end, and was not worked out afterwards.
     pub was_given: bool,
@@ -94,6 +96,11 @@ impl RunRow<'_> {
         self.cores.measured.is_some()
             && self.memory.measured.is_some()
             && measured_gpus >= self.gpus.held.unwrap_or(0.0)
+    }
+
+    #[must_use]
+    pub fn without_request(self) -> Self {
+        Self { next_request: "".into(), tool_request: None, ..self }
     }
 
     pub fn shown_user(&self) -> &str {

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::Resource;
+use super::{Bytes, DaskWorkers, Resource};
 
 /// A name with this many hexadecimal digits in a row was made up by a program.
 const RANDOM_DIGITS: usize = 12;
@@ -17,6 +17,11 @@ pub struct ScriptFacts {
     /// The value of the script's own `--array`, which a command line can override.
     pub array: Option<String>,
     pub ties: Vec<Tie>,
+    pub dask_workers: Option<DaskWorkers>,
+    /// The function that a job of submitit calls.
+    pub function: Option<String>,
+    /// The size of all the input files of a job of Snakemake.
+    pub input_size: Option<Bytes>,
 }
 
 impl ScriptFacts {

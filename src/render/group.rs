@@ -18,7 +18,7 @@ pub const EDITED: &str = "The script has been edited since these runs, and may n
 impl Group {
     pub fn title(&self) -> String {
         let name = match (&self.latest, self.kind) {
-            (Some(job), GroupKind::Array) => job.submission.name.as_ref(),
+            (Some(job), GroupKind::Array) => job.submission.title(),
             _ => None,
         };
         format!(
@@ -208,11 +208,11 @@ fn write_advice(latest: &Run, group: &GroupAdvice, page: &mut Page) {
     let advice = &group.advice;
     page.gap();
     write_findings(&advice.findings, page);
-    if advice.findings.is_empty() && advice.next_request.is_empty() {
+    if advice.findings.is_empty() && !advice.has_request() {
         page.paragraph("", without_request(advice));
     }
     let as_flags = latest.submission.interactive;
-    write_request(NEXT_TIME, &advice.options(), as_flags, page);
+    write_request(NEXT_TIME, advice, as_flags, page);
     if let Some(caveat) = memory_caveat(latest, advice) {
         page.line(caveat)
     }

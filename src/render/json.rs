@@ -105,11 +105,18 @@ pub fn job(job: &Run, advice: &Advice) -> Value {
         "findings": findings(advice),
         "portal_url": advice.portal_url,
         "next_request": request.options(),
+        "tool_request": tool_request(request),
         "held_back": held_back(request),
         "stage_split": request.stage_split.iter().flat_map(|split| &split.parts).map(job_part).collect::<Value>(),
         "based_on_runs": advice.based_on_runs,
         "risk": risk(request),
         "auto": job.auto.map(|auto| json!({"asked_bytes": auto.asked.0, "given_bytes": auto.given.0, "per_cpu": auto.is_per_cpu})),
+    })
+}
+
+fn tool_request(advice: &Advice) -> Value {
+    advice.tool_request.as_ref().map_or(Value::Null, |request| {
+        json!({"tool": request.tool.name(), "lines": request.lines(), "instructions": request.instructions()})
     })
 }
 
@@ -220,6 +227,7 @@ pub fn group(group: &Group) -> Value {
         "outliers": advice.outliers.iter().map(|(id, what)| json!({"id": id.to_string(), "in": key(*what)})).collect::<Value>(),
         "findings": findings(&advice.advice),
         "next_request": advice.advice.options(),
+        "tool_request": tool_request(&advice.advice),
         "held_back": held_back(&advice.advice),
         "based_on_runs": advice.advice.based_on_runs,
         "risk": risk(&advice.advice),

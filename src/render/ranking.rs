@@ -23,7 +23,7 @@ pub struct Ranked<'a> {
 impl Ranked<'_> {
     fn has_advice(&self) -> bool {
         let advice = &self.group.advice.advice;
-        !advice.findings.is_empty() || !advice.next_request.is_empty() || !self.group.advice.failed.is_empty()
+        !advice.findings.is_empty() || advice.has_request() || !self.group.advice.failed.is_empty()
     }
 
     fn severity(&self) -> Option<Severity> {
@@ -35,7 +35,7 @@ impl Ranked<'_> {
         match (advice.findings.first(), self.group.advice.failed.len()) {
             (Some(finding), _) => finding.rule.to_string(),
             (None, failed @ 1..) => format!("{failed} not completed"),
-            _ if !advice.next_request.is_empty() => "a new request".into(),
+            _ if advice.has_request() => "a new request".into(),
             _ if is_well_sized(advice) => "well sized".into(),
             _ => "none".into(),
         }

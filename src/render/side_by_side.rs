@@ -18,7 +18,7 @@ type Figure = fn(&Run) -> Option<f64>;
 type Text = fn(&Run) -> Option<String>;
 
 const TEXTS: [(&str, Text); 5] = [
-    ("Name", |job| job.submission.name.clone()),
+    ("Name", |job| job.submission.title().map(String::from)),
     ("Arguments", |job| arguments(job).filter(|arguments| !arguments.is_empty())),
     ("State", |job| Some(job.state.to_string())),
     ("Partition", |job| job.submission.partition.clone()),

@@ -90,8 +90,7 @@ fn framed(parts: &[Assessment], body: impl Fn(&Assessment) -> Page) -> String {
         "rightsize: job {}",
         if parts.len() > 1 { first.id.submitted().to_string() } else { first.id.to_string() }
     );
-    let name =
-        first.submission.name.as_ref().map(|name| format!(" ({})", shorten(name, WIDTH - title.len() - 13)));
+    let name = first.submission.title().map(|name| format!(" ({})", shorten(name, WIDTH - title.len() - 13)));
     page.banner(format!("{title}{}", name.unwrap_or_default()));
     for (index, part) in parts.iter().enumerate() {
         if parts.len() > 1 {
@@ -180,7 +179,7 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
     if hidden > 0 {
         page.line(format!("  And {}.", count(hidden, "smaller finding")));
     }
-    if advice.findings.is_empty() && (advice.next_request.is_empty() || job.id.array.is_some()) {
+    if advice.findings.is_empty() && (!advice.has_request() || job.id.array.is_some()) {
         page.paragraph("", without_findings(job, advice));
     }
     write_next(job, advice, is_summary, page);
@@ -202,17 +201,12 @@ fn write_next(job: &Run, advice: &Advice, is_summary: bool, page: &mut Page) {
         );
         return;
     }
-    write_request(
-        "Next time, in place of the same options:",
-        &advice.options(),
-        job.submission.interactive,
-        page,
-    );
+    write_request("Next time, in place of the same options:", advice, job.submission.interactive, page);
     if let Some(caveat) = memory_caveat(job, advice) {
         page.line(caveat)
     }
     let held_back = held_back_in_summary(advice);
-    if advice.next_request.is_empty() && !held_back.is_empty() {
+    if !advice.has_request() && !held_back.is_empty() {
         page.gap();
     }
     for note in held_back {
@@ -232,18 +226,32 @@ fn write_next(job: &Run, advice: &Advice, is_summary: bool, page: &mut Page) {
     }
     let closing: Vec<String> = freed.into_iter().chain(more).collect();
     if !closing.is_empty() {
-        if advice.next_request.is_empty() {
+        if !advice.has_request() {
             page.gap();
         }
         page.paragraph("", closing.join(" "));
     }
 }
 
-pub fn write_request(heading: &str, options: &[String], as_flags: bool, page: &mut Page) {
-    if options.is_empty() {
+pub fn write_request(heading: &str, advice: &Advice, as_flags: bool, page: &mut Page) {
+    if !advice.has_request() {
         return;
     }
     page.gap();
+    if let Some(request) = &advice.tool_request {
+        let lines = request.lines();
+        if !lines.is_empty() {
+            page.line(request.heading());
+        }
+        for line in lines {
+            page.verbatim(format!("  {line}"));
+        }
+        for sentence in request.instructions() {
+            page.paragraph("", sentence);
+        }
+        return;
+    }
+    let options = advice.options();
     page.line(heading);
     if as_flags {
         page.paragraph("  ", options.join(" "));

@@ -124,6 +124,9 @@ fn doubt_words(doubt: Doubt) -> String {
         Doubt::UntracedReads => "the job read much from the node's cache, and may need room for it",
         Doubt::GpusOfTasks => "it is not known which task used which GPU; try fewer for each task",
         Doubt::Session => "an interactive session does not show what a batch job needs",
+        Doubt::OtherWorkers => "the cluster's other workers may need more; rightsize history goes by them all",
+        Doubt::WorkerLifetime => "a dask worker must last as long as its cluster is open",
+        Doubt::WorkerLimit => "a dask worker spills at 60% of its share of the memory, and must keep that room",
         Doubt::HiddenHeap => "a file of options or the node may size Java's heap; give -Xmx as its last option",
         Doubt::HeapOfLimit => "a program's heap is a share of the job's memory, and must keep its room",
         Doubt::JavaHeapOfLimit { heap, would_do } => {
@@ -166,7 +169,7 @@ fn line_words(tie: &Tie) -> String {
 
 /// Returns the sentences that follow a request: what it rests on, and what else it replaces.
 pub fn grounds(job: &Run, advice: &Advice) -> Option<String> {
-    if advice.next_request.is_empty() {
+    if !advice.has_request() {
         return None;
     }
     let mut text = match advice.based_on_runs {
@@ -177,7 +180,7 @@ pub fn grounds(job: &Run, advice: &Advice) -> Option<String> {
         runs => format!("This rests on {}{}.", count(runs, "run"), risk_words(advice.risk)),
     };
     let names = |wanted| advice.next_request.iter().any(|option| option.name() == wanted);
-    if names(OptionName::TimeMin) && !names(OptionName::Time) {
+    if names(OptionName::TimeMin) && !names(OptionName::Time) && advice.tool_request.is_none() {
         text.push_str(" Here --time-min only helps the scheduler plan: the job may still use all its time.");
     }
     if job.script.is_none() && !job.submission.interactive && job.id != JobId::NONE {
@@ -216,7 +219,7 @@ fn one_in(chance: f64) -> String {
 
 /// Accounting does not keep which of the three memory options a job used, and Slurm takes only one.
 pub fn memory_caveat(job: &Run, advice: &Advice) -> Option<&'static str> {
-    if job.request()?.memory.is_some() {
+    if job.request()?.memory.is_some() || advice.tool_request.is_some() {
         return None;
     }
     advice.next_request.iter().find_map(|option| match option {
@@ -243,6 +246,7 @@ pub fn is_well_sized(advice: &Advice) -> bool {
     advice.basis == Basis::Whole
         && all_fit
         && advice.next_request.is_empty()
+        && !advice.has_request()
         && advice.held_back.is_empty()
         && advice.stage_split.is_none()
 }

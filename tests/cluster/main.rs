@@ -44,3 +44,4 @@ mod staff;
 mod systemd;
 mod upgrade;
 mod watch;
+mod workflows;

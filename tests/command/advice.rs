@@ -109,7 +109,11 @@ fn a_small_input_does_not_settle_a_large_ones_kill_in_any_export() {
         Ran { name: "nf-SORT_(large)", state: "OUT_OF_MEMORY", elapsed: "05:00:00", peak: "64G", ..RAN };
     let rows = table(&[killed, Ran { id: "2", name: "nf-SORT_(small)", day: 2, ..RAN }]);
     assert_eq!(groups(&rows)[0]["next_request"], json!(["--mem=128G"]));
-    assert!(history(&rows, "nextflow").words().contains("memory = '131072 MB' time = '1440m'"));
+    assert!(
+        history(&rows, "nextflow")
+            .words()
+            .contains("memory = { 1.MB * (131072 * task.attempt) } time = { 1.min * (1440 *")
+    );
 }
 
 #[test]
@@ -189,7 +193,8 @@ fn workers_that_always_end_cancelled_are_cut_and_keep_their_time() {
 
 #[test]
 fn two_workflows_rules_of_one_name_are_two_groups_and_one_profile_covers_both() {
-    let rule = |id, folder, peak| Ran { id, name: "snakejob.align.1.sh", folder, peak, ..RAN };
+    let submit_line = "sbatch --comment rule_align --wrap=snakemake";
+    let rule = |id, folder, peak| Ran { id, submit_line, folder, peak, ..RAN };
     let rows = table(&[rule("1", "/h/rna", "10G"), rule("2", "/h/dna", "1G")]);
     let mut found: Vec<_> = groups(&rows)
         .iter()

@@ -29,29 +29,8 @@ fn one_request_covers_each_group() {
 }
 
 #[test]
-fn workflows_are_grouped_by_rule_or_process() {
-    let jobs = [
-        ("3f2a-uuid", "rule_align_wildcards_a", 2),
-        ("snakejob.align.7.sh", "", 3),
-        ("nf-RNA_FASTQC_(s1)", "", 1),
-        ("nf-RNA_FASTQC_(s2)", "", 2),
-    ];
-    assert_eq!(
-        history("snakemake", &jobs).ok(),
-        "set-threads:\n  \"align\": 2\nset-resources:\n  \"align\":\n    mem_mb: 6144\n    runtime: 90\n"
-    );
-    let process = "process {\n    withName: 'RNA[_:]FASTQC' {\n        cpus = 2\n        memory = '5120 MB'\n        time = '90m'\n    }\n}\n";
-    assert_eq!(history("nextflow", &jobs).ok(), process);
-    history("nextflow", &jobs[..2]).refuses("none of these jobs is a finished Nextflow process");
-}
-
-#[test]
 fn names_stay_text_in_cells_and_config() {
     assert!(history("csv", &[("=cmd(\"a\",1)", "", 2)]).ok().contains("\nname,\"'=cmd(\"\"a\"\",1)\",1,0,"));
-    assert!(history("nextflow", &[("nf-a'+evil()+'", "", 2)]).ok().contains("withName: 'a..evil....' {"));
-    assert!(
-        history("snakemake", &[("x", "rule_a\": !!python", 2)]).ok().contains("  \"a\\\": !!python\": 2\n")
-    );
     assert!(
         history("sbatch", &[("a\n#SBATCH --evil", "", 2)])
             .ok()

@@ -14,6 +14,7 @@ mod run;
 mod saved_forms;
 mod seff;
 mod terminal;
+mod workflows;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

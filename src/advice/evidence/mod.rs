@@ -1,6 +1,7 @@
 //! What one run proves, for each resource on its own.
 
 pub mod cores;
+mod dask;
 mod ending;
 mod gpus;
 pub mod heap;
@@ -75,7 +76,7 @@ impl Evidence {
         let doubt = ending::doubt(facts);
         let stop = ending::stop(facts);
         let memory_use = MemoryUse::of(facts, stop.is_some());
-        Self {
+        let mut evidence = Self {
             doubt,
             basis: ending::basis(facts, doubt),
             stop,
@@ -90,6 +91,8 @@ impl Evidence {
                 .node_programs()
                 .filter_map(|(.., program)| program.heap.share_of_limit)
                 .reduce(f32::min),
-        }
+        };
+        dask::amend(&mut evidence, facts);
+        evidence
     }
 }

@@ -12,6 +12,7 @@ mod sizes;
 mod steps;
 #[cfg(test)]
 mod tests;
+pub mod workflow;
 
 pub use programs::program;
 
@@ -58,6 +59,8 @@ pub fn facts(text: &[u8], named: &[NamedFile]) -> ScriptFacts {
         program: programs::program_in(&script_lines),
         array,
         ties: strongest(ties),
+        dask_workers: workflow::dask_workers(text),
+        ..ScriptFacts::default()
     }
 }
 

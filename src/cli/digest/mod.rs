@@ -11,7 +11,8 @@ use super::arguments;
 use super::cluster::reading::Reading;
 use super::output::{Output, warn};
 use super::progress::Terminal;
-use crate::advice::NewOption;
+use crate::advice::Advice;
+use crate::advice::workflow::ToolRequest;
 use crate::history::fleet::digest::{Digest, Item, Message};
 use crate::history::selection::{Selector, select};
 use crate::history::{GroupKind, sources};
@@ -96,11 +97,13 @@ fn leaders(options: &arguments::Digest, settings: &Settings) -> Result<BTreeMap<
 fn add_requests_of_arrays(message: &mut Message, settings: &Settings) {
     let items = message.sections.iter_mut().flat_map(|section| &mut section.items);
     for item in items.filter(|item| item.latest.id.array.is_some()) {
-        item.latest.next_request = request_of_array(item, settings).unwrap_or_default();
+        let advice = advice_on_array(item, settings).unwrap_or_default();
+        item.latest.tool_request = advice.tool_request.as_ref().map(ToolRequest::text);
+        item.latest.next_request = advice.next_request;
     }
 }
 
-fn request_of_array(item: &Item, settings: &Settings) -> Option<Vec<NewOption>> {
+fn advice_on_array(item: &Item, settings: &Settings) -> Option<Advice> {
     let selectors = [Selector(JobId::plain(item.latest.id.submitted()))];
     let catalog = sources::named(&selectors, true, settings, &Terminal).ok()?;
     let (tasks, _) = select(&catalog.entries(), &selectors);
@@ -108,5 +111,5 @@ fn request_of_array(item: &Item, settings: &Settings) -> Option<Vec<NewOption>> 
     let was_seen_whole = array
         .latest
         .is_some_and(|task| task.submission.user.as_ref() == Some(&item.user) && task.script.is_some());
-    was_seen_whole.then_some(array.advice.advice.next_request)
+    was_seen_whole.then_some(array.advice.advice)
 }

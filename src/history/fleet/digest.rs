@@ -32,6 +32,8 @@ pub struct Latest {
     pub holdings: [Holding; 3],
     pub rules: Vec<RuleId>,
     pub next_request: Vec<NewOption>,
+    /// This is shown in place of the options, for a job that a workflow tool submitted.
+    pub tool_request: Option<String>,
     pub was_given: bool,
 }
 
@@ -90,6 +92,7 @@ impl Digest {
             holdings: [row.gpus, row.cores, row.memory],
             rules: rules.clone(),
             next_request: NewOption::parse_all(row.next_request.split_whitespace()),
+            tool_request: row.tool_request.as_deref().map(str::to_owned),
             was_given: row.was_given,
         };
         let item = runs.item.get_or_insert_with(|| {

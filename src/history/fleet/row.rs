@@ -40,6 +40,11 @@ pub fn row_of<'a>(job: &'a Run, advice: &Advice, inventory: &'a Inventory, polic
         findings: rules.join(" ").into(),
         // One task's request could kill its siblings.
         next_request: if job.id.array.is_some() { "".into() } else { advice.options().join(" ").into() },
+        tool_request: advice
+            .tool_request
+            .as_ref()
+            .filter(|_| job.id.array.is_none())
+            .map(|request| request.text().into()),
         cuts: advice.cuts,
         was_given: false,
     }

@@ -173,7 +173,7 @@ fn with_row(catalog: &Catalog, entry: Entry<'_>, policy: &Policy, take: impl FnO
     let rests_on_polling = row.cuts.memory.is_some()
         && job.memory().value().is_some_and(|memory| memory.source == Source::Accounting);
     if rests_on_polling || matches!(entry, Entry::Stored(..)) {
-        row.next_request = "".into();
+        row = row.without_request();
     }
     take(&row);
 }

@@ -44,7 +44,7 @@ impl StaffCopy {
             let row = RunRow { workload: short_name(name).into(), ..row_of(&job, advice, inventory, policy) };
             rows.push(row_v1::write(&match reworded {
                 Some(_) => RunRow { was_given: true, ..row },
-                None => RunRow { next_request: "".into(), cuts: Cuts::default(), ..row },
+                None => RunRow { cuts: Cuts::default(), ..row.without_request() },
             }));
             let receipt = reworded.map(|reworded| receipt(advice, &reworded[index].advice));
             record_parts.push(RecordPart { run, receipt });
@@ -90,6 +90,7 @@ pub fn without_names(mut job: Run) -> Run {
 fn without_arguments(mut job: Run) -> Run {
     if let Some(script) = &mut job.script {
         script.program = None;
+        script.function = None;
     }
     let submission = &mut job.submission;
     let command_line = submission.command_line.take().unwrap_or_default();

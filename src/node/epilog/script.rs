@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::advice::crash;
 use crate::format::decode;
 use crate::history::script::Script;
+use crate::history::workflow;
 use crate::model::messages::ScriptCall;
 use crate::model::{Run, Submission};
 use crate::node::output;
@@ -39,6 +40,7 @@ pub fn attach(waiting: &OwnedFd, jobs: &mut [Run], deadline: Deadline) {
     for job in jobs {
         script.attach_to(job);
         set_arguments(&mut job.submission, &call.arguments);
+        workflow::describe(job, &text, users_files_deadline());
         job.shows_crash = shows_crash;
     }
 }

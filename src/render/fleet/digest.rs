@@ -80,7 +80,7 @@ fn write_item(item: &Item, names_user: bool, page: &mut Page) {
         ),
     );
 
-    if latest.next_request.is_empty() {
+    if latest.tool_request.as_ref().map_or(latest.next_request.is_empty(), String::is_empty) {
         let pointer = match (latest.id.array, latest.rules.first()) {
             (None, _) if !latest.was_given => {
                 format!("For what to request next time: rightsize {}", latest.id)
@@ -92,12 +92,27 @@ fn write_item(item: &Item, names_user: bool, page: &mut Page) {
         };
         return page.paragraph("  ", pointer);
     }
-    page.line("  Next time, for the same input, in place of the same options:");
-    page.verbatim(format!("    {}", typed(&latest.next_request).join(" ")));
+    if let Some(text) = &latest.tool_request {
+        write_tool_request(text, page);
+    } else {
+        page.line("  Next time, for the same input, in place of the same options:");
+        page.verbatim(format!("    {}", typed(&latest.next_request).join(" ")));
+    }
     if !latest.was_given {
         page.line("  The script was not read: check it for sizes of its own.");
     }
     page.line(format!("  More: rightsize {}", latest.id.submitted()));
+}
+
+/// The lines to paste are indented, and the others are sentences.
+fn write_tool_request(text: &str, page: &mut Page) {
+    for line in text.lines() {
+        if line.starts_with(' ') {
+            page.verbatim(format!("  {line}"));
+        } else {
+            page.paragraph("  ", line);
+        }
+    }
 }
 
 /// "50% of 2 GPUs, 10% of 16 cores and 2% of 48 GiB"

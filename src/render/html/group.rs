@@ -24,7 +24,7 @@ pub fn article(group: &Group) -> Markup {
             p.soft { (group.tally()) @if let Some(place) = group.place() { ". " (place) } }
             @if let Some(latest) = &group.latest {
                 @let split = split_commands(&group.advice);
-                @let otherwise = if advice.next_request.is_empty() { without_request(advice) } else { "A request that fits every run".into() };
+                @let otherwise = if advice.has_request() { "A request that fits every run".into() } else { without_request(advice) };
                 (verdict(advice, &otherwise, &html! {
                     (request(NEXT_TIME, advice, latest.submission.interactive))
                     @if let Some(caveat) = memory_caveat(latest, advice) { p { (caveat) } }

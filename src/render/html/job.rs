@@ -14,7 +14,7 @@ use crate::render::{detail, gpu_rows, programs, table};
 const MAX_GPU_ROWS: usize = 8;
 
 pub fn title(job: &Run) -> String {
-    match (job.id, job.submission.name.as_deref()) {
+    match (job.id, job.submission.title()) {
         (JobId::NONE, name) => name.unwrap_or("A command").into(),
         (id, Some(name)) => format!("Job {id} ({name})"),
         (id, None) => format!("Job {id}"),

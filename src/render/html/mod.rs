@@ -106,7 +106,11 @@ fn request(heading: &str, advice: &Advice, as_flags: bool) -> Markup {
         options.map(|option| format!("#SBATCH {option}")).collect::<Vec<_>>().join("\n")
     };
     html! {
-        @if !text.is_empty() { p { strong { (heading) } } pre { (text) } }
+        @if let Some(request) = &advice.tool_request {
+            @let lines = request.lines();
+            @if !lines.is_empty() { p { strong { (request.heading()) } } pre { (lines.join("\n")) } }
+            @for sentence in request.instructions() { p { strong { (sentence) } } }
+        } @else if !text.is_empty() { p { strong { (heading) } } pre { (text) } }
         @if let Some(freed) = freed(advice) { p { (freed) } }
     }
 }

@@ -22,7 +22,7 @@ use super::row::Row;
 use crate::advice::{Policy, hash};
 
 /// It rises whenever a row would be drawn differently.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// A workload with more runs has a digest, in which this many of the latest are kept as they are. Older ones are
 /// thinned out day by day, so that a day can pass out of the history without taking another's largest runs with it.
 const WHOLE_RUNS: usize = 2000;
