@@ -37,6 +37,8 @@ fn oldest_every_command_in_the_manual_runs() {
     let job = submit("-A physics --gpu-sample-log=gpu.csv job.sh");
     let array = submit("--array=6-7 --comment=rule_align --wrap 'sleep 3'");
     let parts = submit("-n1 : -n1 --wrap 'sleep 3'");
+    cluster.alice("printf '#!/bin/bash\nsleep 3\n' >.command.run");
+    submit("-J nf-ALIGN .command.run");
     cluster.settle();
     let running = cluster.sbatch("", "echo started; sleep 900");
     running.wait_for("started");

@@ -10,6 +10,7 @@ mod properties;
 mod safety;
 mod ties;
 mod wording;
+mod workflows;
 
 use super::{Advice, GroupAdvice, HeldBack, Hold, Member, Members, Policy, Unstarted};
 use crate::model::fixtures::{HOUR, Spec, inventory};

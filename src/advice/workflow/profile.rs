@@ -3,6 +3,8 @@
 //! A setting replaces whatever the workflow would work out for each job, so it is given only where the runs show how.
 //! Otherwise the workflow keeps its own, and the user is told what to multiply that by.
 
+use std::collections::HashMap;
+
 use super::growth::{Growth, Line, Point, round_up};
 use super::sample::{Runs, Sample};
 use super::{Form, Part, Subject, Value, as_slurm_options, gpus_by_hand, is_only_a_hint};
@@ -142,7 +144,10 @@ impl Step<'_> {
 
     fn cores(&self, memory: Option<&Part>) -> Option<Part> {
         let cores = self.shape.cpus_per_task?;
-        let (key, noun) = (self.word("threads", "cpus"), self.noun());
+        // A rule that has this resource asks Slurm for that many, whatever its threads.
+        let command_line = self.facts.job.submission.command_line.as_deref().unwrap_or_default();
+        let snakemake_key = if command_line.contains("cpus_per_task=") { "cpus_per_task" } else { "threads" };
+        let (key, noun) = (self.word(snakemake_key, "cpus"), self.noun());
         let is_change = self.changes(Resource::Cores);
         // Where accounting does not give the tasks, the figure is the whole job's, which may have several.
         let is_of_a_task = self.facts.layout.is_some() || self.tool == Tool::Nextflow || cores == 1;
@@ -150,7 +155,11 @@ impl Step<'_> {
             Form::Instruction(format!(
                 "Keep the {noun}'s own {key}, which differ from job to job, at {cores} or fewer."
             ))
-        } else if memory.is_some_and(|memory| memory.instruction().is_some()) && is_change {
+        } else if memory.is_some_and(|memory| memory.instruction().is_some()) {
+            // The workflow keeps its own memory, which may follow its cores.
+            if !is_change {
+                return None;
+            }
             Form::Instruction(format!(
                 "Set the {noun}'s {key} to {cores}, but do not let its memory shrink with them."
             ))
@@ -256,8 +265,14 @@ impl Step<'_> {
 
     /// Says what to multiply the workflow's own amount by, so that each input still gets its own request.
     fn multiplied(&self, size: Size) -> Part {
-        let share = |run: &&Sample| Some(size.next_of(run)? / run.had.number(size.resource)?);
-        let factor = self.runs.latest.iter().map(|run| share(run).unwrap_or(1.0)).fold(0.0, f64::max);
+        let now: HashMap<u64, &Sample> = self.runs.latest.iter().map(|&run| (run.input, run)).collect();
+        let share = |run: &&Sample| {
+            let latest = now[&run.input];
+            let share = size.next_of(run)? / latest.had.number(size.resource)?;
+            // An earlier run of an input can rule out a cut, but its own request is no reason for a raise.
+            Some(if std::ptr::eq(*run, latest) { share } else { share.min(1.0) })
+        };
+        let factor = self.runs.standing.iter().map(|run| share(run).unwrap_or(1.0)).fold(0.0, f64::max);
         let factor = round_up(factor, 2);
         let is_worthwhile = factor > 1.0 || self.facts.policy.is_worthwhile_cut(1.0, factor);
         let (key, noun) = (size.key, self.noun());

@@ -12,7 +12,7 @@ use crate::model::{Bytes, JobState, Resource, Tool};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
-    /// Runs with the same wildcards or tag have the same number.
+    /// Runs with the same wildcards or tag, and in the same place in an array, have the same number.
     pub input: u64,
     /// So have the jobs of one call of Snakemake.
     pub launch: u64,
@@ -34,7 +34,7 @@ impl Sample {
         let needs = Needs::of(&alone, &Company::of(&alone, witness.sketch.work, facts.policy));
         let decision = Decision::of(facts, &needs);
         Some(Self {
-            input: hash(job.submission.workflow_input()),
+            input: hash((job.submission.workflow_input(), job.id.array.map(|(_, index)| index))),
             launch: hash(&job.submission.name),
             input_size: job.script.as_ref().and_then(|script| script.input_size),
             completed: job.state == JobState::Completed,

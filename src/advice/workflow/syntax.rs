@@ -59,8 +59,8 @@ fn snakemake(entries: &[Entry<'_>]) -> Vec<String> {
     for (name, parts) in entries {
         let name = quoted(name);
         let mut heading = Some(format!("  {name}:"));
-        for Setting { resource, key, value } in settings(parts) {
-            if resource == Resource::Cores {
+        for Setting { key, value, .. } in settings(parts) {
+            if key == "threads" {
                 threads.push(format!("  {name}: {}", python(value)));
             } else {
                 resources.extend(heading.take());

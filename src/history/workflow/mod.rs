@@ -19,7 +19,8 @@ pub fn describe(job: &mut Run, script: &[u8], deadline: Deadline) {
     let (Some(work_dir), Some(facts)) = (job.submission.work_dir.clone(), &mut job.script) else { return };
     let work_dir = PathBuf::from(work_dir);
     match tool {
-        Some(Tool::Snakemake) => {
+        // All the tasks of an array have the first one's command line.
+        Some(Tool::Snakemake) if job.id.array.is_none() => {
             let inputs = snakemake_inputs(script);
             facts.input_size = deadline.run(move || total_size(&inputs, &work_dir)).flatten();
         }
