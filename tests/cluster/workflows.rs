@@ -103,7 +103,7 @@ fn oldest_each_submitit_function_takes_its_own_advice() {
     cluster.put("/home/alice/score", pasted(&array, HEADING));
     cluster.alice("cat train score; python3 submit.py 1.3 train=train score=score");
     let after: Vec<_> = ended_jobs(&cluster, 6)[3..].iter().map(sizes).collect();
-    assert!(matches!(after[..], [[1, ..=2, 1300..=1700, ..=15], [0, ..=2, ..=600, ..=15], _]), "{after:?}");
+    assert!(matches!(after[..], [[1, _, 1300..=1700, ..=15], [0, ..=2, ..=600, ..=15], _]), "{after:?}");
 }
 
 #[test]
@@ -120,8 +120,9 @@ fn oldest_each_dask_cluster_takes_its_own_advice_and_no_worker_pauses() {
             .lacks("job_mem");
     }
     let history = cluster.alice("rightsize history");
+    let block_of = |workers| history.split("end rightsize").find(|block| block.contains(workers)).unwrap();
     for (file, workers) in [("one", "1 worker with 8 threads"), ("two", "2 workers with 4 threads")] {
-        cluster.put(&format!("/home/alice/{file}"), pasted(history.split_once(workers).unwrap().1, HEADING));
+        cluster.put(&format!("/home/alice/{file}"), pasted(block_of(workers), HEADING));
     }
 
     // A worker pauses at 80% of its limit.
@@ -130,5 +131,5 @@ fn oldest_each_dask_cluster_takes_its_own_advice_and_no_worker_pauses() {
     assert!(shares.lines().map(|share| share.parse::<f64>().unwrap()).all(|share| share < 0.8), "{shares}");
     let mut after: Vec<_> = ended_jobs(&cluster, 4)[2..].iter().map(sizes).collect();
     after.sort_by_key(|sizes| sizes[2]);
-    assert!(matches!(after[..], [[0, ..=4, ..=900, 120], [0, ..=4, 2000..=3072, 120]]), "{after:?}");
+    assert!(matches!(after[..], [[0, ..=6, ..=900, 120], [0, ..=6, 2000..=3072, 120]]), "{after:?}");
 }

@@ -4,8 +4,10 @@ Opens a cluster of one job, whose oversized arguments are replaced by those in F
 that much for that long. Prints the share of its limit that the process reached.
 """
 
+import hashlib
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -16,8 +18,15 @@ from distributed import Client, get_worker
 def work(mib, seconds):
     held = b"x" * (mib << 20)
     end = time.time() + seconds
-    while time.time() < end:
-        held.count(b"y", 0, 1 << 20)
+
+    def compute():
+        while time.time() < end:
+            hashlib.sha256(memoryview(held)[: 16 << 20])
+
+    # On a busy machine one thread may get too little of a core to count as working.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(compute)
+        compute()
     return psutil.Process().memory_info().rss / get_worker().memory_manager.memory_limit
 
 
