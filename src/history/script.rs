@@ -17,7 +17,7 @@ use crate::sys::identity::Account;
 
 /// This is Slurm's default limit on a script.
 const MAX_SCRIPT_BYTES: u64 = 4 << 20;
-/// No script that a person keeps has this many `#SBATCH` lines, and comparing them all with each other takes long.
+/// No script that a person keeps has this many `#SBATCH` lines or options in them, and comparing them all with each other takes long.
 const MAX_DIRECTIVES: usize = 2000;
 const MAX_NAMED_FILE_BYTES: u64 = 256 << 10;
 /// How long a command waits for a script and the files that it names.
@@ -33,9 +33,9 @@ impl Script {
     /// Reads from the start of `file`, without moving an offset that the job's own shell may share.
     pub fn read_text(file: &File) -> io::Result<Vec<u8>> {
         let text = read_regular(file, MAX_SCRIPT_BYTES)?;
-        if memchr::memmem::find_iter(&text, "\n#SBATCH").count() > MAX_DIRECTIVES {
+        if count_directives(&text) > MAX_DIRECTIVES {
             return Err(io::Error::other(format!(
-                "it has more #SBATCH lines than the limit of {MAX_DIRECTIVES}"
+                "it has more #SBATCH lines or options than the limit of {MAX_DIRECTIVES}"
             )));
         }
         Ok(text)
@@ -88,6 +88,14 @@ impl Script {
             directives.describe(request, nodes);
         }
     }
+}
+
+/// A line with several options counts once for each.
+fn count_directives(script: &[u8]) -> usize {
+    let lines = script.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"#SBATCH"));
+    let options =
+        |line: &[u8]| line.split(u8::is_ascii_whitespace).filter(|word| word.starts_with(b"-")).count();
+    lines.map(|line| options(line).max(1)).sum()
 }
 
 /// Opens without waiting, in case the path is a pipe.

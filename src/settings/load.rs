@@ -3,6 +3,7 @@
 //! A wrong setting is reported and keeps its default, unless it may have been meant to hold us back. That, and a
 //! file that cannot be read or parsed, fails towards doing less.
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -187,15 +188,16 @@ impl Settings {
     }
 
     fn apply_file(&mut self, file: &str, text: &str) -> Vec<Problem> {
-        let line_of =
-            |span: Range<usize>| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+        let lines: Vec<&str> = text.lines().collect();
+        let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        let line_of = |span: Range<usize>| line_ends.partition_point(|&end| end < span.start) + 1;
+        let mut reported_lines = HashSet::new();
         let (table, errors) = DeTable::parse_recoverable(text);
         let mut problems: Vec<(usize, String, Fallback)> = Vec::new();
         for error in errors {
             let line = error.span().map_or(1, line_of);
-            if problems.iter().all(|(reported, ..)| *reported != line) {
-                let key =
-                    text.lines().nth(line - 1).and_then(|text| text.split('=').next()).unwrap_or_default();
+            if reported_lines.insert(line) {
+                let key = lines.get(line - 1).and_then(|text| text.split('=').next()).unwrap_or_default();
                 // A broken line can swallow the next ones, and any of them may have been a switch.
                 problems.push((
                     line,
@@ -209,9 +211,10 @@ impl Settings {
         for (key, span, value) in entries {
             let line = line_of(span);
             // What the parser recovered from a broken line is a guess.
-            if problems.iter().all(|(broken, ..)| *broken != line)
+            if !reported_lines.contains(&line)
                 && let Err(problem) = self.set(&key, &setting(value))
             {
+                reported_lines.insert(line);
                 problems.push((line, format!("{}: {problem}", key.join(".")), Fallback::for_key(&key)));
             }
         }
@@ -388,5 +391,13 @@ mod tests {
             include_str!("../../packaging/rightsize.toml").replace("\n# ", "\n## ").replace("\n#", "\n");
         assert!(example.contains("\nenabled = true"));
         assert_eq!(load(example.as_bytes(), &[]).1, Vec::<String>::new());
+    }
+
+    #[test]
+    fn each_line_of_a_long_broken_file_is_reported_in_little_time() {
+        let began = std::time::Instant::now();
+        let (settings, problems) = load("a b\n".repeat(50_000).as_bytes(), &[]);
+        assert!(!settings.enabled && problems.len() == 50_000 && problems[49_999].contains(":50000: "));
+        assert!(began.elapsed() < Duration::from_secs(30));
     }
 }

@@ -23,6 +23,8 @@ pub struct Lines<'a> {
     bytes: Vec<u8>,
     after_return: bool,
     was_unended: bool,
+    /// The text was copied from a web page, whose spaces that do not break stand for plain ones.
+    pub has_hard_spaces: bool,
     /// This is the number of the line that was last read.
     pub number: usize,
 }
@@ -35,6 +37,7 @@ impl<'a> Lines<'a> {
             bytes: Vec::new(),
             after_return: false,
             was_unended: false,
+            has_hard_spaces: false,
             number: 0,
         }
     }
@@ -95,6 +98,9 @@ impl<'a> Lines<'a> {
             // Files that were joined with cat have a mark in the middle.
             Ok(text) => line.push_str(text.trim_start_matches('\u{feff}')),
             Err(_) => line.push_str(&encoding_rs::WINDOWS_1252.decode_without_bom_handling(&self.bytes).0),
+        }
+        if self.has_hard_spaces {
+            *line = line.replace('\u{a0}', " ");
         }
         Ok(if is_whole || !self.bytes.is_empty() { Line::Read } else { Line::End })
     }

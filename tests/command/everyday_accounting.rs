@@ -137,6 +137,18 @@ fn a_time_that_is_too_wide_for_its_column_pushes_the_rest_along() {
     );
 }
 
+#[test]
+fn a_table_that_was_copied_from_a_web_page_reads_the_same() {
+    let rows = fixed("JobID,State,MaxRSS", &["7|FAILED|", "7.batch|FAILED|2G"]);
+    assert_eq!(jobs(rows.replace(' ', "\u{a0}")), jobs(rows));
+}
+
+#[test]
+fn a_count_in_json_may_be_written_as_text() {
+    let document = r#"{"jobs": [{"job_id": "7", "tres": {"allocated": [{"type": "cpu", "count": "4"}]}}]}"#;
+    assert_eq!(jobs(document)[0]["cpu"]["allocated"], 4);
+}
+
 const NARROW: &str = "JobID%12,JobName,State,MaxRSS";
 
 #[test]

@@ -47,9 +47,12 @@ fn a_job_of_many_steps_may_be_larger_than_the_limit_on_each() {
 #[test]
 fn a_script_of_too_many_directives_is_refused() {
     let script = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&script, "#!/bin/sh\n".to_owned() + &"#SBATCH --mem=1G\n".repeat(240_000)).unwrap();
-    within_bounds(&format!("rightsize fix {}", script.path().display()))
-        .refuses("more #SBATCH lines than the limit of 2000");
+    for more in ["\n#SBATCH --mem=1G", " --mem=1G"] {
+        std::fs::write(&script, "#!/bin/sh\n#SBATCH -c 2".to_owned() + &more.repeat(240_000)).unwrap();
+        let rows = r"JobID|State\n7|COMPLETED\n";
+        within_bounds(&format!("printf '{rows}' | rightsize fix {} 7 --sacct -", script.path().display()))
+            .refuses("more #SBATCH lines or options than the limit of 2000");
+    }
 }
 
 #[test]

@@ -47,6 +47,8 @@ fn seff_is_found_among_other_text_in_any_dress() {
             "Job ID: 6000\nNodes: n[1-2]\nloss: 0.5\n$ seff 7001\n{SEFF}{{'loss': 1}}\nNodes: 9\nState: tired\n"
         ),
         prefixed("> "),
+        SEFF.replace(' ', "\u{a0}"),
+        SEFF.replace("Memory", "\x1b[32mMemory").replace("GB", "GB\x1b[0m"),
         prefixed("#   "),
         SEFF.replace("Job Wall", "Wall").replace("Memory Utilized: 2.00 GB", "**Memory Utilized: 2.00 GB**"),
         SEFF.replace("2.00 GB\nMemory", "2.00 GB (estimated maximum)\nMemory")

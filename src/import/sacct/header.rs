@@ -68,6 +68,10 @@ pub fn find(lines: &mut Lines<'_>, runs: &mut Runs) -> io::Result<Start> {
         if !lines.read(&mut line)? {
             break;
         }
+        if line.contains('\u{a0}') {
+            lines.has_hard_spaces = true;
+            line = line.replace('\u{a0}', " ");
+        }
         if let Some(header) = parse(&line, lines.peek()? == Some(b'-')) {
             if blocks.are_found() {
                 runs.warn(format!(

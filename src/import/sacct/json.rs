@@ -75,7 +75,7 @@ fn cpu_time(time: &Value) -> Option<String> {
 fn tres(list: &Value, is_usage: bool) -> Option<String> {
     let item = |item: &Value| {
         let kind = item["type"].as_str()?;
-        let count = item["count"].as_u64()?;
+        let count = number(&item["count"])?;
         let value = if is_usage && kind == "cpu" { clock(count as f64 / 1000.0) } else { count.to_string() };
         Some(
             item["name"]

@@ -50,7 +50,7 @@ const KEYS: [(&str, Key); 14] = [
     ("Memory Efficiency", Key::MemoryEfficiency),
 ];
 /// Mail, Markdown and sites' wrappers put these around a line.
-const DECORATION: [char; 8] = [' ', '\t', '\u{a0}', '#', '>', '*', '`', '"'];
+const DECORATION: [char; 7] = [' ', '\t', '#', '>', '*', '`', '"'];
 /// A longer value is not one of seff's.
 const MAX_VALUE_BYTES: usize = 200;
 
@@ -70,7 +70,9 @@ struct Block {
 
 impl Blocks {
     pub fn take(&mut self, line: &str, number: usize) {
-        let Some((key, value)) = key_and_value(line) else { return };
+        // Some sites colour the figures.
+        let line = anstream::adapter::strip_str(line).to_string();
+        let Some((key, value)) = key_and_value(&line) else { return };
         if key == Key::Job {
             self.close();
             self.open = Some(Block { first_line: number, values: HashMap::new() });
