@@ -155,3 +155,34 @@ fn newer_time_min_is_offered_where_it_is_a_soft_limit() {
 fn oldest_time_min_is_not_offered_where_slurm_would_lower_the_hard_limit() {
     assert_eq!(time_options_where_soft_limits_are_set(), ["--time=01:00:00"]);
 }
+
+#[test]
+fn what_sacct_prints_for_people_reads_like_what_it_prints_for_programs() {
+    let cluster = Cluster::shared();
+    let job = cluster.sbatch("-J saved --mem=1G", "srun workload hold=100 sleep=2");
+    job.records(1);
+    cluster.settle();
+    let read = |options: &str, more: &str| {
+        let printed = cluster
+            .user("alice", &format!("sacct -j {} {options} | rightsize --json --sacct - {more}", job.id));
+        assert!(!printed.stderr.contains("not understood"), "{options}: {}", printed.stderr);
+        let found = &serde_json::from_str::<serde_json::Value>(&printed.ok()).unwrap()["jobs"][0];
+        ["/state", "/cpu/allocated", "/elapsed_s", "/memory/allocated_bytes", "/steps/0/id"]
+            .map(|path| found.pointer(path).unwrap().clone())
+    };
+    let whole = read("-P -o ALL", "");
+    assert!(whole[2].as_u64() >= Some(2) && whole[3] == 1 << 30 && whole[4] == "batch", "{whole:?}");
+    for options in ["-l", "-l -P", "-o ALL"] {
+        assert_eq!(read(options, ""), whole, "{options}");
+    }
+    let columns = "jobid,jobname%20,user,start,nodelist,state%-12,alloccpus,ntasks,elapsed,reqmem,maxrss";
+    for options in ["-n", "-n -P", "-n -p"] {
+        assert_eq!(
+            read(&format!("{options} -o {columns}"), &format!("--sacct-columns {columns}")),
+            whole,
+            "{options}"
+        );
+    }
+    let plain = read("", "");
+    assert!(plain[..2] == whole[..2] && plain[2].is_null() && plain[3].is_null(), "{plain:?}");
+}
