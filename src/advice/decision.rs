@@ -90,6 +90,10 @@ impl Decision {
             unread_history: None,
             fits: fit::fits(facts, &self.needs, &self.proposal),
             ranks_may_spin: fit::ranks_may_spin(facts),
+            cpus_are_threads: facts
+                .physical_cores()
+                .zip(job.allocation.cpus)
+                .is_some_and(|(cores, cpus)| cpus / 2 >= cores),
             stage_split: None,
             freed_gpu_hours: freed(job.allocation.gpus, grant.all_gpus),
             freed_core_hours: freed(job.allocation.cpus, cpus_after),

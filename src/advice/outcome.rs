@@ -27,6 +27,8 @@ pub struct Advice {
     pub fits: Vec<(Resource, bool)>,
     /// Several ranks kept the cores busy, which they also do while they wait for each other.
     pub ranks_may_spin: bool,
+    /// The job's CPUs are hardware threads, of which a core has several.
+    pub cpus_are_threads: bool,
     pub stage_split: Option<StageSplit>,
     pub freed_gpu_hours: f64,
     pub freed_core_hours: f64,
@@ -43,6 +45,11 @@ pub struct Risk {
 }
 
 impl Advice {
+    /// Returns the word for one of the job's CPUs.
+    pub fn cpu_noun(&self) -> &'static str {
+        if self.cpus_are_threads { "thread" } else { "core" }
+    }
+
     /// Returns the next request as it is typed.
     pub fn options(&self) -> Vec<String> {
         typed(&self.next_request)

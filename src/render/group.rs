@@ -11,7 +11,7 @@ use crate::history::{Group, GroupKind};
 use crate::model::{Bytes, JobId, JobState, Resource, Run, Seconds, Spread};
 use crate::words::{count, index_ranges, list, percent};
 
-pub const NEXT_TIME: &str = "Next time, for all of them, in place of the same options:";
+pub const NEXT_TIME: &str = "Next time, change these options for all of them:";
 
 pub const EDITED: &str = "The script has been edited since these runs, and may now need more.";
 
@@ -49,14 +49,17 @@ impl Group {
         )
     }
 
+    /// Returns "task 3", "tasks 1-3,7" or "jobs 5 and 6", so that no id can be taken for a count.
     fn members(&self, ids: impl Iterator<Item = JobId>) -> String {
+        let ids: Vec<JobId> = ids.collect();
+        let plural = |members: usize| if members == 1 { "" } else { "s" };
         if self.kind != GroupKind::Array {
-            return list(ids);
+            return format!("job{} {}", plural(ids.len()), list(ids));
         }
-        let mut indices: Vec<u32> = ids.filter_map(|id| Some(id.array?.1)).collect();
+        let mut indices: Vec<u32> = ids.iter().filter_map(|id| Some(id.array?.1)).collect();
         indices.sort_unstable();
         indices.dedup();
-        index_ranges(&indices)
+        format!("task{} {}", plural(indices.len()), index_ranges(&indices))
     }
 }
 
@@ -117,6 +120,11 @@ pub fn measures(latest: &Run, advice: &GroupAdvice) -> Vec<Measure> {
         let spread = Spread::of(advice.figures.iter().filter_map(of_run));
         Measure { label, requested, limit, of_run, spread, figure }
     };
+    let busy: fn(f64) -> String = if advice.advice.cpus_are_threads {
+        |threads| format!("{threads:.1} threads")
+    } else {
+        |cores| format!("{cores:.1} cores")
+    };
     let mut measures = vec![
         measure(
             "Time",
@@ -125,9 +133,13 @@ pub fn measures(latest: &Run, advice: &GroupAdvice) -> Vec<Measure> {
             Figures::SECONDS,
             |seconds| Seconds(seconds).to_string(),
         ),
-        measure("CPU", cpus.map(|cpus| count(cpus, "core")), cpus.map(f64::from), Figures::CORES, |cores| {
-            format!("{cores:.1} cores")
-        }),
+        measure(
+            "CPU",
+            cpus.map(|cpus| count(cpus, advice.advice.cpu_noun())),
+            cpus.map(f64::from),
+            Figures::CORES,
+            busy,
+        ),
         measure(
             "Memory",
             memory.map(|memory| memory.to_string()),

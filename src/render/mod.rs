@@ -35,6 +35,7 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod trivial;
 mod verdict;
 
 pub use checkup::{Checkup, checkup};

@@ -8,7 +8,7 @@ use super::fleet::or_dash;
 use super::grid::{Grid, Side};
 use super::page::{Page, WIDTH, clean, columns, shorten};
 use crate::history::Group;
-use crate::model::{Run, Seconds, Spread};
+use crate::model::{Run, Spread};
 use crate::words::{count, local_time, percent};
 
 const LONGEST_ARGUMENTS: usize = 300;
@@ -51,10 +51,6 @@ pub fn table<'a>(
     page.finish()
 }
 
-pub fn elapsed(job: &Run) -> Option<Seconds> {
-    Some(job.elapsed).filter(|&elapsed| elapsed > Seconds::ZERO)
-}
-
 /// Returns how busy the job's GPUs were, on average.
 pub fn gpu_load(job: &Run) -> Option<f64> {
     Spread::of(job.gpus().filter_map(|(_, gpu)| gpu.busy())).map(|loads| loads.mean)
@@ -67,7 +63,7 @@ fn cells(job: &Run, zone: &TimeZone) -> [String; 7] {
         job.id.to_string(),
         or_dash(started, |time| time["YYYY-".len()..].into()),
         job.state.to_string(),
-        or_dash(elapsed(job), |elapsed| elapsed.to_string()),
+        or_dash(job.known_elapsed(), |elapsed| elapsed.to_string()),
         job.allocation.cpus.map_or(busy.clone(), |cpus| format!("{busy}/{cpus}")),
         or_dash(job.memory().value().filter(|memory| memory.is_known()), |memory| memory.peak.to_string()),
         or_dash(gpu_load(job), percent),

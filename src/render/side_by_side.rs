@@ -3,7 +3,7 @@
 use super::fleet::{hours, or_dash};
 use super::grid::{Grid, Side};
 use super::page::{Page, shorten};
-use super::runs::{elapsed, gpu_load};
+use super::runs::gpu_load;
 use crate::history::fleet::row::WELL_USED;
 use crate::model::{Bytes, JobState, Run, Seconds};
 use crate::words::{list, percent};
@@ -25,7 +25,7 @@ const TEXTS: [(&str, Text); 5] = [
     ("GPU type", gpu_type),
 ];
 
-const SECONDS: Figure = |job| Some(elapsed(job)?.0);
+const SECONDS: Figure = |job| Some(job.known_elapsed()?.0);
 const CORES: Figure = |job| job.allocation.cpus.map(f64::from);
 const GPUS: Figure = |job| job.allocation.gpus.filter(|&gpus| gpus > 0).map(f64::from);
 
@@ -45,7 +45,7 @@ const FIGURES: [(&str, Unit, Figure); 12] = [
     ("Cores", Unit::Count, CORES),
     ("  busy", Unit::Cores, |job| Some(job.cpu().value()?.cores)),
     ("  CPU time", Unit::Time, |job| Some(job.cpu().value().filter(|cpu| cpu.complete)?.time.0)),
-    ("  hours held", Unit::Hours, |job| Some(CORES(job)? * elapsed(job)?.hours())),
+    ("  hours held", Unit::Hours, |job| Some(CORES(job)? * job.known_elapsed()?.hours())),
     ("Memory a node", Unit::Size, |job| Some(job.allocation.memory?.split(job.node_count()).as_f64())),
     ("  peak", Unit::Size, |job| {
         Some(job.memory().value().filter(|memory| memory.is_known())?.peak.as_f64())
@@ -55,7 +55,7 @@ const FIGURES: [(&str, Unit, Figure); 12] = [
     ("  memory peak", Unit::Size, |job| {
         Some(job.gpus().filter_map(|(_, gpu)| gpu.memory_peak.value()).max()?.as_f64())
     }),
-    ("  hours held", Unit::Hours, |job| Some(GPUS(job)? * elapsed(job)?.hours())),
+    ("  hours held", Unit::Hours, |job| Some(GPUS(job)? * job.known_elapsed()?.hours())),
 ];
 
 impl Unit {

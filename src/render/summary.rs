@@ -4,11 +4,15 @@ use super::gaps::gaps;
 use super::page::{Page, WIDTH, shorten};
 use super::table::{self, Detail};
 use super::verdict::{grounds, held_back_in_summary, memory_caveat, unread_history, without_findings};
-use super::{detail, programs};
+use super::{detail, programs, trivial};
 use crate::advice::{Advice, Assessment, Finding};
 use crate::model::{Exit, JobId, Run, Seconds};
 use crate::words::{count, list, percent};
 
+pub const NEXT_TIME: &str = "Next time, change these options:";
+/// Fewer GPU-hours or core-hours than these are not worth a sentence.
+const NOTABLE_GPU_HOURS: f64 = 0.5;
+const NOTABLE_CORE_HOURS: f64 = 2.0;
 const MAX_LINES: usize = 40;
 /// A summary shows the few findings that matter.
 const MAX_FINDINGS: usize = 5;
@@ -18,6 +22,9 @@ const MIN_FINDINGS: usize = 3;
 /// Returns the summary, in at most 40 lines for each of the job's components.
 pub fn summary(parts: &[Assessment]) -> String {
     framed(parts, |part| {
+        if trivial::is_waste_trivial(part) {
+            return in_brief(part);
+        }
         let mut stages = Page::default();
         programs::write_stages(&part.job, &mut stages);
         let with_split = fitted(part, &stages);
@@ -29,6 +36,15 @@ pub fn summary(parts: &[Assessment]) -> String {
         let part = Assessment { job: part.job.clone(), advice };
         Some(fitted(&part, &stages)).filter(fits).unwrap_or_else(|| fitted(&part, &Page::default()))
     })
+}
+
+/// Returns the table, and one line in place of the findings and the request.
+fn in_brief(part: &Assessment) -> Page {
+    let mut page = figures(part, Detail::Spread, &Page::default());
+    page.gap();
+    page.line(format!("Too little was wasted to need a change. More: rightsize {}", part.job.id.submitted()));
+    write_portal(&part.advice, &mut page);
+    page
 }
 
 /// Two lines are left for the banners.
@@ -46,7 +62,7 @@ fn fitted(part: &Assessment, stages: &Page) -> Page {
     };
     let mut smallest = Page::default();
     for detail in details.into_iter().filter(fits_at_all) {
-        let figures = figures(&part.job, detail, stages);
+        let figures = figures(part, detail, stages);
         for findings in (if detail == Detail::Spread { 1 } else { MIN_FINDINGS }..=MAX_FINDINGS).rev() {
             smallest = figures.clone();
             write_advice(part, findings, true, &mut smallest);
@@ -63,7 +79,7 @@ pub fn command_summary(part: Assessment) -> String {
     framed(&[part], |part| {
         let mut stages = Page::default();
         programs::write_stages(&part.job, &mut stages);
-        let mut page = figures(&part.job, Detail::EachGpu, &stages);
+        let mut page = figures(part, Detail::EachGpu, &stages);
         write_advice(part, MAX_FINDINGS, false, &mut page);
         if !part.advice.next_request.is_empty() {
             page.line("This holds if the command is all that the job does.");
@@ -75,7 +91,7 @@ pub fn command_summary(part: Assessment) -> String {
 /// Every node, GPU and finding.
 pub fn report(parts: &[Assessment]) -> String {
     framed(parts, |part| {
-        let mut page = figures(&part.job, Detail::EachGpu, &Page::default());
+        let mut page = figures(part, Detail::EachGpu, &Page::default());
         programs::write_table(&part.job, &mut page);
         detail::write(&part.job, &mut page);
         write_advice(part, usize::MAX, false, &mut page);
@@ -142,14 +158,15 @@ pub fn outcome(job: &Run) -> String {
     }
 }
 
-fn figures(job: &Run, detail: Detail, stages: &Page) -> Page {
+fn figures(part: &Assessment, detail: Detail, stages: &Page) -> Page {
+    let job = &part.job;
     let mut page = Page::default();
     page.paragraph("", outcome(job));
     if !job.has_run() {
         return page;
     }
     page.gap();
-    table::write(job, detail, &mut page);
+    table::write(job, part.advice.cpu_noun(), detail, &mut page);
     page.gap();
     page.append(stages.clone());
     for note in gaps(job) {
@@ -186,6 +203,10 @@ fn write_advice(part: &Assessment, max_findings: usize, is_summary: bool, page: 
     if let Some(note) = unread_history(advice) {
         page.paragraph("", shorten(note, 2 * WIDTH - 10));
     }
+    write_portal(advice, page);
+}
+
+fn write_portal(advice: &Advice, page: &mut Page) {
     if let Some(url) = &advice.portal_url {
         page.verbatim(format!("Portal: {url}"));
     }
@@ -201,7 +222,7 @@ fn write_next(job: &Run, advice: &Advice, is_summary: bool, page: &mut Page) {
         );
         return;
     }
-    write_request("Next time, in place of the same options:", advice, job.submission.interactive, page);
+    write_request(NEXT_TIME, advice, job.submission.interactive, page);
     if let Some(caveat) = memory_caveat(job, advice) {
         page.line(caveat)
     }
@@ -263,14 +284,14 @@ pub fn write_request(heading: &str, advice: &Advice, as_flags: bool, page: &mut 
 }
 
 pub fn freed(advice: &Advice) -> Option<String> {
-    let hours = |(hours, unit): (f64, &str)| match hours {
-        ..0.05 => None,
-        ..9.95 => Some(format!("{hours:.1} {unit}-hours")),
-        _ => Some(format!("{hours:.0} {unit}-hours")),
+    let in_words = |(hours, notable, unit): (f64, f64, &str)| {
+        let decimals = usize::from(hours < 9.95);
+        (hours >= notable).then(|| format!("{hours:.decimals$} {unit}-hours"))
     };
-    let parts: Vec<_> = [(advice.freed_gpu_hours, "GPU"), (advice.freed_core_hours, "core")]
-        .into_iter()
-        .filter_map(hours)
-        .collect();
+    let freed = [
+        (advice.freed_gpu_hours, NOTABLE_GPU_HOURS, "GPU"),
+        (advice.freed_core_hours, NOTABLE_CORE_HOURS, "core"),
+    ];
+    let parts: Vec<_> = freed.into_iter().filter_map(in_words).collect();
     (!parts.is_empty()).then(|| format!("That would have freed {}.", list(parts)))
 }

@@ -18,8 +18,8 @@ pub enum Detail {
     Spread,
 }
 
-/// Time, CPU and memory.
-pub fn totals(job: &Run) -> Vec<Row> {
+/// Returns the rows of time, CPU and memory. `cpu_noun` is the word for one of the job's CPUs.
+pub fn totals(job: &Run, cpu_noun: &str) -> Vec<Row> {
     if job.is_only_a_gpu_log() {
         return Vec::new();
     }
@@ -30,12 +30,12 @@ pub fn totals(job: &Run) -> Vec<Row> {
     let share = limit.and_then(|limit| job.known_elapsed()?.share_of(limit));
     let elapsed = job.known_elapsed().map_or_else(|| NOT_MEASURED.into(), |elapsed| elapsed.to_string());
     let time = Row { share, ..Row::new("Time", limit_text, elapsed) };
-    [time, cpu_row(job)].into_iter().chain(memory_rows(job)).collect()
+    [time, cpu_row(job, cpu_noun)].into_iter().chain(memory_rows(job)).collect()
 }
 
-pub fn write(job: &Run, detail: Detail, page: &mut Page) {
+pub fn write(job: &Run, cpu_noun: &str, detail: Detail, page: &mut Page) {
     let mut rows = Page::default();
-    let totals = totals(job);
+    let totals = totals(job, cpu_noun);
     let has_timeline = totals.iter().any(|row| !row.over_time.is_empty())
         || job.gpus().any(|(_, gpu)| gpu.utilization_series.values().len() > 0);
     for row in totals {
@@ -49,7 +49,7 @@ pub fn write(job: &Run, detail: Detail, page: &mut Page) {
             row.write(&mut rows)
         }
         for node in &job.nodes {
-            node_rows(job, node, detail, &mut rows);
+            node_rows(job, node, cpu_noun, detail, &mut rows);
         }
     } else {
         gpu_rows::write(job, &job.gpus().collect::<Vec<_>>(), "", detail == Detail::EachGpu, &mut rows);
@@ -79,10 +79,10 @@ pub fn write(job: &Run, detail: Detail, page: &mut Page) {
     }
 }
 
-fn cores(mean: f64, peak: Option<f64>) -> String {
+fn busy(mean: f64, peak: Option<f64>, cpu_noun: &str) -> String {
     peak.map_or_else(
-        || format!("{mean:.1} cores"),
-        |peak| format!("{mean:.1} cores, peak {:.1}", peak.max(mean)),
+        || format!("{mean:.1} {cpu_noun}s"),
+        |peak| format!("{mean:.1} {cpu_noun}s, peak {:.1}", peak.max(mean)),
     )
 }
 
@@ -92,16 +92,16 @@ fn slurms_figure(figure: impl std::fmt::Display) -> String {
     if in_full.len() <= USED_WIDTH { in_full } else { format!("{figure} (Slurm's)") }
 }
 
-fn cpu_row(job: &Run) -> Row {
-    let requested = job.allocation.cpus.map(|cpus| count(cpus, "core"));
+fn cpu_row(job: &Run, cpu_noun: &str) -> Row {
+    let requested = job.allocation.cpus.map(|cpus| count(cpus, cpu_noun));
     let Some(&cpu) = job.cpu().value() else {
         let used = job.cpu_time().map_or_else(|| unmeasured(job), |time| format!("{time} of CPU time"));
         return Row::new("CPU", requested, used);
     };
     let used = if cpu.source == Source::Accounting {
-        slurms_figure(cores(cpu.cores, None))
+        slurms_figure(busy(cpu.cores, None, cpu_noun))
     } else {
-        cores(cpu.cores, cpu.peak_cores)
+        busy(cpu.cores, cpu.peak_cores, cpu_noun)
     };
     Row {
         share: cpu.efficiency,
@@ -150,7 +150,7 @@ fn memory_rows(job: &Run) -> Vec<Row> {
         .collect()
 }
 
-fn node_rows(job: &Run, node: &JobNode, detail: Detail, page: &mut Page) {
+fn node_rows(job: &Run, node: &JobNode, cpu_noun: &str, detail: Detail, page: &mut Page) {
     let usage = match &node.report {
         _ if node.ran_no_step() => return page.line(format!("Node {}: no step ran", node.name)),
         NodeReport::Sampled(usage) => usage,
@@ -160,7 +160,8 @@ fn node_rows(job: &Run, node: &JobNode, detail: Detail, page: &mut Page) {
     page.line(format!("Node {}:", node.name));
     if let Some(cpu) = usage.cpu.value() {
         let mean = job.busy_cores(usage).unwrap_or(0.0);
-        let row = Row::new("  CPU", node.cpus.map(|cpus| count(cpus, "core")), cores(mean, cpu.peak()));
+        let row =
+            Row::new("  CPU", node.cpus.map(|cpus| count(cpus, cpu_noun)), busy(mean, cpu.peak(), cpu_noun));
         Row {
             share: node.cpus.map(|cpus| mean / f64::from(cpus)),
             over_time: cpu_over_time(job, [node].into_iter()),

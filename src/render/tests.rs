@@ -62,6 +62,48 @@ fn a_script_of_stages() {
 }
 
 #[test]
+fn trivial_waste_gets_one_line_until_it_adds_up() {
+    let small = || Spec {
+        cpus_per_task: 2,
+        memory: MemoryRequest::PerNode(Bytes::gib(4)),
+        time_limit: HOUR / 2.0,
+        work: vec![(Seconds(90.0), 1.0)],
+        peak: Bytes::mib(200),
+        ..Spec::new()
+    };
+    let mut job = assessed(small().run());
+    let brief = summary(&job);
+    assert!(
+        brief.contains("Too little was wasted") && !brief.contains(['*', '[']) && !brief.contains("SBATCH"),
+        "{brief}"
+    );
+    assert!(brief.lines().count() <= 12 && report(&job).contains("#SBATCH --mem="), "{brief}");
+
+    job[0].advice.based_on_runs = 20;
+    assert!(summary(&job).contains("#SBATCH --mem="));
+    let larger = [
+        Spec { cpus_per_task: 4, ..small() },
+        Spec { memory: MemoryRequest::PerNode(Bytes::gib(8)), ..small() },
+        Spec { time_limit: HOUR * 4.0, ..small() },
+        Spec { work: vec![(HOUR / 3.0, 1.0)], ..small() },
+        Spec { peak: Bytes::mib(4000), ..small() },
+    ];
+    for spec in larger {
+        let text = summary(&assessed(spec.run()));
+        assert!(text.contains("Next time") && !text.contains("core-hours"), "{text}");
+    }
+}
+
+#[test]
+fn the_table_calls_hardware_threads_threads() {
+    let mut inventory = inventory();
+    inventory.partitions[0].shapes[0].threads_per_core = 2;
+    let text = summary(&[Assessment::of(wasteful().run(), &inventory, &Policy::default())]);
+    assert!(text.contains("CPU       16 threads     3.1 threads, peak 4.0"), "{text}");
+    assert!(text.contains("8 cores (16 threads)"), "{text}");
+}
+
+#[test]
 fn the_rules_page_is_current() {
     assert!(
         rules_page() == include_str!("../../docs/rules.md"),

@@ -48,8 +48,8 @@ fn an_array_gets_one_request_that_every_task_completes_with() {
     let text = cluster.alice(&format!("rightsize {}", job.id));
     for part in [
         "8 tasks: 1 FAILED, 7 COMPLETED",
-        "FAILED: 6",
-        "driving the request: 3",
+        "FAILED: task 6",
+        "driving the request: task 3",
         "#SBATCH --mem=1500M",
         "--array=1-2,4-8 --mem=150M",
         "--array=3 --mem=1400M",

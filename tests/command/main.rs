@@ -2,6 +2,7 @@
 
 mod accounting_cases;
 mod advice;
+mod everyday;
 mod everyday_accounting;
 mod fix;
 mod fleet;

@@ -7,9 +7,6 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::{feed, sacct};
 
-#[path = "everyday.rs"]
-mod everyday;
-
 const HEADER: &str = "JobID|JobName|State|Elapsed|Timelimit|AllocTRES|TotalCPU|MaxRSS\n";
 
 /// Returns what a terminal shows of `rightsize ARGUMENTS --sacct FILE`, where the file has `rows`.

@@ -95,7 +95,7 @@ fn write_item(item: &Item, names_user: bool, page: &mut Page) {
     if let Some(text) = &latest.tool_request {
         write_tool_request(text, page);
     } else {
-        page.line("  Next time, for the same input, in place of the same options:");
+        page.line("  Next time, for the same input, change these options:");
         page.verbatim(format!("    {}", typed(&latest.next_request).join(" ")));
     }
     if !latest.was_given {

@@ -7,7 +7,7 @@ use crate::advice::Assessment;
 use crate::model::{JobId, Run};
 use crate::render::gaps::gaps;
 use crate::render::row::Row;
-use crate::render::summary::outcome;
+use crate::render::summary::{NEXT_TIME, outcome};
 use crate::render::verdict::{grounds, held_back_in_summary, memory_caveat, without_findings};
 use crate::render::{detail, gpu_rows, programs, table};
 
@@ -27,7 +27,7 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
             html! { p { "This is one task of an array. For a request that fits all: " code { "rightsize " (array) } } }
         }
         None => html! {
-            (request("Next time, in place of the same options:", advice, job.submission.interactive))
+            (request(NEXT_TIME, advice, job.submission.interactive))
             @if let Some(caveat) = memory_caveat(job, advice) { p { (caveat) } }
             @for note in held_back_in_summary(advice).into_iter().chain(grounds(job, advice)) { p { (note) } }
             @if let Some(split) = &advice.stage_split {
@@ -49,10 +49,10 @@ pub fn article(Assessment { job, advice }: &Assessment) -> Markup {
                 h2 { "Requested against used" }
                 table.usage {
                     tr { th {} th { "Requested" } th { "Used" } th {} }
-                    @for row in rows(job) { tr { th { (row.label) } td { (row.requested) } td { (row.used) } (share_cell(row.share)) } }
+                    @for row in rows(job, advice.cpu_noun()) { tr { th { (row.label) } td { (row.requested) } td { (row.used) } (share_cell(row.share)) } }
                 }
                 @for note in gaps(job) { p.soft { (note) } }
-                (timelines::section(job))
+                (timelines::section(job, advice.cpu_noun()))
                 (titled_table("Programs", &programs::rows(job)))
                 (titled_table("Steps", &detail::step_rows(job)))
             }
@@ -73,8 +73,8 @@ fn titled_table(title: &str, rows: &[impl AsRef<[String]>]) -> Markup {
     }
 }
 
-fn rows(job: &Run) -> Vec<Row> {
-    let mut rows = table::totals(job);
+fn rows(job: &Run, cpu_noun: &str) -> Vec<Row> {
+    let mut rows = table::totals(job, cpu_noun);
     let gpus = job.gpus().collect::<Vec<_>>();
     if gpus.len() > MAX_GPU_ROWS {
         rows.extend(gpu_rows::row_for_all(job, "GPUs", &gpus));

@@ -33,14 +33,15 @@ struct Chart {
     shapes: Markup,
 }
 
-pub fn section(job: &Run) -> Markup {
+pub fn section(job: &Run, cpu_noun: &str) -> Markup {
     let spans = spans(job);
     let gpus: Vec<_> = job
         .gpus()
         .filter(|(_, gpu)| gpu.utilization_series.values().len() + gpu.memory_series.values().len() > 0)
         .collect();
     let gpu_load = slots(job.run_length(), SLOTS, busy_share(job, &gpus));
-    let mut charts: Vec<Chart> = cpu_chart(job, &gpu_load).into_iter().chain(memory_chart(job)).collect();
+    let mut charts: Vec<Chart> =
+        cpu_chart(job, cpu_noun, &gpu_load).into_iter().chain(memory_chart(job)).collect();
     let has_heat_map = gpus.len() > MAX_GPU_CHARTS;
     if has_heat_map {
         charts.push(Chart {
@@ -67,7 +68,7 @@ pub fn section(job: &Run) -> Markup {
 }
 
 /// Cores that wait while a GPU works are not an idle phase.
-fn cpu_chart(job: &Run, gpu_load: &[Option<f64>]) -> Option<Chart> {
+fn cpu_chart(job: &Run, cpu_noun: &str, gpu_load: &[Option<f64>]) -> Option<Chart> {
     let cpus = job.allocation.cpus?;
     let share = cpu_share(job, job.nodes.iter());
     let cores = slots(job.run_length(), SLOTS, |from, to| Some(share(from, to)? * f64::from(cpus)));
@@ -80,7 +81,7 @@ fn cpu_chart(job: &Run, gpu_load: &[Option<f64>]) -> Option<Chart> {
     let idle: Vec<bool> = cores.iter().zip(gpu_load).map(is_idle).collect();
     Some(Chart {
         title: "CPU".into(),
-        caption: format!("up to {most:.1} cores; {}", scale.note(&count(cpus, "core"))),
+        caption: format!("up to {most:.1} {cpu_noun}s; {}", scale.note(&count(cpus, cpu_noun))),
         shapes: html! { (idle_phases(&idle)) (use_and_request(&cores, scale)) },
     })
 }
