@@ -105,7 +105,7 @@ fn snakemake_rules_are_known_though_accounting_keeps_no_comments() {
     cluster.settle();
     assert_eq!(cluster.alice("sacct -nX -o comment").trim(), "");
     let profile = cluster.alice("rightsize history --format snakemake");
-    assert!(profile.contains("  \"align\": 1\n") && profile.contains("  \"sort\": 1\n"));
+    assert!(profile.contains("  \"align\": 1\n") && profile.contains("# sort: "));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The product's behaviour on real Slurm. Tests named `core_*` also run on the other releases and on cgroup v2;
 //! `newer_*` run only on those other releases, and `oldest_*` only on 22.05. `systemd_*` need `ci/vm systemd`.
+//! `oldest_slow_*` run only under `ci/test --all`.
 
 mod accuracy;
 mod admin_comment;

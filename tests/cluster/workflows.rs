@@ -38,7 +38,7 @@ fn sizes(job: &Value) -> [u64; 4] {
 }
 
 #[test]
-fn oldest_snakemake_takes_its_advice_and_larger_samples_finish() {
+fn oldest_slow_snakemake_takes_its_advice_and_larger_samples_finish() {
     const HEADING: &str = "Next time, in the workflow's Snakemake profile:";
     const SNAKEMAKE: &str = "snakemake --executor slurm --jobs 4 --slurm-no-account --slurm-keep-successful-logs \
         --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 1";
@@ -107,13 +107,13 @@ fn oldest_each_submitit_function_takes_its_own_advice() {
 }
 
 #[test]
-fn oldest_each_dask_cluster_takes_its_own_advice_and_no_worker_pauses() {
+fn oldest_slow_each_dask_cluster_takes_its_own_advice_and_no_worker_pauses() {
     const HEADING: &str = "Next time, in SLURMCluster(...), in place of the same arguments:";
     let cluster = Cluster::with_workflow_tools();
     cluster.settings("min_runtime = 1");
     cluster.put("/home/alice/workers.py", include_str!("workflows/workers.py"));
-    cluster.alice("python3 workers.py 1 100 10 /dev/null & first=$!; python3 workers.py 2 600 10 /dev/null; wait $first");
-    ended_jobs(&cluster, 2);
+    cluster.alice("python3 workers.py 3 1 100 10 /dev/null & first=$!; python3 workers.py 3 2 600 10 /dev/null; wait $first");
+    ended_jobs(&cluster, 6);
     for log in cluster.alice("ls slurm-*.out").lines() {
         Summary::at_end_of(&cluster.alice(&format!("cat {log}")))
             .says("other workers may need more")
@@ -121,15 +121,15 @@ fn oldest_each_dask_cluster_takes_its_own_advice_and_no_worker_pauses() {
     }
     let history = cluster.alice("rightsize history");
     let block_of = |workers| history.split("end rightsize").find(|block| block.contains(workers)).unwrap();
-    for (file, workers) in [("one", "1 worker with 8 threads"), ("two", "2 workers with 4 threads")] {
+    for (file, workers) in [("one", "1 worker with 4 threads"), ("two", "2 workers with 2 threads")] {
         cluster.put(&format!("/home/alice/{file}"), pasted(block_of(workers), HEADING));
     }
 
     // A worker pauses at 80% of its limit.
     let shares = cluster
-        .alice("python3 workers.py 1 130 0 one & first=$!; python3 workers.py 2 780 0 two; wait $first");
+        .alice("python3 workers.py 1 1 130 0 one & first=$!; python3 workers.py 1 2 780 0 two; wait $first");
     assert!(shares.lines().map(|share| share.parse::<f64>().unwrap()).all(|share| share < 0.8), "{shares}");
-    let mut after: Vec<_> = ended_jobs(&cluster, 4)[2..].iter().map(sizes).collect();
+    let mut after: Vec<_> = ended_jobs(&cluster, 8)[6..].iter().map(sizes).collect();
     after.sort_by_key(|sizes| sizes[2]);
-    assert!(matches!(after[..], [[0, ..=6, ..=900, 120], [0, ..=6, 2000..=3072, 120]]), "{after:?}");
+    assert!(matches!(after[..], [[0, ..=4, ..=900, 120], [0, ..=4, 2000..=3072, 120]]), "{after:?}");
 }

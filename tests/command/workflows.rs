@@ -89,7 +89,7 @@ fn requests_that_varied_get_a_factor_and_no_constant() {
     let large = Ran { asked_gib: 100, peak_gib: 20, ..rule("rule_align_wildcards_b") };
     for runs in [[small, large], [large, small]] {
         let profile = history("snakemake", &runs).ok();
-        let note = "# align: Multiply the rule's own mem_mb by 0.4, since it differs from job to job.\n";
+        let note = "# align: Multiply the rule's own mem_mb by 0.4, since it differs from job to job. Give no less than 2048 MB.\n";
         assert!(
             profile.starts_with(note) && !profile.contains("mem_mb:") && profile.contains("runtime:"),
             "{profile}"

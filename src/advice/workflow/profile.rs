@@ -282,7 +282,14 @@ impl Step<'_> {
             "differs from job to job"
         };
         let sentence = if is_worthwhile {
-            format!("Multiply the {noun}'s own {key} by {factor}, since it {why}.")
+            // A smaller input still needs what the program takes to start.
+            let smallest =
+                self.runs.standing.iter().filter_map(|run| size.next_of(run)).fold(size.next, f64::min);
+            let least = (smallest / size.unit).ceil();
+            let unit = if size.resource == Resource::Time { "minutes" } else { "MB" };
+            format!(
+                "Multiply the {noun}'s own {key} by {factor}, since it {why}. Give no less than {least} {unit}."
+            )
         } else {
             format!("The {noun} keeps its own {key}, which {why}.")
         };
