@@ -47,7 +47,9 @@ impl Line {
         let most = |figure: &dyn Fn(&Point) -> f64| points.iter().map(figure).fold(0.0, f64::max);
         let largest = most(&|point| point.input);
         let smallest = points.iter().map(|point| point.input).fold(largest, f64::min);
-        let amount_at = |input: f64| most(&|point| if point.input == input { point.amount } else { 0.0 });
+        let amount_at = |input: f64| {
+            most(&|point| if point.input.total_cmp(&input).is_eq() { point.amount } else { 0.0 })
+        };
         let slope = round_up(amount_at(largest).min(growing) / largest, 3);
         Self {
             least: amount_at(smallest).ceil() as u64,

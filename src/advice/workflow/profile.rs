@@ -64,7 +64,7 @@ pub fn parts(
     let mut parts = Vec::new();
     if cores.as_ref().is_some_and(|cores| cores.is_change && cores.instruction().is_none()) {
         // The workflow's own memory may follow its cores, so it is set with them.
-        memory.iter_mut().for_each(|memory| memory.is_change = true);
+        memory = memory.map(|memory| Part { is_change: true, ..memory });
         if tool == Tool::Snakemake && facts.request().is_some_and(|request| request.memory.is_none()) {
             // Accounting does not say whether the rule has this setting, which would win over `mem_mb`.
             parts.push(Part::change(Resource::Memory, Form::Setting("mem_mb_per_cpu", Value::Count(0))));

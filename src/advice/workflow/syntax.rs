@@ -45,7 +45,7 @@ fn wrapped(line: &str, indent: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in line.split(' ') {
         match lines.last_mut() {
-            Some(last) if last.len() + 1 + word.len() <= WIDTH => *last += &format!(" {word}"),
+            Some(last) if last.len() + 1 + word.len() <= WIDTH => last.extend([" ", word]),
             Some(_) => lines.push(format!("{:indent$}    {word}", "")),
             None => lines.push(format!("{:indent$}{word}", "")),
         }
