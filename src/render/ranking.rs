@@ -88,7 +88,7 @@ pub fn table(mut all: Vec<Ranked<'_>>, most_rows: usize) -> String {
 fn hidden_in_words(hidden: &[Ranked<'_>]) -> String {
     let those = |is_meant: fn(&Ranked<'_>) -> bool| hidden.iter().filter(|ranked| is_meant(ranked)).count();
     let with_problem = those(|ranked| ranked.severity() == Some(Severity::Problem));
-    let with_advice = those(|ranked| ranked.has_advice());
+    let with_advice = hidden.iter().filter(|ranked| ranked.has_advice()).count();
     let parts = [
         (with_problem, "with a problem"),
         (with_advice - with_problem, "with less to free"),

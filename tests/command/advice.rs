@@ -194,7 +194,7 @@ fn workers_that_always_end_cancelled_are_cut_and_keep_their_time() {
 #[test]
 fn two_workflows_rules_of_one_name_are_two_groups_and_one_profile_covers_both() {
     let submit_line = "sbatch --comment rule_align --wrap=snakemake";
-    let rule = |id, folder, peak| Ran { id, submit_line, folder, peak, ..RAN };
+    let rule = |id, folder, peak| Ran { id, peak, submit_line, folder, ..RAN };
     let rows = table(&[rule("1", "/h/rna", "10G"), rule("2", "/h/dna", "1G")]);
     let mut found: Vec<_> = groups(&rows)
         .iter()
