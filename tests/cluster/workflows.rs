@@ -21,7 +21,9 @@ fn ended_jobs(cluster: &Cluster, count: usize) -> Vec<Value> {
     jobs.sort_by_key(|job| {
         job["id"].as_str().unwrap().split('_').map(|part| part.parse().unwrap()).collect::<Vec<u32>>()
     });
-    jobs.iter().for_each(|job| eprintln!("job {}: {} {:?}", job["id"], job["state"], sizes(job)));
+    for job in &jobs {
+        eprintln!("job {}: {} {:?}", job["id"], job["state"], sizes(job));
+    }
     jobs
 }
 
