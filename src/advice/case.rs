@@ -58,7 +58,7 @@ impl Case<'_> {
         })
     }
 
-    /// Returns a sentence, led by a space, that says why the request has more than the `busy` cores. It may be empty.
+    /// Returns a sentence, led by a space, that says why the job needs more than the `busy` cores. It may be empty.
     pub fn why_more_cores_than(&self, busy: f64) -> &'static str {
         let is_one_task = self.layout.is_some_and(|layout| layout.tasks() == 1);
         let cpus =
@@ -67,8 +67,8 @@ impl Case<'_> {
         let spare_cores = cpus / f64::from(self.cpus_per_core()) - busy;
         match (spare_cores, self.used_gpus.is_empty()) {
             (..=0.0, _) => " Slurm counts each of a core's threads as a CPU.",
-            (..=1.0, false) => " One more is kept to feed the GPU.",
-            _ => " Some more are kept for brief bursts or larger runs.",
+            (..=1.0, false) => " Feeding the GPU takes one more.",
+            _ => " Brief bursts or larger runs take some more.",
         }
     }
 

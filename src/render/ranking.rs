@@ -8,7 +8,7 @@ use super::page::{Page, WIDTH, cell, columns, shorten, shorten_start};
 use super::verdict::is_well_sized;
 use crate::advice::{CORES_PER_GIB, Severity};
 use crate::history::fleet::row::WELL_USED;
-use crate::history::fleet::{Tally, Waste};
+use crate::history::fleet::{Held, Tally, Waste};
 use crate::history::{Group, GroupKind};
 use crate::words::{count, list, percent};
 
@@ -44,14 +44,22 @@ impl Ranked<'_> {
     /// Returns the hours of the resource that weighs the most.
     pub fn could_free(&self) -> String {
         let Waste([gpus, cores, memory]) = self.tally.waste();
+        let resources = self.tally.resources();
         match () {
-            () if self.tally.resources().iter().all(|held| held.measured == 0.0) => "not known".into(),
+            () if resources.iter().all(|held| held.measured == 0.0) => "not known".into(),
             () if gpus >= LEAST_HOURS => format!("{} GPU-h", hours(gpus)),
+            () if cores.max(memory) < LEAST_HOURS && resources.into_iter().any(is_unmeasured) => {
+                "not known".into()
+            }
             () if cores.max(memory) < LEAST_HOURS => "little".into(),
             () if cores >= memory * CORES_PER_GIB => format!("{} core-h", hours(cores)),
             () => format!("{} GiB-h", hours(memory)),
         }
     }
+}
+
+fn is_unmeasured(held: Held) -> bool {
+    held.hours > 0.0 && held.measured == 0.0
 }
 
 /// Puts the workloads that could free the most first, and those with no advice last.
@@ -72,10 +80,16 @@ pub fn table(mut all: Vec<Ranked<'_>>, most_rows: usize) -> String {
     if !shown.is_empty() {
         write_rows(shown, &mut page);
         page.gap();
-        page.line(format!(
-            "The shares are of what was held. What is held beyond {} use could be freed.",
-            percent(WELL_USED)
-        ));
+        let has_gaps = shown.iter().any(|ranked| ranked.tally.resources().into_iter().any(is_unmeasured));
+        let gaps = if has_gaps { " A ? was not measured." } else { "" };
+        let well_used = percent(WELL_USED);
+        page.wrap(
+            "",
+            "",
+            format!(
+                "The shares are of what was held. What is held beyond {well_used} use could be freed.{gaps}"
+            ),
+        );
     }
     if !hidden.is_empty() {
         page.wrap("", "", hidden_in_words(hidden));
@@ -100,10 +114,11 @@ fn hidden_in_words(hidden: &[Ranked<'_>]) -> String {
 }
 
 fn write_rows(shown: &[Ranked<'_>], page: &mut Page) {
+    let share = |held| if is_unmeasured(held) { "?".into() } else { or_dash(held.share_used(), percent) };
     let figures = ["Runs", "GPU", "CPU", "Mem", "Could free"].map(|title| (title, Side::Right));
     let mut grid = Grid::new(figures.into_iter().chain([("Chief finding", Side::Left)]));
     for ranked in shown {
-        let shares = ranked.tally.resources().map(|held| or_dash(held.share_used(), percent));
+        let shares = ranked.tally.resources().map(share);
         let words = [ranked.could_free(), ranked.chief_finding()];
         grid.push([ranked.group.runs().to_string()].into_iter().chain(shares).chain(words));
     }

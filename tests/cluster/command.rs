@@ -275,8 +275,8 @@ fn oldest_a_job_is_found_by_its_script_and_fixed_by_its_id_where_slurmdbd_limits
     assert_eq!(ids("old"), [unstored.as_str()]);
     assert_eq!(cluster.alice("rightsize replay --format csv").lines().count(), 3);
 
-    let as_root = cluster.user("root", &format!("rightsize fix {id} --write"));
-    assert!(as_root.status == 1 && as_root.stderr.contains("not known to be yours"), "{}", as_root.stderr);
+    let as_root = cluster.root(&format!("! rightsize fix {id} --write 2>&1"));
+    assert!(as_root.contains("not known to be yours"), "{as_root}");
     let fixed = cluster.user("alice", &format!("rightsize fix {id} --write"));
     assert!(fixed.stderr.contains("in place") && !fixed.stderr.contains("accounting"), "{}", fixed.stderr);
     assert_eq!(cluster.root("stat -c '%U %G %a' /home/lab/step9.sh"), "bob lab 664\n");

@@ -80,14 +80,14 @@ fn a_cut_that_did_harm_is_named_undone_and_not_made_again() {
     let cluster = Cluster::with_site("");
     // The program insists on its memory in a way that nothing in the script shows.
     cluster.alice("echo '(( $(squeue -h -o %m --noconvert -j $SLURM_JOB_ID | tr -d M) > 2000 ))' >.check");
-    save_script(&cluster, "--mem=2500M -t 10", "bash -c \"$(cat .che*)\" && workload hold=100 sleep=3");
+    save_script(&cluster, "--mem=8500M -t 10", "bash -c \"$(cat .che*)\" && workload hold=100 sleep=3");
     let original = cluster.alice("cat job.sh");
     run(&cluster, "job.sh").says("[excess-memory]");
     cluster.alice("rightsize fix job.sh --write");
 
     let harmed = run(&cluster, "job.sh");
-    assert_eq!((harmed.findings(), harmed.next_request()), (vec!["cut-did-harm"], vec!["--mem=2500M"]));
-    assert!(cluster.alice("rightsize fix job.sh").contains("+#SBATCH --mem=2500M"));
+    assert_eq!((harmed.findings(), harmed.next_request()), (vec!["cut-did-harm"], vec!["--mem=8500M"]));
+    assert!(cluster.alice("rightsize fix job.sh").contains("+#SBATCH --mem=8500M"));
     cluster.alice("rightsize fix --undo");
     assert_eq!(cluster.alice("cat job.sh"), original);
 

@@ -110,7 +110,7 @@ fn oldest_each_submitit_function_takes_its_own_advice() {
 
 #[test]
 fn oldest_slow_each_dask_cluster_takes_its_own_advice_and_no_worker_pauses() {
-    const HEADING: &str = "Next time, in SLURMCluster(...), in place of the same arguments:";
+    const HEADING: &str = "Next time, change these arguments of SLURMCluster(...):";
     let cluster = Cluster::with_workflow_tools();
     cluster.settings("min_runtime = 1");
     cluster.put("/home/alice/workers.py", include_str!("workflows/workers.py"));

@@ -67,6 +67,16 @@ fn history_is_one_ranked_screen_on_a_terminal_and_marked_blocks_in_a_pipe() {
 }
 
 #[test]
+fn gpus_that_were_not_measured_are_not_ranked_as_well_used() {
+    let rows = accounting(&[("a.sh", "a", "/h", 60, [2, 2], [8, 6])]).replace("node=1", "node=1,gres/gpu=4");
+    let words = on_terminal("", "history", &rows).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        words.contains("a.sh 1 ? 100% 75% not known") && words.contains("A ? was not measured."),
+        "{words}"
+    );
+}
+
+#[test]
 fn a_filter_keeps_whole_workloads() {
     let kept = |arguments: &[&str]| {
         let json = history(&[arguments, &["--json"]].concat()).json();

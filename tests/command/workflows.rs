@@ -218,8 +218,5 @@ fn what_only_looks_like_a_rule_or_process_gets_slurms_options() {
     assert!(history("text", &[launcher]).ok().contains("#SBATCH --mem=4G"));
     let submitted = "--output /h/.snakemake/slurm_logs/group_g_a_b/%j.log --wrap=snakemake";
     let group = history("text", &[Ran { submitted, ..rule("rule_g_a_b") }]).words();
-    assert!(
-        group.contains("have the workflow give Slurm these in place of the same options: --mem=4G"),
-        "{group}"
-    );
+    assert!(group.contains("change these options that the workflow gives Slurm: --mem=4G"), "{group}");
 }

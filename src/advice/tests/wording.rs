@@ -134,5 +134,7 @@ fn a_request_for_more_cores_than_were_busy_says_why() {
     };
     assert!(said(Spec::new(), 1).ends_with("the program's threads. --cpus-per-task=1"));
     assert!(said(Spec::new(), 2).ends_with("each of a core's threads as a CPU. --cpus-per-task=2"));
-    assert!(said(Spec::with_gpus(1, &[0.9]), 1).ends_with("to feed the GPU. --cpus-per-task=2"));
+    assert!(
+        said(Spec::with_gpus(1, &[0.9]), 1).ends_with("Feeding the GPU takes one more. --cpus-per-task=2")
+    );
 }

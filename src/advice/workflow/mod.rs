@@ -80,7 +80,7 @@ impl ToolRequest {
             Tool::Snakemake => "Next time, in the workflow's Snakemake profile:",
             Tool::Nextflow => "Next time, at the end of nextflow.config:",
             Tool::Submitit => "Next time, after the executor's other parameters:",
-            Tool::Dask => "Next time, in SLURMCluster(...), in place of the same arguments:",
+            Tool::Dask => "Next time, change these arguments of SLURMCluster(...):",
         }
     }
 
@@ -154,10 +154,8 @@ pub(super) fn add_request(
 /// Stands for options that the tool has no settings for. They may depend on each other, so none is given alone.
 fn as_slurm_options(options: &[NewOption], place: &str) -> Option<Part> {
     let resource = options.first()?.name().resource().unwrap_or(Resource::Cores);
-    let sentence = format!(
-        "Next time, have {place} give Slurm these in place of the same options: {}",
-        typed(options).join(" ")
-    );
+    let sentence =
+        format!("Next time, change these options that {place} gives Slurm: {}", typed(options).join(" "));
     Some(Part::change(resource, Form::Instruction(sentence)))
 }
 

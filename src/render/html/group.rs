@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::chart::{HEIGHT, Scale, axis, figure, steps};
 use super::{request, verdict};
-use crate::history::Group;
+use crate::history::{Group, GroupKind};
 use crate::render::group::{Measure, NEXT_TIME, exceptions, measures, split_commands};
 use crate::render::verdict::{grounds, held_back, memory_caveat, without_request};
 use crate::words::count;
@@ -12,6 +12,9 @@ use crate::words::count;
 const BINS: usize = 48;
 
 pub fn title(group: &Group) -> String {
+    if group.kind == GroupKind::Name {
+        return format!("Jobs named {}", group.name);
+    }
     let title = group.title();
     title[..1].to_uppercase() + &title[1..]
 }
@@ -54,8 +57,12 @@ fn histogram(measure: &Measure, values: &[f64]) -> Markup {
     let Some(spread) = measure.spread.filter(|spread| spread.most > 0.0) else { return html! {} };
     // A GPU's load is always shown from nothing to full, and is not something that was requested.
     let is_load = measure.label == "GPU";
-    let scale =
-        if is_load { Scale { end: 1.0, request: None } } else { Scale::fitted(spread.most, measure.limit) };
+    let scale = match measure.label {
+        "GPU" => Scale { end: 1.0, request: None },
+        // A scale of less than one core would blow noise up into a spread.
+        "CPU" => Scale::fitted(spread.most.max(1.0), measure.limit),
+        _ => Scale::fitted(spread.most, measure.limit),
+    };
     let most = scale.end;
     let mut bins = [0_u32; BINS];
     for value in values {
