@@ -7,6 +7,7 @@ use crate::advice::script::{self, NamedFile};
 use crate::advice::{Assessment, Policy};
 use crate::format::{jobstats, record_v1, row_v1};
 use crate::history::catalog::Catalog;
+use crate::history::workflow::pickle;
 use crate::history::{GroupKind, Observer};
 use crate::import::{gpu_log, sacct};
 use crate::model::{Inventory, Request, Run};
@@ -27,6 +28,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "sacct-columns" => accounting_without_header,
         "gpu-log" => gpu_log,
         "script" => batch_script,
+        "workflow" => workflow_files,
         "settings" => settings,
         "hostlist" => hosts,
         "store" => stored_line,
@@ -109,6 +111,14 @@ fn batch_script(input: &[u8]) {
         directives.describe(&mut Request::default(), 2);
     }
     Directives::of_command_line(&String::from_utf8_lossy(input)).describe(&mut Request::default(), 2);
+}
+
+/// The input is tried as a script that a workflow tool wrote, and as a pickle of submitit's.
+fn workflow_files(input: &[u8]) {
+    script::workflow::dask_workers(input);
+    script::workflow::submitit_folder(input);
+    script::workflow::snakemake_inputs(input);
+    pickle::function(input);
 }
 
 /// The first line is also tried as the arguments in `plugstack.conf`.

@@ -1,6 +1,6 @@
 //! Reads what a workflow tool's own files say of a job. The caller must already be the job's user.
 
-mod pickle;
+pub mod pickle;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
