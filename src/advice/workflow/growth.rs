@@ -83,6 +83,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
         #[test]
         fn a_line_covers_every_point_and_grows_in_proportion(
             points in proptest::collection::vec((1e-6..1e6, 1.0..1e6), 1..8),
