@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::verdict::{held_back, key};
+use crate::advice::Finding;
 use crate::advice::workflow::syntax::{self, Entry};
-use crate::advice::workflow::{Part, ToolRequest};
+use crate::advice::workflow::{Part, ToolRequest, retry_advice};
 use crate::history::Group;
-use crate::model::{Resource, Tool};
+use crate::model::{Resource, RuleId, Tool};
 use crate::words::list;
 
 /// A group with its request.
@@ -39,6 +40,9 @@ fn profile(tool: Tool, groups: &[Group]) -> String {
         lines.extend(notes.iter().map(|note| comment(tool, &format!("{name}: {note}"))));
         settings.push((*name, parts));
     }
+    if settings.iter().flat_map(|(_, parts)| parts).any(Part::counts_on_retries) {
+        lines.push(comment(tool, retry_advice(tool)));
+    }
     let entries: Vec<Entry<'_>> =
         settings.iter().map(|(name, parts)| (*name, parts.iter().collect())).collect();
     let setting_lines = syntax::lines(tool, &entries);
@@ -56,8 +60,22 @@ fn of_one_name(workloads: &[Workload<'_>]) -> (Vec<Part>, Vec<String>) {
     for (group, request) in workloads {
         let place = if workloads.len() > 1 { format!("In {}: ", folder(group)) } else { String::new() };
         let instructions = request.parts.iter().filter_map(Part::instruction).map(str::to_owned);
-        notes
-            .extend(instructions.chain(held_back(&group.advice.advice)).map(|note| format!("{place}{note}")));
+        // Idle cores are not cut on accounting's figures alone, but the finding says what to try.
+        let has_same_cores = !request.changes().any(|part| part.resource == Resource::Cores);
+        let is_about_idle_cores = |finding: &&Finding| has_same_cores && finding.rule == RuleId::ExcessCpus;
+        let idle_cores = group
+            .advice
+            .advice
+            .findings
+            .iter()
+            .filter(is_about_idle_cores)
+            .map(|finding| finding.message.clone());
+        notes.extend(
+            instructions
+                .chain(idle_cores)
+                .chain(held_back(&group.advice.advice))
+                .map(|note| format!("{place}{note}")),
+        );
     }
     let [(_, first), others @ ..] = workloads else { return (Vec::new(), notes) };
     let covering_all = |part: &Part| {

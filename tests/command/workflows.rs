@@ -61,7 +61,8 @@ fn a_retry_gets_what_it_had_before_times_its_attempt() {
         Ran { peak_gib: 1, ..process("nf-RNA_FASTQC_(s1)") },
         process("nf-RNA_FASTQC_(s2)"),
     ];
-    let profile = r#"set-threads:
+    let profile = r#"# Give Snakemake --retries 1 or more, so that a job that needs more gets it.
+set-threads:
   "align": 2
 set-resources:
   "align":
@@ -69,7 +70,8 @@ set-resources:
     runtime: 90 if attempt == 1 else attempt * 480
 "#;
     assert_eq!(history("snakemake", &runs).ok(), profile);
-    let config = "process {
+    let config = "// Set errorStrategy = 'retry', so that a task that needs more gets it.
+process {
   withName: 'RNA[_:]FASTQC' {
     cpus = 2
     memory = { task.attempt == 1 ? 5120.MB :

@@ -16,6 +16,9 @@ use crate::advice::threshold;
 use crate::model::{Bytes, GpuScope, Resource, RuleId, Seconds};
 use crate::slurm::options::OptionName;
 
+/// A limit that only so short a warning keeps from being cut fits well enough, and nothing is said of it.
+const SLIGHT_RESERVE: Seconds = Seconds::minutes(5.0);
+
 /// If some run used more than this share of what the job now has, the job gets what that run needed.
 const TOO_CLOSE: f64 = 0.9;
 /// Many runs make a cut of this share of the memory worth pasting, or worth making automatically.
@@ -250,6 +253,8 @@ impl Proposal {
         let with_reserve = round_up(time + self.bounds.time_reserve);
         if is_worthwhile(with_reserve) {
             Some(Choice { plan: Some(with_reserve), ..choice })
+        } else if self.bounds.time_reserve <= SLIGHT_RESERVE {
+            None
         } else {
             Some(Choice { plan: None, hold: Some(Hold::Option(OptionName::Signal)), ..choice })
         }

@@ -31,14 +31,40 @@ fn of_dask(spec: &Spec, workers: &str) -> Run {
 #[test]
 fn requests_that_follow_the_input_still_do() {
     let runs = [of_rule("a", Some(100), &using(2, 10)), of_rule("b", Some(1000), &using(8, 100))];
-    let expected =
-        "mem_mb: min(max(3072, 1842 + 12.3 * input.size_mb) if attempt == 1 else attempt * max(10240,";
+    let expected = "mem_mb: min(max((3072 if input.size_mb <= 1000.05 else 102400), 1842 + 12.3 * input.size_mb) if attempt == 1 else attempt * max(10240,";
     let group = words(&advise_all(runs.clone()).advice);
     assert!(group.contains(expected), "{group}");
 
     // The small sample's own summary is not held back by the large one, and covers it.
     let summary = advise_with(&[Member::of(runs[1].clone())], &runs[0], &inventory(), &Policy::default());
     assert!(words(&summary).contains(expected) && summary.held_back.is_empty(), "{summary:?}");
+}
+
+#[test]
+fn an_input_larger_than_any_seen_keeps_what_the_rule_had() {
+    // Nearly all of each input is a reference that the samples share.
+    let runs = [of_rule("a", Some(3074), &using(1, 8)), of_rule("b", Some(3076), &using(1, 8))];
+    let said = words(&advise_all(runs).advice);
+    assert!(
+        said.contains(" if input.size_mb <= 3076.05 else 8192)") && said.contains("--retries 1"),
+        "{said}"
+    );
+}
+
+#[test]
+fn nothing_is_scaled_by_the_size_of_flag_files() {
+    let with_flags = |comment: &str| {
+        let mut run = of_rule("", None, &using(1, 8));
+        run.submission.comment = Some(comment.into());
+        run.script.as_mut().unwrap().input_size = Some(Bytes(9));
+        words(&advise(&run))
+    };
+    let only_job = with_flags("rule_merge");
+    assert!(
+        only_job.contains("(1600 if input.size_mb <= 0.3 else 8192)") && !only_job.contains("* input"),
+        "{only_job}"
+    );
+    assert!(with_flags("rule_merge_wildcards_a").starts_with("Multiply the rule's own mem_mb"));
 }
 
 #[test]
@@ -73,6 +99,14 @@ fn fewer_cores_come_with_the_memory_that_might_follow_them() {
     by_resource.submission.command_line =
         Some("sbatch --wrap=snakemake --resources 'cpus_per_task=16'".into());
     assert!(words(&advise(&by_resource)).contains("set-resources: \"align\": cpus_per_task: 4"));
+}
+
+#[test]
+fn a_limit_that_leaves_only_room_for_submitits_signal_is_not_called_waste() {
+    let mut run = Spec { time_limit: HOUR / 4.0, work: vec![(HOUR / 30.0, 3.5)], ..Spec::new() }.run();
+    crate::model::fixtures::known(&mut run.request).signal_lead = Some(HOUR / 40.0);
+    let advice = advise(&run);
+    assert!(advice.findings.is_empty() && advice.held_back.is_empty(), "{advice:?}");
 }
 
 #[test]

@@ -16,6 +16,14 @@ pub struct Line {
     pub least: u64,
     pub base: u64,
     pub slope: f64,
+    pub beyond: Option<Beyond>,
+}
+
+/// An input of more than `input` MiB gets at least this `least` in place of the line's own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Beyond {
+    pub input: f64,
+    pub least: u64,
 }
 
 /// An input's size in MiB, and the amount that goes with it.
@@ -37,7 +45,7 @@ impl Growth {
 
 impl Line {
     pub fn level(amount: f64) -> Self {
-        Self { least: amount.ceil() as u64, base: 0, slope: 0.0 }
+        Self { least: amount.ceil() as u64, base: 0, slope: 0.0, beyond: None }
     }
 
     /// Returns a line that is below no point. Beyond the largest input it grows in proportion, and below the smallest it
@@ -55,12 +63,29 @@ impl Line {
             least: amount_at(smallest).ceil() as u64,
             base: most(&|point| point.amount - slope * point.input).ceil() as u64,
             slope,
+            beyond: None,
         }
     }
 
+    /// Gives an input larger than `largest` no less than `had`. Proportion alone would not do, since most of an input
+    /// may be a file that all jobs share.
+    pub fn with_no_cut_beyond(self, largest: f64, had: f64) -> Self {
+        /// Snakemake also counts a few KiB for each folder.
+        const SLACK_MIB: f64 = 0.05;
+        let least = had.ceil() as u64;
+        let is_a_cut = least > self.least && had > self.base as f64 + self.slope * largest;
+        let input = ((largest + SLACK_MIB) * 100.0).ceil() / 100.0;
+        Self { beyond: is_a_cut.then_some(Beyond { input, least }), ..self }
+    }
+
     pub fn covering(self, other: Self) -> Self {
+        let least = self.least.max(other.least);
+        let beyond = self.beyond.into_iter().chain(other.beyond);
+        let beyond =
+            beyond.reduce(|a, b| Beyond { input: a.input.min(b.input), least: a.least.max(b.least) });
         Self {
-            least: self.least.max(other.least),
+            least,
+            beyond: beyond.filter(|beyond| beyond.least > least),
             base: self.base.max(other.base),
             slope: self.slope.max(other.slope),
         }

@@ -71,7 +71,11 @@ impl ToolRequest {
 
     /// Returns the changes that have to be made by hand.
     pub fn instructions(&self) -> Vec<&str> {
-        self.changes().filter_map(Part::instruction).collect()
+        let counts_on_retries = self.changes().any(Part::counts_on_retries);
+        self.changes()
+            .filter_map(Part::instruction)
+            .chain(counts_on_retries.then(|| retry_advice(self.tool)))
+            .collect()
     }
 
     /// Returns what says where the lines go.
@@ -106,6 +110,11 @@ impl Part {
         }
     }
 
+    /// Whether a first attempt gets less than the job had, and only a retry gets that back.
+    pub fn counts_on_retries(&self) -> bool {
+        matches!(&self.form, Form::Setting(_, Value::Growing(growth)) if growth.first != growth.retry)
+    }
+
     /// Returns a setting that does for the work of both, if there is one.
     pub fn covering(&self, other: &Self) -> Option<Self> {
         let (Form::Setting(key, ours), Form::Setting(other_key, theirs)) = (&self.form, &other.form) else {
@@ -121,6 +130,14 @@ impl Part {
             _ => return None,
         };
         Some(Self { form: Form::Setting(key, value), ..self.clone() })
+    }
+}
+
+pub fn retry_advice(tool: Tool) -> &'static str {
+    if tool == Tool::Nextflow {
+        "Set errorStrategy = 'retry', so that a task that needs more gets it."
+    } else {
+        "Give Snakemake --retries 1 or more, so that a job that needs more gets it."
     }
 }
 

@@ -17,6 +17,8 @@ const MIB: f64 = Bytes::mib(1).0 as f64;
 const MINUTE: f64 = 60.0;
 /// A larger input gets at least this many times the longest run, in proportion to its size.
 const TIME_HEADROOM: f64 = 2.0;
+/// Inputs of fewer MiB than this are flags, logs or a trial's data. Their size says nothing of the work.
+const LEAST_TELLING_INPUT: f64 = 0.25;
 
 /// One rule or process, with all that its settings follow from.
 struct Step<'a> {
@@ -212,7 +214,9 @@ impl Step<'_> {
         let largest_input = self.runs.standing.iter().filter_map(|run| input_mib(run)).reduce(f64::max);
         // An amount for each core means nothing until the cores are known.
         let has_loose_unit = size.key == "mem_mb_per_cpu" && self.runs.vary_in(Resource::Cores);
-        if has_loose_unit {
+        let has_tiny_inputs = largest_input.is_some_and(|input| input < LEAST_TELLING_INPUT);
+        let is_for_many_inputs = self.facts.job.submission.workflow_input().is_some();
+        if has_loose_unit || (has_tiny_inputs && (is_for_many_inputs || self.runs.vary_in(resource))) {
             self.multiplied(size)
         } else if self.runs.vary_in(resource) {
             if self.runs.follow_input_size(resource) {
@@ -234,6 +238,7 @@ impl Step<'_> {
         let before = had.fold(size.next, f64::max) / size.unit;
         let line = |amount, growing| {
             largest_input
+                .filter(|&input| input >= LEAST_TELLING_INPUT)
                 .map_or(Line::level(amount), |input| Line::above(&[Point { input, amount }], growing))
         };
         let first = line(first, size.growing / size.unit);
@@ -259,6 +264,11 @@ impl Step<'_> {
         let had = self.runs.standing.iter().filter_map(|run| run.had.number(size.resource));
         let granted = had.fold(size.next, f64::max);
         let ceiling = size.ceiling.map(|ceiling| (ceiling.max(granted) / size.unit) as u64);
+        let largest_input = self.runs.standing.iter().filter_map(|run| input_mib(run)).reduce(f64::max);
+        let had_at_first = self.runs.first_attempts.iter().filter_map(|run| run.had.number(size.resource));
+        let had_at_first = had_at_first.fold(0.0, f64::max) / size.unit;
+        let first = largest_input
+            .map_or(first, |input| first.with_no_cut_beyond(input.max(LEAST_TELLING_INPUT), had_at_first));
         let value = Value::Growing(Growth { first, retry, ceiling });
         Part { resource: size.resource, is_change, form: Form::Setting(size.key, value) }
     }

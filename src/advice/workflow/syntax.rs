@@ -105,12 +105,16 @@ fn python(value: &Value) -> String {
     }
 }
 
-fn python_line(Line { least, base, slope }: Line) -> String {
+fn python_line(Line { least, base, slope, beyond }: Line) -> String {
+    let floor = beyond.map_or_else(
+        || least.to_string(),
+        |beyond| format!("({least} if input.size_mb <= {} else {})", beyond.input, beyond.least),
+    );
     match base {
-        _ if slope == 0.0 => least.to_string(),
-        _ if base >= least => format!("({base} + {slope} * input.size_mb)"),
-        0 => format!("max({least}, {slope} * input.size_mb)"),
-        _ => format!("max({least}, {base} + {slope} * input.size_mb)"),
+        _ if slope == 0.0 => floor,
+        _ if base >= least && beyond.is_none() => format!("({base} + {slope} * input.size_mb)"),
+        0 => format!("max({floor}, {slope} * input.size_mb)"),
+        _ => format!("max({floor}, {base} + {slope} * input.size_mb)"),
     }
 }
 
