@@ -360,3 +360,38 @@ fn a_list_of_columns_that_does_not_fit_is_refused() {
     assert!(without_id.status == 2 && without_id.stderr.contains("JobID or JobIDRaw must be among"));
     assert_eq!(feed(rightsize(&["--sacct-columns", COLUMNS]), "").status, 2);
 }
+
+#[test]
+fn a_value_that_the_file_or_the_screen_cut_off_is_left_out() {
+    let read = |rows: &str| {
+        let printed = sacct(rows, &["--json"]);
+        let warnings = printed.stderr.clone();
+        (warnings, printed.json()["jobs"][0].clone())
+    };
+    let start = "JobID|State|Elapsed|Timelimit|AllocCPUS|ReqMem|TotalCPU|MaxRSS\n\
+                 5|COMPLETED|05:00:00|06:00:00|1|64G|04:59:00|\n5.batch|COMPLETED|05:00:00||1||04:59:00|";
+    for cut in ["5", "58123", "5.8"] {
+        let (warnings, job) = read(&format!("{start}{cut}"));
+        assert!(warnings.contains("line 3: the file ends in the middle of MaxRSS"), "{warnings}");
+        assert!(
+            job["memory"]["peak_bytes"].is_null() && job["next_request"] == serde_json::json!([]),
+            "{job}"
+        );
+    }
+    for whole in ["2097152K", "2147483648"] {
+        let (warnings, job) = read(&format!("{start}{whole}"));
+        assert_eq!((warnings.as_str(), job["memory"]["peak_bytes"].as_u64()), ("", Some(2 << 30)));
+    }
+    let (warnings, job) = read("JobID|State|Elapsed\n5|COMPLETED|1-09:00");
+    assert!(warnings.contains("middle of Elapsed") && job["elapsed_s"].is_null(), "{warnings}");
+
+    let (warnings, job) = read(
+        "JobID           Elapsed  AllocCPUS   Total\n\
+         ------------ ---------- ---------- -------\n\
+         4410           05:00:00         16   09:00\n",
+    );
+    assert!(
+        warnings.contains("cut off at its right edge") && job["cpu"]["time_s"].is_null(),
+        "{warnings}{job}"
+    );
+}

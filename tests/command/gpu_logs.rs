@@ -399,3 +399,22 @@ fn dmon_takes_only_the_rows_that_fit_its_header() {
     assert_eq!(figures(log(then_a_query, &[])), json!([[0.7, 900]]));
     log("# gpu pwr sm\n 0 60\n", &[]).refuses("line 2: the row has 2 columns and the header 3");
 }
+
+#[test]
+fn the_logs_of_two_nodes_in_one_file_get_a_warning() {
+    let row = |node: u32, round: u32| {
+        format!(
+            "2026/03/04 10:{:02}:{}{node}.000, 0, {} %, {} MiB\n",
+            round / 6,
+            round % 6,
+            node * 95,
+            node * 19_000
+        )
+    };
+    let read =
+        |rows: String| log(&format!("timestamp, index, utilization.gpu [%], memory.used [MiB]\n{rows}"), &[]);
+    let of_node = |node| (0..60).map(|round| row(node, round)).collect::<String>();
+    warns(read(of_node(0) + &of_node(1)), "several nodes' GPUs, since their times go backwards");
+    warns(read((0..120).map(|line| row(line % 2, line / 2)).collect()), "since their figures take turns");
+    assert_eq!(read(of_node(1)).stderr, "");
+}

@@ -84,6 +84,7 @@ impl Devices {
         self.drop_partial_sources(&mut log.warnings);
         let job = self.job_for_dealing();
         let mut was_spread = false;
+        let mut mixed = None;
         let mut position = 0;
         for mut source in self.sources {
             source.start_dealing(job);
@@ -91,6 +92,10 @@ impl Devices {
             for track in source.tracks {
                 let identity = identity(&source.label, self.form, position);
                 position += 1;
+                // A UUID is of one GPU wherever that is.
+                if source.label.uuid.is_empty() {
+                    mixed = mixed.or(track.sign_of_several_gpus().map(|sign| (identity.index, sign)));
+                }
                 let Some(totals) = track.finish() else { continue };
                 log.is_timed |= totals.is_timed;
                 log.length = log.length.max(totals.length);
@@ -98,6 +103,12 @@ impl Devices {
                 was_spread |= spread_over.is_some();
                 log.gpus.push(totals.into_usage(identity, spread_over, &mut log.warnings));
             }
+        }
+        if let Some((index, sign)) = mixed {
+            log.warnings.push(format!(
+                "the rows of GPU {index} may be those of several nodes' GPUs, since {sign}; if so, its figures are \
+                 wrong: give each node a log of its own, or add uuid to --query-gpu"
+            ));
         }
         if was_spread {
             log.warnings

@@ -4,6 +4,7 @@
 //! found from the samples nearby, so only a few thousand are held at once.
 
 use super::job::JobFacts;
+use super::period;
 use super::row::Sample;
 use super::totals::Totals;
 use crate::model::{Seconds, UnixTime};
@@ -14,6 +15,8 @@ const BATCH: usize = 1024;
 const PAUSE: f64 = 10.0;
 /// A sample stands for this long where nothing tells how often the log was written.
 const DEFAULT_GAP: Seconds = Seconds(1.0);
+/// A clock that is corrected moves back by less than this.
+const CLOCK_CORRECTION: Seconds = Seconds(60.0);
 
 /// The samples of one GPU.
 pub struct Track {
@@ -26,6 +29,9 @@ pub struct Track {
     /// This is where that sample ends in the series, which leave pauses out unless the job's start is known.
     now: Seconds,
     totals: Option<Totals>,
+    latest_time: Option<UnixTime>,
+    has_gone_back: bool,
+    takes_turns: bool,
 }
 
 impl Track {
@@ -37,18 +43,35 @@ impl Track {
             previous_time: None,
             now: Seconds::ZERO,
             totals: None,
+            latest_time: None,
+            has_gone_back: false,
+            takes_turns: false,
         }
     }
 
     pub fn add(&mut self, sample: &Sample) {
         if let Some(at) = sample.at {
             self.is_within_job = self.job.includes(at);
+            self.has_gone_back |= gap(Some(at), self.latest_time.replace(at)) > Some(CLOCK_CORRECTION);
         }
         if self.is_within_job {
             self.waiting.push(*sample);
         }
         if self.waiting.len() == 2 * BATCH {
             self.add_up(BATCH);
+        }
+    }
+
+    /// Says why the samples may be those of several GPUs, as when the logs of several nodes are in one file.
+    pub fn sign_of_several_gpus(&self) -> Option<&'static str> {
+        if self.has_gone_back {
+            Some("their times go backwards")
+        } else if self.takes_turns
+            || (self.totals.is_none() && period::find_in_memory(&self.waiting).is_some())
+        {
+            Some("their figures take turns")
+        } else {
+            None
         }
     }
 
@@ -61,6 +84,7 @@ impl Track {
     }
 
     fn add_up(&mut self, count: usize) {
+        self.takes_turns |= self.totals.is_none() && period::find_in_memory(&self.waiting).is_some();
         let totals = self.totals.get_or_insert_with(|| {
             let timed = self.waiting.iter().filter(|sample| sample.at.is_some()).count();
             Totals::new(timed * 2 > self.waiting.len())

@@ -27,6 +27,10 @@ impl Spans {
         Self(widths.iter().scan(0, place).collect())
     }
 
+    pub fn width_of(&self, column: usize) -> usize {
+        self.0.get(column).map_or(0, Range::len)
+    }
+
     /// Whether the line is as long as sacct would make it, or has only lost the spaces at its end.
     pub fn fit(&self, line: &str) -> bool {
         let Some(end) = self.cut(line, &mut Vec::new(), |at| at) else { return false };

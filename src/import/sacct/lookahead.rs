@@ -14,21 +14,37 @@ pub struct Lookahead<'l, 'a> {
     text: String,
     spans: Vec<Range<usize>>,
     taken: usize,
+    /// The batch's last line has no line end.
+    ends_unended: bool,
     /// This is the number of the line that was last taken.
     pub number: usize,
 }
 
 impl<'l, 'a> Lookahead<'l, 'a> {
     pub fn new(lines: &'l mut Lines<'a>) -> Self {
-        Self { number: lines.number, lines, text: String::new(), spans: Vec::new(), taken: 0 }
+        Self {
+            number: lines.number,
+            lines,
+            text: String::new(),
+            spans: Vec::new(),
+            taken: 0,
+            ends_unended: false,
+        }
     }
 
-    /// A new batch if the last is used up; else, or at the end, nothing.
+    /// Returns a new batch if the last is used up, and otherwise nothing. A last line that has no line end is left out.
     pub fn next_batch(&mut self) -> io::Result<Vec<&str>> {
         if self.taken < self.spans.len() {
             return Ok(Vec::new());
         }
-        self.upcoming()
+        self.read_batch()?;
+        let whole_lines = self.spans.len().saturating_sub(usize::from(self.ends_unended));
+        Ok(self.spans[..whole_lines].iter().map(|span| &self.text[span.clone()]).collect())
+    }
+
+    /// Whether the line that was last taken is the file's last, and has no line end.
+    pub fn was_cut_off(&self) -> bool {
+        self.ends_unended && self.taken == self.spans.len()
     }
 
     /// Returns the rest of the batch, or a new one if it is used up. No line is taken.
@@ -50,6 +66,7 @@ impl<'l, 'a> Lookahead<'l, 'a> {
         {
             self.spans.push(self.text.len()..self.text.len() + line.len());
             self.text.push_str(&line);
+            self.ends_unended = self.lines.was_unended();
         }
         Ok(())
     }
@@ -62,7 +79,11 @@ impl<'l, 'a> Lookahead<'l, 'a> {
     /// Replaces `line` with the next one. False at the end.
     pub fn read(&mut self, line: &mut String) -> io::Result<bool> {
         self.number += 1;
-        let Some(span) = self.spans.get(self.taken) else { return self.lines.read(line) };
+        let Some(span) = self.spans.get(self.taken) else {
+            let has_line = self.lines.read(line)?;
+            self.ends_unended = self.lines.was_unended();
+            return Ok(has_line);
+        };
         self.text[span.clone()].clone_into(line);
         self.taken += 1;
         Ok(true)

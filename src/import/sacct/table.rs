@@ -81,6 +81,9 @@ fn read_rows(mut table: Table, lines: &mut Lookahead<'_, '_>, runs: &mut Runs) -
             continue;
         }
         let first = lines.number;
+        if lines.was_cut_off() {
+            table.drop_cut_value(&mut line, first, runs);
+        }
         let Err(problem) = table.take(&line, first, runs) else { continue };
         // Free text may hold a line break, in which case the row goes on.
         let may_go_on =
@@ -146,7 +149,13 @@ impl Table {
             } else {
                 Meaning::Unclear(Vec::new())
             };
+            // sacct shortens a heading only to fill its column, so this one lost its end with the rest of each line.
+            let is_clipped = at + 1 == self.header.headings.len()
+                && matches!(&self.layout, Layout::Fixed(spans) if heading.len() < spans.width_of(at));
             match meaning {
+                Meaning::Read(_) if is_clipped => runs.warn(format!(
+                    "the table is cut off at its right edge, so the column {heading:?} is left out; save sacct's output to a file"
+                )),
                 Meaning::Read(column) => self.header.columns[at] = Some(column),
                 Meaning::Unused => {}
                 Meaning::Unclear(candidates) if candidates.is_empty() => unknown.push(heading.as_str()),
@@ -212,6 +221,23 @@ impl Table {
                 cells.get(position).map_or_else(|| starts_with_digit(line), |cell| starts_with_digit(cell))
             }
         }
+    }
+
+    /// Empties the last cell of a row that the file ends in, if its value stops short of how sacct ends such a value.
+    fn drop_cut_value(&self, line: &mut String, number: usize, runs: &mut Runs) {
+        let Layout::Delimited(dialect) = &self.layout else { return };
+        let mut cells = Vec::new();
+        dialect.split(line, &mut cells);
+        let last = cells
+            .len()
+            .checked_sub(1)
+            .and_then(|at| Some((self.header.columns.get(at).copied()??, &cells[at])));
+        let Some((column, value)) = last.filter(|(column, value)| is_unfinished(*column, value)) else {
+            return;
+        };
+        runs.warn(format!("line {number}: the file ends in the middle of {column:?}, which is left out"));
+        let Some(kept) = line.strip_suffix(value.as_ref()).map(str::len) else { return };
+        line.truncate(kept);
     }
 
     fn is_whole(&self, line: &str) -> bool {
@@ -329,6 +355,29 @@ impl Table {
             restored.caveat.inspect(|&caveat| runs.warn(caveat.into()));
         }
         add_row(Row::parse(&cells)?, number, runs)
+    }
+}
+
+/// Whether a value is only the start of what sacct prints in that column.
+fn is_unfinished(column: Column, value: &str) -> bool {
+    let is_size = |bytes: u64| bytes.is_multiple_of(1024);
+    match column {
+        // Without a unit it counts bytes, and memory comes in whole pages.
+        Column::MaxRSS => {
+            value.parse::<f64>().is_ok_and(|number| number.fract() != 0.0 || !is_size(number as u64))
+        }
+        Column::Elapsed
+        | Column::Timelimit
+        | Column::TotalCPU
+        | Column::AveCPU
+        | Column::UserCPU
+        | Column::SystemCPU => {
+            let parts: Vec<&str> = value.split(':').collect();
+            let is_whole =
+                matches!(parts[..], [_, _, seconds] if seconds.len() >= 2) || value.contains(['.', ',']);
+            value.starts_with(|character: char| character.is_ascii_digit()) && !is_whole
+        }
+        _ => false,
     }
 }
 
