@@ -83,7 +83,7 @@ fn chosen<'a>(entries: &[Entry<'a>], options: &History) -> Vec<WorkloadRuns<'a>>
         options.name.as_deref().map(Filter::name),
         options.folder.as_deref().map(Filter::folder),
     ];
-    if let Some(word) = &options.workload {
+    if let Some(word) = options.opened() {
         match job_names::by_id(word.as_ref()) {
             Some(jobs) => workloads.retain(|runs| {
                 runs.entries.iter().any(|entry| jobs.iter().any(|job| job.matches(entry.id())))
@@ -121,11 +121,11 @@ fn print_text(
 ) -> io::Result<()> {
     let is_terminal = io::stdout().is_terminal();
     let most_rows = if is_terminal && !options.all { ROWS_ON_A_SCREEN } else { usize::MAX };
-    if is_terminal && options.workload.is_none() {
+    if is_terminal && options.opened().is_none() {
         return out.styled(&ranking::table(with_tallies(catalog, workloads, groups, policy), most_rows));
     }
     for (workload, group) in workloads.iter().zip(groups) {
-        if options.workload.is_some() {
+        if options.opened().is_some() {
             let mut started: Vec<Entry<'_>> =
                 workload.entries.iter().copied().filter(|entry| entry.has_started()).collect();
             started

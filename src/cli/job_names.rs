@@ -65,7 +65,8 @@ pub fn resolve_all(
             None => recent.get_or_try_init(|| sources::recent(recall::PERIOD, settings, &Terminal)).map_err(
                 |error| {
                     WrongCall(format!(
-                        "{word} is not a job's id, and as a name it cannot be looked up: {error:#}"
+                        "{word} is not a job's id, and as a name it cannot be looked up ({error:#}){}",
+                        other_use_of(word)
                     ))
                 },
             )?,
@@ -77,11 +78,20 @@ pub fn resolve_all(
             let place = if saved.is_some() { "a job in the file" } else { "a job of yours from the last 30 days" };
             WrongCall(format!(
                 "{word} is not a job's id (123, 123_7 or 123+1) or output file, nor the script or name of {place}{}",
-                hint_among(word, &entries).unwrap_or_else(|| "; see rightsize --help".into())
+                hint_among(word, &entries).unwrap_or_else(|| other_use_of(word))
             ))
         })?;
         Ok(Selector(JobId::plain(latest.id().submitted())))
     })
+}
+
+/// Returns the end of a sentence that says how else a word that names no job may have been meant.
+fn other_use_of(word: &str) -> String {
+    if Path::new(word).is_file() && !is_script(Path::new(word)) {
+        format!("; to read it as saved output, give --sacct {word} or --gpu-log {word}")
+    } else {
+        "; see rightsize --help".into()
+    }
 }
 
 /// Returns the jobs of a word that is an id, a list of them with commas as `sacct -j` takes, or an output file.

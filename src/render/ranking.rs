@@ -87,7 +87,7 @@ pub fn table(mut all: Vec<Ranked<'_>>, most_rows: usize) -> String {
             "",
             "",
             format!(
-                "The shares are of what was held. What is held beyond {well_used} use could be freed.{gaps}"
+                "The shares are of what was held. Could free: the hours beyond what the work needs at {well_used} use. GPUs rank first, and 4 GiB count as a core.{gaps}"
             ),
         );
     }
@@ -134,6 +134,12 @@ fn write_rows(shown: &[Ranked<'_>], page: &mut Page) {
 
 /// Returns the name by which the workload is opened. One that is not unique gets the folder that tells it apart.
 fn name_among(group: &Group, all: &[Ranked<'_>], room: usize) -> String {
+    // All jobs of submitit, and all of dask, have one name.
+    if let Some(function) = group.program.as_ref().filter(|_| group.advice.advice.tool_request.is_some())
+        && group.kind == GroupKind::Name
+    {
+        return shorten(format_args!("{} ({function})", group.name), room);
+    }
     let is_unique = all.iter().filter(|other| last_part(other.group) == last_part(group)).count() == 1;
     let last_folder = group.folder.as_deref().and_then(|folder| folder.rsplit('/').next());
     match (is_unique, last_folder) {

@@ -11,6 +11,12 @@ use crate::words::{list, percent};
 const TEXT_WIDTH: usize = 27;
 /// Two runs of the same work can differ this much in speed by chance.
 const NOISE: f64 = 1.05;
+/// With under this many times as many cores or GPUs busy, the extra ones went unused.
+const BARELY_MORE: f64 = 1.15;
+/// The faster run had less work to do if it took under this share of the other's CPU time.
+const LESS_WORK: f64 = 0.7;
+/// In a shorter run, starting and ending outweigh the work.
+const SHORTEST_RUN: Seconds = Seconds(30.0);
 /// Growth has paid off if the larger run held at most this many times the hours.
 const AFFORDABLE: f64 = 1.0 / WELL_USED;
 
@@ -28,6 +34,9 @@ const TEXTS: [(&str, Text); 5] = [
 const SECONDS: Figure = |job| Some(job.known_elapsed()?.0);
 const CORES: Figure = |job| job.allocation.cpus.map(f64::from);
 const GPUS: Figure = |job| job.allocation.gpus.filter(|&gpus| gpus > 0).map(f64::from);
+const BUSY_CORES: Figure = |job| Some(job.cpu().value()?.cores);
+const BUSY_GPUS: Figure = |job| Some(gpu_load(job)? * GPUS(job)?);
+const CPU_SECONDS: Figure = |job| Some(job.cpu().value().filter(|cpu| cpu.complete)?.time.0);
 
 #[derive(Clone, Copy)]
 enum Unit {
@@ -43,8 +52,8 @@ const FIGURES: [(&str, Unit, Figure); 12] = [
     ("Elapsed", Unit::Time, SECONDS),
     ("Nodes", Unit::Count, |job| Some(job.node_count().into())),
     ("Cores", Unit::Count, CORES),
-    ("  busy", Unit::Cores, |job| Some(job.cpu().value()?.cores)),
-    ("  CPU time", Unit::Time, |job| Some(job.cpu().value().filter(|cpu| cpu.complete)?.time.0)),
+    ("  busy", Unit::Cores, BUSY_CORES),
+    ("  CPU time", Unit::Time, CPU_SECONDS),
     ("  hours held", Unit::Hours, |job| Some(CORES(job)? * job.known_elapsed()?.hours())),
     ("Memory a node", Unit::Size, |job| Some(job.allocation.memory?.split(job.node_count()).as_f64())),
     ("  peak", Unit::Size, |job| {
@@ -125,6 +134,9 @@ fn verdict(jobs: [&Run; 2]) -> String {
             job.id
         );
     }
+    if jobs.iter().all(|job| job.known_elapsed().is_some_and(|elapsed| elapsed < SHORTEST_RUN)) {
+        return "Both runs are too short to show which size is faster.".into();
+    }
     // Where both differ, the GPUs are what was paid for.
     let resized = [("GPU", GPUS), ("core", CORES)].into_iter().find_map(|(noun, figure)| {
         Some((noun, ratio(jobs, figure).filter(|ratio| (ratio - 1.0).abs() > f64::EPSILON)?))
@@ -140,7 +152,10 @@ fn verdict(jobs: [&Run; 2]) -> String {
         _ => "was about as fast as".into(),
     };
     let outcome = format!("{} {pace} job {}", larger.id, smaller.id);
-    let doubts = differences(jobs);
+    let mut doubts = differences(jobs);
+    if !larger.has_gpus() && ratio([smaller, larger], CPU_SECONDS).is_some_and(|share| share < LESS_WORK) {
+        doubts.push("the work that they did");
+    }
     let caveat =
         (!doubts.is_empty()).then(|| format!(" They differ in {}, which may be the cause.", list(&doubts)));
     let Some((noun, growth)) = resized else {
@@ -149,12 +164,16 @@ fn verdict(jobs: [&Run; 2]) -> String {
 
     let growth = growth.max(1.0 / growth);
     let cost = growth / speed;
+    // The same work is done sooner on more cores or GPUs only if more of them are busy.
+    let more_busy = ratio([smaller, larger], if noun == "GPU" { BUSY_GPUS } else { BUSY_CORES });
     let worth = match () {
+        () if more_busy.is_some_and(|factor| factor < BARELY_MORE) => "were hardly used",
         () if speed < NOISE => "did not help",
         () if cost <= AFFORDABLE => "paid off",
         () => "helped, but at a high price",
     };
-    let judgement = caveat.unwrap_or_else(|| format!(" If the input was the same, more {noun}s {worth}."));
+    let judgement =
+        caveat.unwrap_or_else(|| format!(" If the input was the same, the extra {noun}s {worth}."));
     format!(
         "With {} times the {noun}s, job {outcome}, and held {} times the {noun}-hours.{judgement}",
         factor(growth),

@@ -134,6 +134,8 @@ fn two_jobs_side_by_side_say_whether_more_cores_helped() {
         ("a.sh x", "a", "/h", 80, [16, 6], [8, 6]),
         ("a.sh x", "a", "/h", 119, [16, 4], [8, 6]),
         ("a.sh y", "a", "/h", 30, [16, 16], [8, 6]),
+        ("a.sh x", "a", "/h", 120, [16, 15], [8, 6]),
+        ("a.sh x", "a", "/h", 30, [8, 4], [8, 6]),
     ]);
     let compare =
         |jobs: &[&str], rows: &str| feed(rightsize(&[&["compare", "--sacct", "-"], jobs].concat()), rows);
@@ -143,10 +145,12 @@ fn two_jobs_side_by_side_say_whether_more_cores_helped() {
             "With 2 times the cores, job 2 was 1.88 times as fast as job 1, and held 1.07 times the core-hours.",
         ),
         (["2", "1"], "job 2 was 1.88 times as fast as job 1"),
-        (["1", "2"], "more cores paid off."),
+        (["1", "2"], "the extra cores paid off."),
         (["1", "3"], "Elapsed 2:00:00 1:20:00 0.67"),
-        (["1", "3"], "more cores helped, but at a high price."),
-        (["1", "4"], "more cores did not help."),
+        (["1", "3"], "the extra cores helped, but at a high price."),
+        (["1", "4"], "the extra cores were hardly used."),
+        (["1", "6"], "the extra cores did not help."),
+        (["1", "7"], "They differ in the work that they did, which may be the cause."),
         (["1", "5"], "core-hours. They differ in their arguments, which may be the cause. ===="),
         (["3", "4"], "Job 4 took 1.49 times as long as job 3. ===="),
     ] {
@@ -184,6 +188,12 @@ fn a_job_is_found_as_people_name_it() {
         (&["-j", "fit"], 2),
     ] {
         assert!(call(arguments).ok().starts_with(&format!("==== rightsize: job {job} ")), "{arguments:?}");
+    }
+    fs::write(folder.path().join("saved.txt"), &rows).unwrap();
+    assert!(call(&["saved.txt"]).stderr.contains("--sacct saved.txt"));
+    assert!(call(&["history", "-j", "3"]).ok().contains("runs of script /elsewhere/step1.sh"));
+    for since in ["today", "yesterday", "now-2hours", "2weeks", "2026-12-01T08:00"] {
+        call(&["history", "--since", since]).ok();
     }
     for (word, meant) in
         [("histroy", "history"), ("chekup", "checkup"), ("trian", "train"), ("othr.sh", "other.sh")]

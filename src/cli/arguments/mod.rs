@@ -160,6 +160,9 @@ pub struct Common {
 pub struct History {
     /// Open this workload, with a row for each run: a script, a job's name, or the id of one of its jobs
     pub workload: Option<String>,
+    /// The same for the workload of this job
+    #[arg(short, long, alias = "jobs", value_name = "JOBID", conflicts_with = "workload")]
+    pub job: Option<String>,
     /// Only workloads of this script: a path or a file's name, which may have * and ?
     #[arg(long, value_name = "SCRIPT")]
     pub script: Option<String>,
@@ -187,6 +190,13 @@ pub struct History {
     pub room: Room,
     #[command(flatten)]
     pub common: Common,
+}
+
+impl History {
+    /// Returns the word that names the workload to open.
+    pub fn opened(&self) -> Option<&str> {
+        self.workload.as_deref().or(self.job.as_deref())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

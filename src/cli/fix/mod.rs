@@ -63,7 +63,7 @@ fn take_back(script: Option<&Path>, out: &mut Output) -> Result<()> {
             "those lines of {name} have been edited since, so it was not changed; before the fix they were: {before}"
         )
     };
-    out.styled(&diff(&render::clean(&name), &now, &restored))?;
+    out.styled(&diff(&name, &now, &restored))?;
     write(&path, &name, &now, &restored)?;
     edit.forget()?;
     warn(format_args!("the last change to {name} has been taken back"));
@@ -166,7 +166,7 @@ fn fix(
         return Ok(());
     }
 
-    out.styled(&diff(&render::clean(&name), &old, &new))?;
+    out.styled(&diff(&name.to_string(), &old, &new))?;
     for StaleComment { line, text } in comments::stale(&old, &new) {
         warn(format_args!("the comment on line {line} ({text}) may no longer be true; it is left as it is"));
     }
@@ -238,7 +238,9 @@ fn is_run_of(entry: Entry<'_>, script: &Path, directives: &Directives) -> bool {
     name.is_some() && submission.name.as_deref() == name && submission.command_line.is_none()
 }
 
+/// The name keeps its letters, so that `patch` finds the file.
 fn diff(name: &str, old: &[u8], new: &[u8]) -> String {
+    let name = &name.replace(char::is_control, "?");
     let [old, new] = [old, new].map(|text| {
         String::from_utf8_lossy(text).replace(|c: char| c.is_control() && !"\t\r\n".contains(c), "?")
     });

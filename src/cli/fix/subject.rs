@@ -27,7 +27,9 @@ impl Subject {
     pub fn of(options: &Fix, saved: Option<&Catalog>, settings: &Settings) -> Result<Self> {
         let mut words = options.job_option.after(&options.jobs);
         if let Some(script) = &options.script {
-            if job_names::is_script(script) || job_names::by_id(script.as_os_str()).is_none() {
+            // A bare word that is no file may be a job's name, or the name of a script in another folder.
+            let is_path = script.exists() || script.components().count() > 1 || !words.is_empty();
+            if job_names::is_script(script) || (is_path && job_names::by_id(script.as_os_str()).is_none()) {
                 return Ok(Self {
                     script: script.clone(),
                     selectors: job_names::resolve_all(&words, saved, settings)?,
