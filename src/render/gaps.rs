@@ -124,7 +124,9 @@ fn nodes(job: &Run, notes: &mut Vec<String>) {
         && job.cpu_time().is_none()
         && job.memory().value().is_none()
     {
-        notes.push("CPU and memory were not measured: accounting has no figures for this job.".into());
+        notes.push(
+            "CPU and memory were not measured: these rows of accounting have no figures for them.".into(),
+        );
     }
 }
 

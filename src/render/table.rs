@@ -4,7 +4,7 @@ use super::gpu_rows;
 use super::over_time::{LEGEND, cpu_over_time, memory_over_time};
 use super::page::Page;
 use super::row::{NOT_MEASURED, Row, USED_WIDTH, spread};
-use crate::model::{Bytes, Certainty, JobNode, MemoryUsage, NodeReport, Reason, Run, Source};
+use crate::model::{Bytes, Certainty, JobNode, MemoryUsage, NodeReport, Reason, Run, Seconds, Source};
 use crate::words::{count, percent};
 
 /// Less than this is not worth a row.
@@ -37,7 +37,8 @@ pub fn write(job: &Run, cpu_noun: &str, detail: Detail, page: &mut Page) {
     let mut rows = Page::default();
     let totals = totals(job, cpu_noun);
     let has_timeline = totals.iter().any(|row| !row.over_time.is_empty())
-        || job.gpus().any(|(_, gpu)| gpu.utilization_series.values().len() > 0);
+        || (job.run_length() > Seconds::ZERO
+            && job.gpus().any(|(_, gpu)| gpu.utilization_series.values().len() > 0));
     for row in totals {
         row.write(&mut rows);
     }

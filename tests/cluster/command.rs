@@ -280,5 +280,5 @@ fn oldest_a_job_is_found_by_its_script_and_fixed_by_its_id_where_slurmdbd_limits
     let fixed = cluster.user("alice", &format!("rightsize fix {id} --write"));
     assert!(fixed.stderr.contains("in place") && !fixed.stderr.contains("accounting"), "{}", fixed.stderr);
     assert_eq!(cluster.root("stat -c '%U %G %a' /home/lab/step9.sh"), "bob lab 664\n");
-    assert_eq!(cluster.root("cat /home/lab/step9.sh"), SCRIPT.replace("8G", "500M"));
+    assert_eq!(cluster.root("cat /home/lab/step9.sh"), SCRIPT.replace("8G", "100M\n#SBATCH --time=00:10:00"));
 }
