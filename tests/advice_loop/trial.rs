@@ -30,7 +30,13 @@ pub struct Outcome {
 impl Outcome {
     pub fn of(job: &Job<'_>) -> Self {
         let seconds = job.usage()[0]["watched"].as_f64().unwrap();
-        Self { job: job.id, summary: job.summary(), state: job.outcome(), seconds, peak: job.peak_mib() }
+        Self {
+            job: job.id,
+            summary: job.summary_with_advice(),
+            state: job.outcome(),
+            seconds,
+            peak: job.peak_mib(),
+        }
     }
 
     fn is_whole(&self) -> bool {

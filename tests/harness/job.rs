@@ -68,6 +68,15 @@ impl Job<'_> {
         Summary::at_end_of(&self.output())
     }
 
+    /// Returns the summary, or where that leaves out trivial waste, the full report that it points to.
+    pub fn summary_with_advice(&self) -> Summary {
+        let summary = self.summary();
+        if !summary.mentions("Too little was wasted") {
+            return summary;
+        }
+        Summary { text: self.cluster.user(self.user, &format!("rightsize {}", self.id)).ok(), ..summary }
+    }
+
     /// Slurm's own state and exit code for the job.
     pub fn outcome(&self) -> String {
         let fields = format!(
