@@ -87,6 +87,7 @@ fn oldest_every_command_in_the_manual_runs() {
 #[test]
 fn systemd_runs_the_digest_as_the_manual_enables_it() {
     let cluster = Cluster::with_site("");
+    cluster.settings("[digest]\nsendmail = '/bin/true'");
     let shown = shown();
     for start in ["systemctl link", "systemctl enable"] {
         cluster.node("n1", shown.iter().find(|line| line.starts_with(start)).unwrap());
