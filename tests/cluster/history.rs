@@ -159,8 +159,8 @@ fn oldest_time_min_is_not_offered_where_slurm_would_lower_the_hard_limit() {
 #[test]
 fn what_sacct_prints_for_people_reads_like_what_it_prints_for_programs() {
     let cluster = Cluster::shared();
-    let job = cluster.sbatch("-J saved --mem=1G", "srun workload hold=100 sleep=2");
-    job.records(1);
+    let job = cluster.sbatch("--hold -J saved --mem=1G", "srun workload hold=100 sleep=2");
+    job.release_once_accounted().records(1);
     cluster.settle();
     let read = |options: &str, more: &str| {
         let printed = cluster

@@ -39,9 +39,12 @@ fn reqmem_zero_empty_or_a_marker() {
         (&json!(16 * GIB), &Value::Null)
     );
     let jobs = jobs(
-        "JobID|AllocCPUS|ReqMem\n105|2|\n106|2|0?\n107|2|9223372036854777856\n108|2|18446744073709551615\n109|2|16E\n",
+        "JobID|AllocCPUS|ReqMem\n105|2|\n106|2|0?\n107|2|9223372036854777856\n108|2|18446744073709551615\n109|2|16E\n110|2|16?\n111|2|16?n\n112|2|18446744073709551616.00M\n",
     );
-    assert_eq!(column(&jobs, "/memory/allocated_bytes"), json!([null, null, 4 * GIB, null, null]));
+    assert_eq!(
+        column(&jobs, "/memory/allocated_bytes"),
+        json!([null, null, 4 * GIB, null, null, null, null, null])
+    );
 }
 
 #[test]

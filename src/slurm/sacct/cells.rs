@@ -143,8 +143,12 @@ impl<'a> Parser<'_, 'a> {
                 match (text.strip_suffix(['c', 'C']), text.strip_suffix(['n', 'N'])) {
                     (Some(size), _) => (size, AskedMemory::PerCpu),
                     (_, Some(size)) => (size, AskedMemory::PerNode),
-                    _ => (text.trim_end_matches('?'), AskedMemory::Total),
+                    _ => (text, AskedMemory::Total),
                 };
+            // sacct prints its marker for an unknown size as a number in the unit `?`, such as `16?`.
+            if size.ends_with('?') {
+                return Some(None);
+            }
             Some(values::size_or_marker(size, Bytes::mib(1))?.filter(|&size| size > Bytes::ZERO).map(scope))
         };
         Ok(self.get(Column::ReqMem, "a size such as 4G", read)?.flatten())
