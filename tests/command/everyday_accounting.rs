@@ -378,6 +378,9 @@ fn a_value_that_the_file_or_the_screen_cut_off_is_left_out() {
             "{job}"
         );
     }
+    // The other steps' memory is only a part of the job's.
+    let (_, job) = read(&format!("{start}90000K\n5.0|COMPLETED|05:00:00||1||04:00:00|58123"));
+    assert!(job["memory"]["peak_bytes"].is_null() && job["next_request"] == json!([]), "{job}");
     for whole in ["2097152K", "2147483648"] {
         let (warnings, job) = read(&format!("{start}{whole}"));
         assert_eq!((warnings.as_str(), job["memory"]["peak_bytes"].as_u64()), ("", Some(2 << 30)));

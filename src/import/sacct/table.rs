@@ -38,6 +38,8 @@ struct Table {
     /// `-p` ends each line with a delimiter, and spreadsheets add empty columns.
     needed: usize,
     cut_ids: CutIds,
+    /// The file has ended in the middle of a value, which now bears the mark of one that was cut.
+    has_cut_value: bool,
 }
 
 pub fn read(header: Header, lines: &mut Lines<'_>, runs: &mut Runs) -> io::Result<()> {
@@ -82,7 +84,7 @@ fn read_rows(mut table: Table, lines: &mut Lookahead<'_, '_>, runs: &mut Runs) -
         }
         let first = lines.number;
         if lines.was_cut_off() {
-            table.drop_cut_value(&mut line, first, runs);
+            table.mark_cut_value(&mut line, first, runs);
         }
         let Err(problem) = table.take(&line, first, runs) else { continue };
         // Free text may hold a line break, in which case the row goes on.
@@ -106,7 +108,13 @@ fn read_rows(mut table: Table, lines: &mut Lookahead<'_, '_>, runs: &mut Runs) -
 
 impl Table {
     fn new(header: Header, layout: Layout) -> Self {
-        Self { needed: header.columns.len(), header, layout, cut_ids: CutIds::default() }
+        Self {
+            needed: header.columns.len(),
+            header,
+            layout,
+            cut_ids: CutIds::default(),
+            has_cut_value: false,
+        }
     }
 
     /// Returns the table whose header was the last line to be read.
@@ -223,8 +231,8 @@ impl Table {
         }
     }
 
-    /// Empties the last cell of a row that the file ends in, if its value stops short of how sacct ends such a value.
-    fn drop_cut_value(&self, line: &mut String, number: usize, runs: &mut Runs) {
+    /// Marks the value that the file ends in as sacct marks one that it cut, if it stops short of how such a value ends.
+    fn mark_cut_value(&mut self, line: &mut String, number: usize, runs: &mut Runs) {
         let Layout::Delimited(dialect) = &self.layout else { return };
         let mut cells = Vec::new();
         dialect.split(line, &mut cells);
@@ -232,12 +240,14 @@ impl Table {
             .len()
             .checked_sub(1)
             .and_then(|at| Some((self.header.columns.get(at).copied()??, &cells[at])));
-        let Some((column, value)) = last.filter(|(column, value)| is_unfinished(*column, value)) else {
+        let Some((column, _)) = last.filter(|(column, value)| is_unfinished(*column, value)) else {
             return;
         };
         runs.warn(format!("line {number}: the file ends in the middle of {column:?}, which is left out"));
-        let Some(kept) = line.strip_suffix(value.as_ref()).map(str::len) else { return };
-        line.truncate(kept);
+        // The usual warning about a cut value would blame sacct.
+        runs.is_first_warning_about(column);
+        line.push('+');
+        self.has_cut_value = true;
     }
 
     fn is_whole(&self, line: &str) -> bool {
@@ -338,7 +348,11 @@ impl Table {
                 text[column as usize] = trim(cell);
             }
         }
-        Cells { text, plain_number, may_be_cut: matches!(self.layout, Layout::Fixed(_)) }
+        Cells {
+            text,
+            plain_number,
+            may_be_cut: self.has_cut_value || matches!(self.layout, Layout::Fixed(_)),
+        }
     }
 
     fn add(&self, cells: &[Cow<'_, str>], number: usize, runs: &mut Runs) -> Result<(), String> {
