@@ -23,9 +23,9 @@ use crate::settings::Settings;
 const ROWS_ON_A_SCREEN: usize = 15;
 
 pub fn run(options: &History, settings: &Settings, out: &mut Output) -> Result<()> {
-    let catalog = match &options.sacct {
-        Some(path) => saved_runs(options.columns.of(path))?,
-        None => sources::recent(options.since.age(), settings, &Terminal)?,
+    let catalog = match &options.past.sacct {
+        Some(path) => saved_runs(options.past.columns.of(path))?,
+        None => sources::recent(options.past.since.age(), settings, &Terminal)?,
     };
     let mut entries = catalog.entries();
     let format = if options.common.json { Format::Json } else { options.format };

@@ -14,7 +14,8 @@ use crate::slurm::sacct::{AccountedRun, Runs};
 use crate::words::count;
 
 pub fn run(options: &arguments::Replay, settings: &Settings, out: &mut Output) -> Result<()> {
-    let inventory = if options.sacct.is_some() { Inventory::default() } else { sources::own_inventory() };
+    let inventory =
+        if options.past.sacct.is_some() { Inventory::default() } else { sources::own_inventory() };
     let past = read(options, &inventory)?;
     ensure!(
         !past.runs.is_empty() || past.untimed == 0,
@@ -23,7 +24,7 @@ pub fn run(options: &arguments::Replay, settings: &Settings, out: &mut Output) -
     ensure!(
         !past.runs.is_empty(),
         "there is no run to replay{}",
-        if options.sacct.is_some() { "" } else { "; try --since or --allusers" }
+        if options.past.sacct.is_some() { "" } else { "; try --since or --allusers" }
     );
     if past.untimed > 0 {
         warn(format_args!("{} without a start or a length left out", count(past.untimed, "run")));
@@ -51,14 +52,15 @@ pub fn run(options: &arguments::Replay, settings: &Settings, out: &mut Output) -
 fn read(options: &arguments::Replay, inventory: &Inventory) -> Result<Past> {
     let mut past = Past::default();
     let add = |batch: Vec<AccountedRun>| batch.iter().for_each(|run| past.add(run, inventory));
-    if let Some(path) = &options.sacct {
+    if let Some(path) = &options.past.sacct {
         let read_into = |runs: &dyn Fn() -> Runs| {
-            sources::read_saved(progress::open(path)?, options.columns.of(path), runs(), &Terminal).map(drop)
+            sources::read_saved(progress::open(path)?, options.past.columns.of(path), runs(), &Terminal)
+                .map(drop)
         };
         sources::in_batches(read_into, add)?;
     } else {
         let of_all = options.allusers || rustix::process::getuid().is_root();
-        sources::accounted_in_batches(options.since.age(), of_all, &Terminal, add)?;
+        sources::accounted_in_batches(options.past.since.age(), of_all, &Terminal, add)?;
     }
     Ok(past)
 }

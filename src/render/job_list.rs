@@ -1,8 +1,9 @@
 //! A line for each of many jobs, with the shares of its request that it used.
 
 use super::page::{columns, shorten};
+use super::runs::gpu_load;
 use crate::advice::Finding;
-use crate::model::{MemoryTotal, Run, Spread};
+use crate::model::{MemoryTotal, Run};
 use crate::words::percent;
 
 /// Each column's heading and width. The first three are text, and the others figures.
@@ -32,7 +33,7 @@ pub fn job_line(job: &Run, findings: &[Finding]) -> String {
         },
         job.cpu().value().and_then(|cpu| cpu.efficiency),
         job.memory().value().filter(|memory| memory.is_known()).and_then(MemoryTotal::share),
-        Spread::of(job.gpus().filter_map(|(_, gpu)| gpu.busy())).map(|spread| spread.mean),
+        gpu_load(job),
     ]
     .map(|share| share.map(percent));
     let [time, cpu, memory, gpu] = [&time, &cpu, &memory, &gpu].map(|share| share.as_deref().unwrap_or("-"));

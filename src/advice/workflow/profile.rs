@@ -209,9 +209,19 @@ impl Step<'_> {
         })
     }
 
+    /// Returns the largest input of any run that stands, in MiB.
+    fn largest_input(&self) -> Option<f64> {
+        self.runs.standing.iter().filter_map(|run| input_mib(run)).reduce(f64::max)
+    }
+
+    /// Returns the most that any first attempt was given.
+    fn most_at_first(&self, size: Size) -> f64 {
+        self.runs.first_attempts.iter().filter_map(|run| run.had.number(size.resource)).fold(0.0, f64::max)
+    }
+
     fn part(&self, size: Size) -> Part {
         let resource = size.resource;
-        let largest_input = self.runs.standing.iter().filter_map(|run| input_mib(run)).reduce(f64::max);
+        let largest_input = self.largest_input();
         // An amount for each core means nothing until the cores are known.
         let has_loose_unit = size.key == "mem_mb_per_cpu" && self.runs.vary_in(Resource::Cores);
         let has_tiny_inputs = largest_input.is_some_and(|input| input < LEAST_TELLING_INPUT);
@@ -233,9 +243,8 @@ impl Step<'_> {
 
     /// Gives every input that was seen the request for them all, and a larger one more.
     fn by_largest_input(&self, size: Size, largest_input: Option<f64>) -> Part {
-        let had = self.runs.first_attempts.iter().filter_map(|run| run.had.number(size.resource));
         let first = size.next / size.unit;
-        let before = had.fold(size.next, f64::max) / size.unit;
+        let before = self.most_at_first(size).max(size.next) / size.unit;
         let line = |amount, growing| {
             largest_input
                 .filter(|&input| input >= LEAST_TELLING_INPUT)
@@ -264,9 +273,8 @@ impl Step<'_> {
         let had = self.runs.standing.iter().filter_map(|run| run.had.number(size.resource));
         let granted = had.fold(size.next, f64::max);
         let ceiling = size.ceiling.map(|ceiling| (ceiling.max(granted) / size.unit) as u64);
-        let largest_input = self.runs.standing.iter().filter_map(|run| input_mib(run)).reduce(f64::max);
-        let had_at_first = self.runs.first_attempts.iter().filter_map(|run| run.had.number(size.resource));
-        let had_at_first = had_at_first.fold(0.0, f64::max) / size.unit;
+        let largest_input = self.largest_input();
+        let had_at_first = self.most_at_first(size) / size.unit;
         let first = largest_input
             .map_or(first, |input| first.with_no_cut_beyond(input.max(LEAST_TELLING_INPUT), had_at_first));
         let value = Value::Growing(Growth { first, retry, ceiling });

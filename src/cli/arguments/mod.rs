@@ -156,6 +156,19 @@ pub struct Common {
     pub html: Option<PathBuf>,
 }
 
+// Where `history` and `replay` take their jobs from.
+#[derive(Args)]
+pub struct PastJobs {
+    /// Read saved output of sacct or seff instead of asking Slurm; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub sacct: Option<PathBuf>,
+    #[command(flatten)]
+    pub columns: SacctColumns,
+    /// From when: a time ago such as 12h or 7d, or a date such as 2026-12-01; a --sacct file is taken whole
+    #[arg(short = 'S', long, value_name = "WHEN", default_value = "30d", value_parser = when::when)]
+    pub since: When,
+}
+
 #[derive(Args)]
 pub struct History {
     /// Open this workload, with a row for each run: a script, a job's name, or the id of one of its jobs
@@ -175,14 +188,8 @@ pub struct History {
     /// On a terminal, list every workload or run, and not just one screenful
     #[arg(long)]
     pub all: bool,
-    /// Read saved output of sacct or seff instead of asking Slurm; - is standard input
-    #[arg(long, value_name = "FILE")]
-    pub sacct: Option<PathBuf>,
     #[command(flatten)]
-    pub columns: SacctColumns,
-    /// From when: a time ago such as 12h or 7d, or a date such as 2026-12-01; a --sacct file is taken whole
-    #[arg(short = 'S', long, value_name = "WHEN", default_value = "30d", value_parser = when::when)]
-    pub since: When,
+    pub past: PastJobs,
     /// What to print
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
@@ -250,14 +257,8 @@ pub struct Fix {
 
 #[derive(Args)]
 pub struct Replay {
-    /// Read saved output of sacct or seff instead of asking Slurm; - is standard input
-    #[arg(long, value_name = "FILE")]
-    pub sacct: Option<PathBuf>,
     #[command(flatten)]
-    pub columns: SacctColumns,
-    /// From when: a time ago such as 12h or 7d, or a date such as 2026-12-01; a --sacct file is taken whole
-    #[arg(short = 'S', long, value_name = "WHEN", default_value = "30d", value_parser = when::when)]
-    pub since: When,
+    pub past: PastJobs,
     /// Replay all the jobs that you may see, as root always does, and not only your own
     #[arg(long, conflicts_with = "sacct")]
     pub allusers: bool,

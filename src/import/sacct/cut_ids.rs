@@ -5,6 +5,7 @@
 
 use crate::model::StepId;
 use crate::slurm::sacct::columns::{COUNT, Column};
+use crate::slurm::sacct::step_named;
 
 const IDS: [Column; 2] = [Column::JobID, Column::JobIDRaw];
 const NAMED_STEPS: [StepId; 3] = [StepId::BATCH, StepId::EXTERN, StepId::INTERACTIVE];
@@ -130,7 +131,7 @@ impl CutIds {
     /// Returns which step a row is, if its ids, its name or its place tell.
     fn step_of(&self, ids: [Id<'_>; 2], name: &str) -> Option<StepId> {
         if let Some(whole) = ids.iter().filter(|id| !id.is_cut).find_map(|id| id.step) {
-            return StepId::parse(whole.split('+').next()?);
+            return step_named(whole);
         }
         if let Some(start) = ids.iter().filter_map(|id| id.step).find(|start| !start.is_empty()) {
             return NAMED_STEPS.into_iter().find(|step| step.to_string().starts_with(start));

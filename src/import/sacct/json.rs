@@ -7,6 +7,7 @@ use crate::slurm::sacct::cells::Cells;
 use crate::slurm::sacct::columns::{COUNT, Column};
 use crate::slurm::sacct::row::Row;
 use crate::slurm::sacct::runs::Runs;
+use crate::slurm::sacct::step_named;
 
 type Field = (Column, Option<String>);
 
@@ -22,7 +23,7 @@ impl Step {
         let name = [&step["step"]["id"], &step["step"]["id"]["step_id"]]
             .into_iter()
             .find_map(|id| text(id).or_else(|| id.as_u64().map(|id| id.to_string())))?;
-        let id = StepId::parse(name.rsplit('.').next()?.split('+').next()?)?;
+        let id = step_named(name.rsplit('.').next()?)?;
         // What a step used is under "requested"; "consumed" is what it wrote.
         let usage = &step["tres"]["requested"];
         let fields = [

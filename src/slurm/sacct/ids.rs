@@ -37,7 +37,7 @@ pub fn identify(cells: &Cells<'_>) -> Result<(JobId, u32, Option<StepId>), Strin
 }
 
 /// One step over several components is written as `0+1`.
-fn step_named(name: &str) -> Option<StepId> {
+pub fn step_named(name: &str) -> Option<StepId> {
     StepId::parse(name.split('+').next()?)
 }
 

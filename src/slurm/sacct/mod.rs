@@ -20,6 +20,7 @@ use crate::sys::clock::{Deadline, WaitLimit};
 use crate::sys::lines::Watched;
 
 pub use accounted_run::AccountedRun;
+pub use ids::step_named;
 pub use runs::{Runs, this_run};
 pub use slices::{distinct_in_slices, is_too_wide, query_in_slices};
 
